@@ -1,0 +1,98 @@
+"""The ops of IREE's hal dialect that make up a function's ABI: buffer views, fences and aliased results."""
+
+from __future__ import annotations
+
+from irnb.dialects import sizes
+from irnb.ir import Builder, Op, define
+from irnb.ir.types import i32
+from irnb.syntax.formats import Element, State, directive
+from irnb.syntax.parser import Parser
+from irnb.syntax.printer import Printer
+
+BUFFER_VIEW, FENCE = "!hal.buffer_view", "!hal.fence"
+
+_ON = "{{ on($affinity)}}"
+_WAIT = "{{ wait(%wait_fence?) =>}}"
+
+
+@directive("encoding")
+class _Encoding(Element):
+    """`tensor<4xui8> as `, where callers see another type than the function does."""
+
+    name: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        start, type = parser.position, parser.type()
+        if parser.accept_word("as"):
+            state.attributes[self.name] = type
+        else:
+            parser.position = start
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return f"{op.attributes[self.name]} as " if self.name in op.attributes else ""
+
+
+def _drop_default(op: Op, build: Builder) -> None:
+    """The generic form spells out an encoding that equals the tensor's type."""
+    for name, value in (("target_encoding", op.result), ("source_encoding", op.source)):
+        if op.attributes.get(name) is value.type:
+            del op.attributes[name]
+
+
+define(
+    "hal.tensor.import",
+    f"{_ON}{_WAIT}&flag(consume, $consume) %source{{{{ $name}}}} : &type(source) -> "
+    "&encoding($target_encoding)&shaped(results, %target_dims*)&attrs",
+    operands="%source %target_dims* %wait_fence? %byte_offset?",
+    results=1,
+    pure=True,
+    upgrade=_drop_default,
+)
+define(
+    "hal.tensor.export",
+    f"{_ON} %source{{{{ $name}}}} : &encoding($source_encoding)&shaped(source, %source_dims*) -> &type(results)&attrs",
+    results=1,
+    pure=True,
+    upgrade=_drop_default,
+)
+define(
+    "hal.tensor.alias",
+    f"{_ON}{_WAIT} %source : &shaped(source, %source_dims*) to %storage : &type(storage)&attrs",
+    operands="%source %source_dims* %storage %wait_fence?",
+    results=1,
+    infer=lambda op: [op.source.type],
+)
+define(
+    "hal.tensor.barrier",
+    " join(%sources* : &type(sources)) => %signal_fence : &type(signal_fence)&attrs",
+    infer=lambda op: [value.type for value in op.sources],
+)
+sizes.SIZE_RULES["hal.tensor.import"] = sizes.listed_in("target_dims")
+sizes.SIZE_RULES["hal.tensor.alias"] = sizes.same_as("source")
+sizes.SIZE_RULES["hal.tensor.barrier"] = sizes.same_as("sources")
+
+define("hal.buffer_view.dim", "<%source : &type(source)>[$index:index] : &type(results)&attrs", results=1, pure=True)
+define("hal.devices.get", " %ordinal&attrs : &type(results)", results=1, pure=True, name_hint="device")
+
+
+def _default_flags(op: Op, build: Builder) -> None:
+    if not op.attributes.get("flags"):
+        op.attributes["flags"] = "None"
+
+
+define(
+    "hal.fence.create",
+    " device(%device : &type(device)) flags($flags) : &type(results)&attrs",
+    results=1,
+    pure=True,
+    upgrade=_default_flags,
+)
+define(
+    "hal.fence.await",
+    " until([%fences*]) timeout_millis(%timeout){{ flags($flags)}} : &type(results)&attrs",
+    operands="%timeout %fences*",
+    results=1,
+    infer=lambda op: [i32],
+    upgrade=_default_flags,
+)
+define("hal.fence.signal", "<%fence : &type(fence)>&attrs", results=0)

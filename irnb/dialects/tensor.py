@@ -1,0 +1,391 @@
+"""The tensor dialect, and helpers that build its ops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+from irnb.dialects import sizes
+from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, TERMINATOR, Size, check_mixed, mixed, read_sizes, split
+from irnb.dialects.sizes import SIZE_RULES, SizeRule, as_shape, as_value, size_of
+from irnb.ir import Builder, Op, ShapedType, TensorType, Type, Value, define, require, require_types
+from irnb.ir.types import Shape, index, static_product
+from irnb.syntax.formats import Element, State, directive
+from irnb.syntax.parser import Parser
+
+RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
+Groups = Sequence[Sequence[int]]  # for each dim of the lower-rank side of a reshape, its dims on the other
+
+
+def _value(name: str, *formats: str, sizes: SizeRule | None = None, **traits: Any) -> None:
+    define(f"tensor.{name}", *formats, results=1, pure=True, **traits)
+    if sizes:
+        SIZE_RULES[f"tensor.{name}"] = sizes
+
+
+def require_indices(op: Op, shaped: Value) -> None:
+    require_types(op, op.indices, [index] * shaped.type.rank, f"an index into {shaped.type} needs")
+
+
+def require_dynamic_sizes(op: Op) -> None:
+    require_types(op, op.dynamic_sizes, [index] * len(op.type.dynamic_dims), f"the dynamic sizes of {op.type} need")
+
+
+@directive("all_sizes")
+class _AllSizes(Element):
+    """The old `[%n, 4]`, which repeats the static sizes of the type."""
+
+    name: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        state.groups[self.name] = split(read_sizes(parser, "[]"))[1]
+
+
+_value(
+    "empty",
+    "(%dynamic_sizes*)&attrs : &type(results)",
+    " &all_sizes(%dynamic_sizes*)&attrs : &type(results)",
+    formerly="linalg.init_tensor",
+    verify=require_dynamic_sizes,
+    sizes=sizes.listed_in("dynamic_sizes"),
+)
+
+
+def fold_dim(op: Op) -> int | None:
+    dim, type = op.dimension.constant, op.source.type
+    return type.shape[dim] if isinstance(type, ShapedType) and dim is not None and 0 <= dim < type.rank else None
+
+
+DIM: dict[str, Any] = {"infer": lambda op: [index], "fold": fold_dim, "name_hint": "dim"}
+_value("dim", "&attrs %source, %dimension : &type(source)", **DIM)
+
+
+def _fold_extract(op: Op) -> Any:
+    position, shape = tuple(value.constant for value in op.indices), op.source.type.shape
+    if not all(i is not None and size is not None and 0 <= i < size for i, size in zip(position, shape, strict=True)):
+        return None
+    if (elements := op.source.defined_by("tensor.from_elements")) and len(shape) <= 1:
+        return elements.operands[sum(position)]
+    return op.source.dense.array[position] if op.source.dense else None
+
+
+_value(
+    "extract",
+    " %source[%indices*]&attrs : &type(source)",
+    infer=lambda op: [op.source.type.element],
+    verify=lambda op: require_indices(op, op.source),
+    fold=_fold_extract,
+    name_hint="extracted",
+)
+
+
+def _verify_insert(op: Op) -> None:
+    require_indices(op, op.dest)
+    require_types(op, [op.scalar], [op.dest.type.element], f"{op.dest} holds")
+
+
+_value(
+    "insert",
+    " %scalar into %dest[%indices*]&attrs : &type(dest)",
+    infer=lambda op: [op.dest.type],
+    verify=_verify_insert,
+    sizes=sizes.same_as("dest"),
+    name_hint="inserted",
+)
+_value(
+    "from_elements",
+    " %elements*&attrs : &type(results)",
+    verify=lambda op: require_types(op, op.operands, [op.type.element] * op.type.size, f"{op.type} needs"),
+    name_hint="from_elements",
+)
+_value(
+    "splat",
+    " %value{{[%dynamic_sizes*]}}&attrs : &type(results)",
+    verify=require_dynamic_sizes,
+    sizes=sizes.listed_in("dynamic_sizes"),
+)
+
+
+def _verify_cast(op: Op) -> None:
+    source = op.source.type
+    if isinstance(source, TensorType) and isinstance(op.type, TensorType):
+        fits = source.element is op.type.element and source.admits(op.type.shape)
+        require(op, fits, f"it cannot cast {source} to {op.type}")
+
+
+def _fold_identity(op: Op) -> Value | None:
+    return op.source if op.source.type is op.type else None
+
+
+_value(
+    "cast",
+    " %source&attrs : &type(source) to &type(results)",
+    verify=_verify_cast,
+    fold=_fold_identity,
+    sizes=lambda op, build, result, dim: (op.source, dim) if isinstance(op.source.type, TensorType) else None,
+    name_hint="cast",
+)
+
+
+def slice_of(op: Op) -> tuple[list[Size], list[Size], list[Size]]:
+    """The offsets, sizes and strides of any op that has them."""
+    return mixed(op, "offsets"), mixed(op, "sizes"), mixed(op, "strides")
+
+
+def kept_dims(sizes: Sequence[Size], shape: Shape) -> list[int] | None:
+    """Which dims of a slice remain in a type that may drop those of size 1."""
+    kept: list[int] = []
+    for dim, size in enumerate(as_shape(sizes)):
+        if len(kept) < len(shape) and shape[len(kept)] == size:
+            kept.append(dim)
+        elif size != 1:
+            return None
+    return kept if len(kept) == len(shape) else None
+
+
+def verify_slice(op: Op, whole: ShapedType, part: ShapedType) -> None:
+    check_mixed(op, whole.rank, "offsets", "sizes", "strides")
+    fits = part.element is whole.element and kept_dims(mixed(op, "sizes"), part.shape) is not None
+    require(op, fits, f"a slice of sizes {mixed(op, 'sizes')} from {whole} is not a {part}")
+    for dim, (extent, offset, size, stride) in enumerate(zip(whole.shape, *map(as_shape, slice_of(op)), strict=True)):
+        require(op, size is None or size >= 0, f"its size {size} is negative")
+        if size and extent is not None and offset is not None:
+            last = offset + (size - 1) * (stride or 0)
+            inside = 0 <= offset < extent and 0 <= last < extent
+            require(op, inside, f"it runs from {offset} to {last} in dim {dim}, whose size is {extent}")
+
+
+def slice_size(op: Op, build: Builder, result: int, dim: int) -> Size:
+    extents = mixed(op, "sizes")
+    return extents[(kept_dims(extents, op.type.shape) or [])[dim]]
+
+
+def _is_whole(op: Op) -> bool:
+    plain = set(op.static_offsets) <= {0} and set(op.static_strides) <= {1}
+    return plain and op.source.type is op.type and op.type.size is not None
+
+
+_value(
+    "extract_slice",
+    f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)",
+    verify=lambda op: verify_slice(op, op.source.type, op.type),
+    fold=lambda op: op.source if _is_whole(op) else None,
+    sizes=slice_size,
+    name_hint="extracted_slice",
+)
+_value(
+    "insert_slice",
+    f" %source into %dest{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) into &type(dest)",
+    infer=lambda op: [op.dest.type],
+    verify=lambda op: verify_slice(op, op.dest.type, op.source.type),
+    fold=lambda op: op.source if _is_whole(op) else op.dest if op.source.type.size == 0 else None,
+    sizes=sizes.same_as("dest"),
+    name_hint="inserted_slice",
+)
+
+
+def _verify_reshape(op: Op, small: ShapedType, large: ShapedType) -> None:
+    groups, message = op.reassociation, f"{op.source.type} cannot become {op.type}"
+    dims = [dim for group in groups for dim in group]
+    covers = dims == list(range(large.rank)) if groups else large.size == 1
+    require(op, covers and len(groups) == small.rank and all(groups), f"{message} with these groups of dims")
+    merged = tuple(static_product([large.shape[dim] for dim in group]) for group in groups)
+    require(op, small.admits(merged) and small.element is large.element, message)
+
+
+def _verify_expand(op: Op) -> None:
+    _verify_reshape(op, op.source.type, op.type)
+    check_mixed(op, op.type.rank, "output_shape")
+    require(op, op.type.admits(as_shape(mixed(op, "output_shape"))), f"its output_shape is not that of {op.type}")
+
+
+def _infer_output_shape(op: Op, build: Builder) -> None:
+    """Before 2024 the sizes were implied, so each group could have only one dynamic dim."""
+    if "static_output_shape" in op.attributes:
+        return
+    shape: list[Any] = list(op.type.shape)
+    for source_dim, group in enumerate(op.reassociation):
+        if dynamic := [dim for dim in group if shape[dim] is None]:
+            require(op, len(dynamic) == 1, "it needs an output_shape, since it splits a dim into two dynamic ones")
+            known = sizes.product(build, [shape[dim] for dim in group if dim not in dynamic])
+            shape[dynamic[0]] = as_value(build, sizes.floor_divide(build, size_of(build, op.source, source_dim), known))
+    op.attributes["static_output_shape"], values = split(shape)
+    op.set_groups(output_shape=values)
+
+
+def _fold_reshape(op: Op) -> Any:
+    if (dense := op.source.dense) and op.type.size is not None:
+        return dense.data if dense.is_splat else dense.data.reshape(op.type.shape)
+    return _fold_identity(op) if op.name in RESHAPES or op.type.size is not None else None
+
+
+_value(
+    "collapse_shape",
+    " %source $reassociation&attrs : &type(source) into &type(results)",
+    verify=lambda op: _verify_reshape(op, op.type, op.source.type),
+    fold=_fold_reshape,
+    sizes=lambda op, build, _, dim: sizes.product(build, [size_of(build, op.source, d) for d in op.reassociation[dim]]),
+    name_hint="collapsed",
+)
+_value(
+    "expand_shape",
+    " %source $reassociation output_shape &mixed(%output_shape*, $static_output_shape)&attrs"
+    " : &type(source) into &type(results)",
+    " %source $reassociation&attrs : &type(source) into &type(results)",
+    upgrade=_infer_output_shape,
+    verify=_verify_expand,
+    fold=_fold_reshape,
+    sizes=lambda op, build, result, dim: mixed(op, "output_shape")[dim],
+    name_hint="expanded",
+)
+
+
+def _listed_size(op: Op, build: Builder, result: int, dim: int) -> Size:
+    size = build.value("tensor.extract", op.shape, [build.constant(dim)])
+    return size if size.type is index else build.value("arith.index_cast", size, type=index)
+
+
+_value("reshape", " %source(%shape)&attrs : &signature", fold=_fold_reshape, sizes=_listed_size, name_hint="reshape")
+
+
+def _verify_concat(op: Op) -> None:
+    require(op, op.inputs and 0 <= op.dim < op.type.rank, f"{op.type} has no dim {op.dim}")
+    others = op.type.with_shape([None if dim == op.dim else size for dim, size in enumerate(op.type.shape)])
+    for value in op.inputs:
+        fits = value.type.element is op.type.element and others.admits(value.type.shape)
+        require(op, fits, f"{value}, a {value.type}, is not a piece of {op.type}")
+    lengths = [value.type.shape[op.dim] for value in op.inputs]
+    fits = None in lengths or op.type.shape[op.dim] in (None, sum(lengths))
+    require(op, fits, f"its pieces do not add up to {op.type}")
+
+
+def _concat_size(op: Op, build: Builder, result: int, dim: int) -> Size | tuple[Value, int]:
+    if dim != op.dim:
+        return op.inputs[0], dim
+    return reduce(partial(sizes.add, build), [size_of(build, value, dim) for value in op.inputs])
+
+
+_value(
+    "concat",
+    " dim($dim:int) %inputs*&attrs : &signature",
+    verify=_verify_concat,
+    fold=lambda op: op.inputs[0] if [value.type for value in op.inputs] == [op.type] else None,
+    sizes=_concat_size,
+    name_hint="concat",
+)
+
+
+def _verify_pad(op: Op) -> None:
+    check_mixed(op, op.type.rank, "low", "high")
+    parts = zip(op.source.type.shape, as_shape(mixed(op, "low")), as_shape(mixed(op, "high")), strict=True)
+    padded = [None if None in part else sum(part) for part in parts]
+    require(op, op.type.admits(padded), f"padding {op.source.type} this way does not give {op.type}")
+    _verify_generator(op)
+
+
+def _verify_generator(op: Op) -> None:
+    require_types(op, op.body.arguments, [index] * op.type.rank, f"an index into {op.type} needs")
+    require_types(op.body.terminator, op.body.terminator.operands, [op.type.element], f"{op.type} holds")
+
+
+def _padded_size(op: Op, build: Builder, result: int, dim: int) -> Size:
+    padding = sizes.add(build, mixed(op, "low")[dim], mixed(op, "high")[dim])
+    return sizes.add(build, size_of(build, op.source, dim), padding)
+
+
+_value(
+    "pad",
+    " %source&flag(nofold, $nofold) low&mixed(%low*, $static_low) high&mixed(%high*, $static_high) &region&attrs"
+    " : &type(source) to &type(results)",
+    formerly="linalg.pad_tensor",
+    regions=1,
+    verify=_verify_pad,
+    fold=lambda op: _fold_identity(op) if not any(op.static_low + op.static_high) else None,
+    sizes=_padded_size,
+    name_hint="padded",
+)
+_value(
+    "generate",
+    "{{ %dynamic_sizes*}} &region&attrs : &type(results)",
+    regions=1,
+    verify=_verify_generator,
+    sizes=sizes.listed_in("dynamic_sizes"),
+    name_hint="generated",
+)
+define("tensor.yield", TERMINATOR, results=0, terminator=True)
+
+
+def empty(build: Builder, shape: Sequence[Size], element: Type) -> Value:
+    return build.value("tensor.empty", split(shape)[1], type=TensorType(as_shape(shape), element))
+
+
+def empty_like(build: Builder, value: Value, element: Type | None = None) -> Value:
+    type = value.type.with_element(element or value.type.element)
+    return build.value("tensor.empty", sizes.dynamic_sizes_of(build, value), type=type)
+
+
+def cast(build: Builder, value: Value, type: Type) -> Value:
+    return value if value.type is type else build.value("tensor.cast", value, type=type)
+
+
+def slice_op(
+    build: Builder, name: str, leading: Sequence[Any], types: Sequence[Type] | None, *parts: Sequence[Size]
+) -> Op:
+    """Any op whose last operands are offsets, sizes and strides: the `parts`."""
+    static, dynamic = zip(*map(split, parts), strict=True)
+    attributes = dict(zip(("static_offsets", "static_sizes", "static_strides"), static, strict=True))
+    return build.op(name, [*leading, *dynamic], types, **attributes)
+
+
+def extract_slice(
+    build: Builder,
+    source: Value,
+    offsets: Sequence[Size],
+    extents: Sequence[Size],
+    strides: Sequence[Size] | None = None,
+    kept: Sequence[int] | None = None,
+) -> Value:
+    """`kept` lists the dims that remain, if some of size 1 are dropped."""
+    type = source.type.with_shape(as_shape(extents if kept is None else [extents[dim] for dim in kept]))
+    op = slice_op(build, "tensor.extract_slice", [source], [type], offsets, extents, strides or [1] * len(offsets))
+    return build.folded(op)
+
+
+def insert_slice(
+    build: Builder,
+    source: Value,
+    dest: Value,
+    offsets: Sequence[Size],
+    extents: Sequence[Size],
+    strides: Sequence[Size] | None = None,
+) -> Value:
+    op = slice_op(build, "tensor.insert_slice", [source, dest], None, offsets, extents, strides or [1] * len(offsets))
+    return build.folded(op)
+
+
+def collapse(build: Builder, source: Value, groups: Groups) -> Value:
+    shape = [static_product([source.type.shape[dim] for dim in group]) for group in groups]
+    type, reassociation = source.type.with_shape(shape), tuple(map(tuple, groups))
+    return build.value("tensor.collapse_shape", source, type=type, reassociation=reassociation)
+
+
+def expand(build: Builder, source: Value, groups: Groups, shape: Sequence[Size]) -> Value:
+    """The result's type is `shape`, so a cast comes first if that says more or less than the source's type."""
+    merged = [static_product(as_shape(shape[dim] for dim in group)) for group in groups]
+    static, dynamic = split(shape)
+    return build.value(
+        "tensor.expand_shape",
+        cast(build, source, source.type.with_shape(merged)),
+        dynamic,
+        type=source.type.with_shape(as_shape(shape)),
+        reassociation=tuple(map(tuple, groups)),
+        static_output_shape=static,
+    )
+
+
+def concat(build: Builder, pieces: Sequence[Value], dim: int) -> Value:
+    columns = list(zip(*(piece.type.shape for piece in pieces), strict=True))
+    shape = [next((size for size in column if size is not None), None) for column in columns]
+    shape[dim] = None if None in columns[dim] else sum(columns[dim])
+    return build.value("tensor.concat", pieces, type=pieces[0].type.with_shape(shape), dim=dim)

@@ -1,0 +1,92 @@
+"""The torch and torch_c dialects. What the aten ops mean is in `irnb.aten`."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from irnb.dialects.directives import TERMINATOR
+from irnb.ir import Number, Op, OpaqueType, Source, TensorType, Type, define
+from irnb.ir.types import f64, i1, i64
+from irnb.syntax.attribute_parser import TYPE_UPGRADES, AttributeParser
+from irnb.syntax.dense import spell_number
+from irnb.syntax.formats import Element, State, directive
+from irnb.syntax.parser import Parser
+from irnb.syntax.printer import Printer
+
+_TENSOR = re.compile(r"!torch\.v?tensor<\s*\[([\d?,\s]*)\]\s*,\s*(?!unk)([\w<>]+)\s*>")
+
+# Inside a torch type, the others go without their prefix.
+TYPE_UPGRADES["torch"] = lambda text: text[0] + text[1:].replace("!torch.", "")
+
+
+@lru_cache(maxsize=4096)
+def tensor_type(type: Type) -> TensorType | None:
+    """The shape and element type (`si64`, `ui8`, `i1`, `f32`) of a torch tensor type, if it spells both."""
+    if not (found := _TENSOR.fullmatch(type.text)):
+        return None
+    shape = [None if size == "?" else int(size) for size in found[1].replace(",", " ").split()]
+    return TensorType(shape, AttributeParser(Source("type", found[2]), {}).type())
+
+
+@directive("float")
+class _Float(Element):
+    name: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        state.attributes[self.name] = Number(parser.number(f64), f64)
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return spell_number(op.attributes[self.name], f64)
+
+
+def _constant(name: str, value: str, type: str = "") -> None:
+    result = OpaqueType(f"!torch.{type or name}")
+    define(f"torch.constant.{name}", f"{value}&attrs", results=1, pure=True, constant=True, infer=lambda op: [result])
+
+
+_constant("int", " $value:int")
+_constant("float", " &float($value)")
+_constant("bool", " $value")
+_constant("str", " $value")
+_constant("number", " $value")
+_constant("device", " $value", "Device")
+_constant("none", "")
+define("torch.vtensor.literal", "($value)&attrs : &type(results)", results=1, pure=True, constant=True)
+define("torch.tensor.literal", "($value)&attrs : &type(results)", results=1)
+
+_DEFAULT = " %arguments*&attrs : &type(arguments){{ -> &type(results)}}"
+for _family in ("aten", "prim", "prims", "quantized", "valsem"):
+    define(f"torch.{_family}.*", _DEFAULT)
+define("torch.prim.ListConstruct", " %arguments*&attrs : &signature", results=1, pure=True)
+define("torch.prim.Uninitialized", "&attrs : &type(results)", results=1, pure=True)
+define("torch.prim.If", " %condition -> &results(parenthesized) &region else &region(1)&attrs", regions=2)
+define("torch.prim.If.yield", TERMINATOR, results=0, terminator=True)
+define("torch.prim.Loop", " %trip_count, %condition, init(%inits*) &region&attrs : &signature", regions=1)
+define(
+    "torch.prim.Loop.condition",
+    " %condition, iter({{%values* : &type(values)}})&attrs",
+    results=0,
+    terminator=True,
+)
+define("torch.operator", " $name(%arguments*)&attrs : &signature")
+define("torch.runtime.assert", " %condition, $message&attrs", results=0)
+define("torch.symbolic_int", " $symbol_name&attrs : &type(results)", results=1, pure=True)
+define("torch.bind_symbolic_shape", " %source, [%symbols*], $shape_expressions&attrs : &type(source)", results=0)
+define("torch.overwrite.tensor.contents", " %value overwrites %target&attrs : &type(value), &type(target)", results=0)
+for _name in ("torch.derefine", "torch.tensor_static_info_cast"):
+    define(_name, " %source&attrs : &type(source) to &type(results)", results=1, pure=True)
+for _name in ("torch.copy.to_tensor", "torch.copy.to_vtensor"):
+    define(_name, " %source&attrs : &type(results)", results=1)
+
+
+def _conversion(name: str, spelling: str, **traits: Any) -> None:
+    define(f"torch_c.{name}", spelling, results=1, pure=True, **traits)
+
+
+for _name in ("to_builtin_tensor", "from_builtin_tensor"):
+    _conversion(_name, " %source&attrs : &type(source) -> &type(results)")
+for _builtin, _name in ((i1, "bool"), (i64, "int"), (f64, "float")):
+    _conversion(f"to_{_builtin}", " %source&attrs", infer=lambda op, type=_builtin: [type])
+    _conversion(f"from_{_builtin}", " %source&attrs", infer=lambda op, name=_name: [OpaqueType(f"!torch.{name}")])

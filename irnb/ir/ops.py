@@ -1,0 +1,358 @@
+"""Values, ops, blocks and regions, with use lists kept up to date."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from irnb.ir.attributes import Attribute, Dense, DenseArray, Number
+from irnb.ir.definitions import OPAQUE, OpDefinition, lookup
+from irnb.ir.diagnostics import Error, Location
+from irnb.ir.types import Type, i32
+
+SEGMENTS = "operandSegmentSizes"
+
+
+class Value:
+    """An op's result or a block's argument. `uses` counts how often each op has it as an operand."""
+
+    __slots__ = ("name", "owner", "type", "uses")
+
+    def __init__(self, type: Type, owner: Op | Block | None = None, name: str | None = None) -> None:
+        self.type: Any = type
+        self.owner = owner
+        self.name = name
+        self.uses: dict[Op, int] = {}
+
+    @property
+    def op(self) -> Op | None:
+        """The op that defines it, unless it is a block's argument."""
+        return self.owner if isinstance(self.owner, Op) else None
+
+    @property
+    def index(self) -> int:
+        assert self.owner is not None
+        return (self.owner.results if isinstance(self.owner, Op) else self.owner.arguments).index(self)
+
+    def defined_by(self, *names: str) -> Op | None:
+        owner = self.owner
+        return owner if isinstance(owner, Op) and owner.name in names else None
+
+    @property
+    def constant(self) -> Any:
+        """Its Python value if it is a scalar constant, else None."""
+        owner = self.owner
+        if not isinstance(owner, Op) or not owner.definition.constant:
+            return None
+        value = owner.attributes.get("value")
+        return value.value if isinstance(value, Number) else value if isinstance(value, int | str) else None
+
+    @property
+    def dense(self) -> Dense | None:
+        """Its elements, if it is a constant that spells them."""
+        owner = self.owner
+        value = owner.attributes.get("value") if isinstance(owner, Op) and owner.definition.constant else None
+        return value if isinstance(value, Dense) else None
+
+    def replace_uses(self, new: Value, within: Iterable[Op] | None = None) -> None:
+        """Makes its users, or just those given, use `new`."""
+        for user in list(self.uses if within is None else within):
+            user.set_operands([new if operand is self else operand for operand in user.operands])
+
+    def __repr__(self) -> str:
+        return f"%{self.name or '?'}"
+
+
+class Op:
+    """An operation. Operand groups and attributes can be read by name: `op.source`, `op.indices`."""
+
+    __slots__ = (
+        "attributes",
+        "block",
+        "definition",
+        "location",
+        "name",
+        "next",
+        "operands",
+        "previous",
+        "regions",
+        "results",
+        "successors",
+    )
+
+    def __init__(
+        self,
+        name: str,
+        operands: Sequence[Value] = (),
+        types: Iterable[Type] = (),
+        attributes: dict[str, Attribute] | None = None,
+        regions: Sequence[Region] = (),
+        location: Location | None = None,
+        successors: Sequence[Block] = (),
+        definition: OpDefinition | None = None,
+    ) -> None:
+        self.definition = definition or lookup(name)
+        self.name = self.definition.name or name
+        self.operands: tuple[Value, ...] = tuple(operands)
+        self.results = [Value(type, self) for type in types]
+        self.attributes = {} if attributes is None else attributes
+        self.regions = tuple(regions)
+        self.successors = tuple(successors)
+        self.location = location
+        self.block: Block | None = None
+        self.previous: Op | None = None
+        self.next: Op | None = None
+        for operand in operands:
+            operand.uses[self] = operand.uses.get(self, 0) + 1
+        for region in regions:
+            region.op = self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if group := self.definition.groups.get(name):
+            values = self.group(name)
+            return values if group[1] == "*" else values[0] if values else None
+        try:
+            return self.attributes[name]
+        except KeyError:
+            raise AttributeError(f"{self.name} has no '{name}'", name=name) from None
+
+    def group(self, name: str) -> tuple[Value, ...]:
+        """The operands of one group."""
+        groups = self.definition.groups
+        position, _ = groups[name]
+        if not self.definition.variadic_groups:
+            return self.operands[position : position + 1]
+        spare = len(self.operands) - len(groups) + 1
+        sizes = self.attributes.get(SEGMENTS) or [spare if arity else 1 for _, arity in groups.values()]
+        start = sum(sizes[:position])
+        return self.operands[start : start + sizes[position]]
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def type(self) -> Any:
+        return self.result.type
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].blocks[0]
+
+    @property
+    def parent(self) -> Op | None:
+        return self.block.op if self.block else None
+
+    @property
+    def line(self) -> int | None:
+        """Its line in the text that was parsed. An op made by a pass has the line of what it replaced."""
+        return self.location.line if self.location else None
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.definition is OPAQUE
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it can be dropped or repeated unnoticed."""
+        if not self.definition.pure or not self.results:  # on memrefs, an op has effects in place of results
+            return False
+        inner = (op for region in self.regions for block in region.blocks for op in block.ops)
+        return all(op.definition.terminator or op.is_pure for op in inner)
+
+    def error(self, message: str) -> Error:
+        return Error(f"{self.name}: {message}", self.location)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Guards code that reads the op as if it were well formed. Generic syntax can put anything anywhere."""
+        try:
+            yield
+        except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise self.error(f"its operands, attributes or regions are not of the kinds it takes ({error})") from error
+
+    def ancestors(self) -> Iterator[Op]:
+        op = self.parent
+        while op is not None:
+            yield op
+            op = op.parent
+
+    def ancestor_in(self, block: Block | None) -> Op | None:
+        """This op or the one around it that lies directly in `block`."""
+        op: Op | None = self
+        while op is not None and op.block is not block:
+            op = op.parent
+        return op
+
+    def walk(self) -> list[Op]:
+        """This op and all inside it, in the order of the text. It is a snapshot, so ops may be changed meanwhile."""
+        found = [self]
+        self._collect(found)
+        return found
+
+    def _collect(self, found: list[Op]) -> None:
+        for region in self.regions:
+            for block in region.blocks:
+                op = block.first
+                while op is not None:
+                    found.append(op)
+                    if op.regions:
+                        op._collect(found)
+                    op = op.next
+
+    def used_values(self) -> list[Value]:
+        """Its operands, then the outer values that its regions use, each once."""
+        if not self.regions:
+            return list(dict.fromkeys(self.operands))
+        ops = self.walk()
+        inner = {*ops, *(block for op in ops for region in op.regions for block in region.blocks)}
+        return list(dict.fromkeys(operand for op in ops for operand in op.operands if operand.owner not in inner))
+
+    def set_operands(self, operands: Sequence[Value]) -> None:
+        for operand in self.operands:
+            operand.uses.pop(self, None)
+        self.operands = tuple(operands)
+        for operand in operands:
+            operand.uses[self] = operand.uses.get(self, 0) + 1
+
+    def set_groups(self, **groups: Sequence[Value]) -> None:
+        """Replaces the named operand groups."""
+        values = [groups[name] if name in groups else self.group(name) for name in self.definition.groups]
+        self.set_operands(flatten_groups(self.definition, values, self.attributes))
+
+    def detach(self) -> Op:
+        """Takes it out of its block, keeping its operands and uses."""
+        if (block := self.block) is not None:
+            if self.previous:
+                self.previous.next = self.next
+            else:
+                block.first = self.next
+            if self.next:
+                self.next.previous = self.previous
+            else:
+                block.last = self.previous
+            self.block = self.previous = self.next = None
+        return self
+
+    def erase(self) -> None:
+        for op in reversed(self.walk()):
+            op.detach().set_operands(())
+
+    def replace(self, values: Sequence[Value]) -> None:
+        """Erases it in favour of `values`, which take over its results' names so that diffs stay small."""
+        for result, value in zip(self.results, values, strict=True):
+            if value.name is None:
+                value.name = result.name
+            result.replace_uses(value)
+        self.erase()
+
+    def clone(self, mapping: dict[Any, Any] | None = None) -> Op:
+        """A detached deep copy. `mapping` gives stand-ins for outer values, and gains the copied ones."""
+        mapping = {} if mapping is None else mapping
+        copy = Op(
+            self.name,
+            [mapping.get(operand, operand) for operand in self.operands],
+            [result.type for result in self.results],
+            dict(self.attributes),
+            [region.clone(mapping) for region in self.regions],
+            self.location,
+            [mapping.get(block, block) for block in self.successors],
+            self.definition,
+        )
+        for result, new in zip(self.results, copy.results, strict=True):
+            new.name = result.name
+            mapping[result] = new
+        return copy
+
+    def __repr__(self) -> str:
+        return f"<{self.name}{f' at line {self.line}' if self.location else ''}>"
+
+
+class Block:
+    """Arguments and a doubly linked list of ops."""
+
+    __slots__ = ("arguments", "first", "last", "name", "region")
+
+    def __init__(self, types: Iterable[Type] = (), name: str | None = None) -> None:
+        self.arguments = [Value(type, self) for type in types]
+        self.name = name
+        self.first: Op | None = None
+        self.last: Op | None = None
+        self.region: Region | None = None
+
+    @property
+    def op(self) -> Op | None:
+        return self.region.op if self.region else None
+
+    @property
+    def ops(self) -> list[Op]:
+        """A snapshot of its ops."""
+        ops, op = [], self.first
+        while op is not None:
+            ops.append(op)
+            op = op.next
+        return ops
+
+    @property
+    def terminator(self) -> Op:
+        assert self.last is not None
+        return self.last
+
+    def add_argument(self, type: Type, name: str | None = None) -> Value:
+        self.arguments.append(Value(type, self, name))
+        return self.arguments[-1]
+
+    def insert(self, op: Op, before: Op | None = None) -> Op:
+        """Puts a detached op ahead of `before`, or at the end."""
+        op.block, op.next = self, before
+        op.previous = before.previous if before else self.last
+        if op.previous:
+            op.previous.next = op
+        else:
+            self.first = op
+        if before:
+            before.previous = op
+        else:
+            self.last = op
+        return op
+
+
+class Region:
+    __slots__ = ("blocks", "op")
+
+    def __init__(self, *blocks: Block) -> None:
+        self.blocks: list[Block] = []
+        self.op: Op | None = None
+        for block in blocks:
+            self.append(block)
+
+    def append(self, block: Block) -> Block:
+        block.region = self
+        self.blocks.append(block)
+        return block
+
+    def clone(self, mapping: dict[Any, Any]) -> Region:
+        copy = Region()
+        for block in self.blocks:
+            mapping[block] = new = copy.append(Block(name=block.name))
+            for argument in block.arguments:
+                mapping[argument] = new.add_argument(argument.type, argument.name)
+        copies = [mapping[block].insert(op.clone(mapping)) for block in self.blocks for op in block.ops]
+        if len(self.blocks) > 1:  # a block may use a value that a later one defines
+            for op in (inner for outer in copies for inner in outer.walk()):
+                op.set_operands([mapping.get(operand, operand) for operand in op.operands])
+        return copy
+
+
+def flatten_groups(
+    definition: OpDefinition, groups: Sequence[Value | Sequence[Value] | None], attributes: dict[str, Attribute]
+) -> list[Value]:
+    """The operands of the given groups. Their sizes go into `attributes` if they would be ambiguous."""
+    lists = [(group,) if isinstance(group, Value) else group or () for group in groups]
+    if definition.variadic_groups > 1:
+        attributes[SEGMENTS] = DenseArray([*map(len, lists), *[0] * (len(definition.groups) - len(lists))], i32)
+    return [value for group in lists for value in group]

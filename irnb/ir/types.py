@@ -1,0 +1,205 @@
+"""MLIR's types. They are immutable and interned, so `is` compares them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
+
+import ml_dtypes
+import numpy as np
+
+Shape = tuple[int | None, ...]  # None is a dynamic size
+
+
+class Type:
+    """A type, known by its spelling."""
+
+    _interned: ClassVar[WeakValueDictionary[tuple, Any]] = WeakValueDictionary()
+    text: str
+
+    @classmethod
+    def _intern(cls, **fields: object) -> Self:
+        key = (cls, *fields.values())
+        instance = cls._interned.get(key)
+        if instance is None:
+            instance = object.__new__(cls)
+            instance.__dict__.update(fields)
+            instance.text = instance._spell()
+            instance = cls._interned.setdefault(key, instance)
+        return instance
+
+    def _spell(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class OpaqueType(Type):
+    """A dialect's type, or a builtin one that irnb only carries along, such as `tuple<...>`."""
+
+    def __new__(cls, text: str) -> Self:
+        return cls._intern(text=text)
+
+
+class ScalarType(Type):
+    """An integer, index, float or complex type."""
+
+    width: int
+
+    def __new__(cls, text: str, width: int) -> Self:
+        return cls._intern(text=text, width=width)
+
+    @property
+    def dtype(self) -> np.dtype | None:
+        """How NumPy holds it, if it can. Signless integers are held as signed."""
+        return _DTYPES.get(self.text)
+
+
+class IntegerType(ScalarType):
+    """`i32`, `si32`, `ui32` or `index`."""
+
+    def wrap(self, value: int) -> int:
+        """The value with the same low bits that this type's dtype would hold."""
+        value &= (1 << self.width) - 1
+        if self.width > 1 and not self.text.startswith("u") and value >> (self.width - 1):
+            return value - (1 << self.width)
+        return value
+
+
+class FloatType(ScalarType):
+    """`f32`, `bf16`, `f8E5M2` and so on."""
+
+
+class ComplexType(ScalarType):
+    """`complex<f32>`."""
+
+
+class ShapedType(Type):
+    """A tensor, memref or vector. `suffix` is the encoding, layout or memory space, as text."""
+
+    keyword: ClassVar[str]
+    shape: Shape
+    element: Type
+    suffix: str
+
+    def __new__(cls, shape: Sequence[int | None], element: Type, suffix: str = "") -> Self:
+        return cls._intern(shape=tuple(shape), element=element, suffix=suffix)
+
+    def _spell(self) -> str:
+        sizes = "".join(f"{'?' if size is None else size}x" for size in self.shape)
+        return f"{self.keyword}<{sizes}{self.element}{self.suffix and ', '}{self.suffix}>"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, if it is static."""
+        return static_product(self.shape)
+
+    @property
+    def dynamic_dims(self) -> list[int]:
+        return [dim for dim, size in enumerate(self.shape) if size is None]
+
+    def with_shape(self, shape: Sequence[int | None]) -> Self:
+        return type(self)(shape, self.element)
+
+    def with_element(self, element: Type) -> Self:
+        return type(self)(self.shape, element)
+
+    def admits(self, shape: Sequence[int | None]) -> bool:
+        """Whether a value could have both this type's shape and the given one."""
+        return len(shape) == self.rank and all(
+            a is None or b is None or a == b for a, b in zip(self.shape, shape, strict=True)
+        )
+
+
+class TensorType(ShapedType):
+    keyword = "tensor"
+
+
+class MemRefType(ShapedType):
+    keyword = "memref"
+
+
+class VectorType(ShapedType):
+    keyword = "vector"
+
+
+class FunctionType(Type):
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    def __new__(cls, inputs: Sequence[Type], results: Sequence[Type]) -> Self:
+        return cls._intern(inputs=tuple(inputs), results=tuple(results))
+
+    def _spell(self) -> str:
+        return f"({', '.join(map(str, self.inputs))}) -> {spell_results(self.results)}"
+
+
+def spell_results(types: Sequence[Type]) -> str:
+    """What follows an arrow: parentheses are needed unless there is one plain type."""
+    if len(types) == 1 and not isinstance(types[0], FunctionType):
+        return types[0].text
+    return f"({', '.join(map(str, types))})"
+
+
+def static_product(sizes: Sequence[int | None]) -> int | None:
+    known = [size for size in sizes if size is not None]
+    return math.prod(known) if len(known) == len(sizes) else None
+
+
+def element_of(type: Type) -> Type:
+    return type.element if isinstance(type, ShapedType) else type
+
+
+def shape_of(type: Type) -> Shape:
+    return type.shape if isinstance(type, ShapedType) else ()
+
+
+def dtype_of(type: Type) -> np.dtype:
+    """The dtype of a scalar type or of a shaped type's elements. KeyError if NumPy has none."""
+    return _DTYPES[element_of(type).text]
+
+
+def like(type: Type, element: Type) -> Type:
+    """`element`, in the shape of `type` if that has one."""
+    return type.with_element(element) if isinstance(type, ShapedType) else element
+
+
+def integer(width: int) -> IntegerType:
+    return IntegerType(f"i{width}", width)
+
+
+_DTYPES: dict[str, np.dtype] = {
+    name: np.dtype(dtype)
+    for name, dtype in {
+        **{f"{sign}i{width}": f"int{width}" for sign in ("", "s") for width in (8, 16, 32, 64)},
+        **{f"ui{width}": f"uint{width}" for width in (8, 16, 32, 64)},
+        "i1": np.bool_,
+        "index": np.int64,
+        "f16": np.float16,
+        "f32": np.float32,
+        "f64": np.float64,
+        "bf16": ml_dtypes.bfloat16,
+        "f8E3M4": ml_dtypes.float8_e3m4,
+        "f8E4M3": ml_dtypes.float8_e4m3,
+        "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+        "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+        "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
+        "f8E5M2": ml_dtypes.float8_e5m2,
+        "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+        "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+        "complex<f32>": np.complex64,
+        "complex<f64>": np.complex128,
+    }.items()
+}
+
+i1, i8, i16, i32, i64 = map(integer, (1, 8, 16, 32, 64))
+index = IntegerType("index", 64)
+f16, bf16, f32, f64 = FloatType("f16", 16), FloatType("bf16", 16), FloatType("f32", 32), FloatType("f64", 64)
+UNKNOWN = OpaqueType("<unknown>")  # an opaque op's result, until a use spells its type

@@ -1,0 +1,66 @@
+"""The registry of passes, and a pass as it stands in a pipeline."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from irnb.ir import Module, Op
+from irnb.syntax.naming import assign_names
+
+# A pass changes the op that it is given, and may count what it did. Its keyword-only parameters are its options.
+PassFunction = Callable[..., "Counter[str] | None"]
+F = TypeVar("F", bound=PassFunction)
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    function: PassFunction
+    whole_module: bool  # it cannot be nested under a function
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.function.__doc__ or "").partition("\n\n")[0].split())
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return self.function.__kwdefaults__ or {}
+
+
+PASSES: dict[str, Pass] = {}
+PIPELINES: dict[str, str] = {}  # names that stand for several passes
+
+
+def register_pass(name: str, *, whole_module: bool = False) -> Callable[[F], F]:
+    """Declares a pass. The first paragraph of its docstring is what the stepper says about it."""
+
+    def register(function: F) -> F:
+        PASSES[name] = Pass(name, function, whole_module)
+        return function
+
+    return register
+
+
+@dataclass
+class ScheduledPass:
+    """A pass with its options, and the names of the ops, from the module inward, that it is nested under."""
+
+    definition: Pass
+    options: dict[str, Any] = field(default_factory=dict)
+    anchors: tuple[str, ...] = ()
+    phase: str | None = None
+
+    def run(self, module: Module) -> Counter[str]:
+        """Changes the module in place, and counts the rules that fired."""
+        roots: list[Op] = [module.op]
+        for anchor in self.anchors:
+            inner = (op for root in roots for region in root.regions for block in region.blocks for op in block.ops)
+            roots = [op for op in inner if op.definition.isolated and anchor in (op.name, "any")]
+        fired: Counter[str] = Counter()
+        for root in roots:
+            fired.update(self.definition.function(root, **self.options))
+        assign_names(module.op)
+        return fired

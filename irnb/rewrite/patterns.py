@@ -1,0 +1,118 @@
+"""Rewrite rules, indexed by the op that they start from, and the driver that applies them until none fits."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from irnb.ir import Block, Builder, Op, Value
+
+# A rule gives the op's replacement, or True if it changed the op in place, or None and touches nothing.
+# Ops that it built before giving up are removed for it.
+Rule = Callable[[Op, Builder], "Value | Sequence[Value] | Op | bool | None"]
+R = TypeVar("R", bound=Rule)
+
+_MOST_REWRITES_PER_OP = 1000
+
+
+class Patterns:
+    """A set of rules. It starts with those of the sets that it is given."""
+
+    def __init__(self, *included: Patterns) -> None:
+        self._rules: dict[str, list[Rule]] = defaultdict(list)
+        for other in included:
+            for name, rules in other._rules.items():
+                self._rules[name] += rules
+
+    def on(self, *names: str) -> Callable[[R], R]:
+        def register(rule: R) -> R:
+            for name in names:
+                self._rules[name].append(rule)
+            return rule
+
+        return register
+
+    def apply(self, root: Op) -> Counter[str]:
+        """Rewrites, folds and drops dead ops inside `root` until nothing changes. Counts the rules that fired."""
+        return _Driver(self._rules, root).run()
+
+
+class _Driver:
+    def __init__(self, rules: dict[str, list[Rule]], root: Op) -> None:
+        self._rules = rules
+        self._root = root
+        self._pending: dict[Op, None] = dict.fromkeys(root.walk()[:0:-1])  # a stack without repeats
+        self._budget = _MOST_REWRITES_PER_OP * (len(self._pending) + 1)
+        self._constants: dict[tuple, Op] = {}
+        self._last_constant: dict[Block, Op] = {}
+        self._fired: Counter[str] = Counter()
+
+    def run(self) -> Counter[str]:
+        while self._pending:
+            op, _ = self._pending.popitem()
+            if op.block is None:
+                continue
+            if not any(result.uses for result in op.results) and op.is_pure:
+                self._revisit_producers(op.used_values())
+                op.erase()
+            elif op.definition.constant:
+                self._hoist(op)
+            elif op.definition.fold or op.name in self._rules:
+                self._rewrite(op)
+        return self._fired
+
+    def _revisit(self, op: Op) -> None:
+        self._pending.pop(op, None)
+        self._pending[op] = None
+
+    def _revisit_producers(self, values: Sequence[Value]) -> None:
+        """A value that lost a use may be dead, or may now fuse with its only user."""
+        for value in values:
+            for op in (value.op or value.owner.op, *(value.uses if len(value.uses) <= 2 else ())):  # type: ignore[union-attr]
+                if op is not None and op is not self._root and op not in self._pending:
+                    self._pending[op] = None
+
+    def _hoist(self, op: Op) -> None:
+        """Keeps one of each constant, at the top of its function."""
+        home = next((outer for outer in op.ancestors() if outer.definition.isolated or outer.is_opaque), self._root)
+        inner = next(inner for inner in (op, *op.ancestors()) if inner.parent is home)
+        block = inner.block.region.blocks[0]  # type: ignore[union-attr]
+        key = (block, op.name, op.type, op.attributes.get("value"))
+        first = self._constants.get(key)
+        if first is None or first.block is None:
+            self._constants[key] = op.detach()
+            last = self._last_constant.get(block)
+            block.insert(op, last.next if last and last.block else block.first)
+            self._last_constant[block] = op
+        elif first is not op:
+            for user in op.result.uses:
+                self._pending.setdefault(user)
+            op.result.replace_uses(first.result)
+            op.erase()
+
+    def _rewrite(self, op: Op) -> None:
+        build, used = Builder.before(op), op.used_values()
+        outcome: Value | Sequence[Value] | Op | bool | None = build.fold(op)
+        name = "fold"
+        for rule in self._rules.get(op.name, ()) if outcome is None else ():
+            outcome, name = rule(op, build), rule.__name__
+            if outcome is not None:
+                break
+            while build.created:
+                build.created.pop().erase()
+        if outcome is None:
+            return
+        self._fired[name] += 1
+        self._budget -= 1
+        if self._budget < 0:
+            raise op.error(f"the rule '{name}' keeps firing: it and another rule undo each other")
+        users = [user for result in op.results for user in result.uses]
+        if outcome is not True:
+            op.replace([outcome] if isinstance(outcome, Value) else getattr(outcome, "results", outcome))  # type: ignore[arg-type]
+        for user in users:
+            self._pending.setdefault(user)
+        self._revisit_producers(used)
+        for changed in reversed([*build.created, op]):
+            for inner in reversed(changed.walk()):
+                self._revisit(inner)

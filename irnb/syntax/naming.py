@@ -1,0 +1,86 @@
+"""Gives names to values and blocks that lack one or clash.
+
+Names are stored on the values and never reissued, so they stay stable from pass to pass and diffs stay small.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+
+from irnb.ir import Op, Region, Value
+
+
+def assign_names(op: Op) -> None:
+    """Names everything inside `op`, which must not see outer values."""
+    namer = _Namer(op)
+    for region in op.regions:
+        namer.name_region(region)
+
+
+class _Namer:
+    def __init__(self, scope: Op) -> None:
+        self._taken: set[str] = set()
+        self._collect(scope)
+        self._visible: set[str] = set()
+        self._numbers = count(max((int(name) + 1 for name in self._taken if name.isdecimal()), default=0))
+        self._suffixes: dict[str, count[int]] = defaultdict(count)
+
+    def _collect(self, op: Op) -> None:
+        for block in (block for region in op.regions for block in region.blocks):
+            self._taken.update(value.name for value in block.arguments if value.name)
+            for inner in block.ops:
+                self._taken.update(value.name.partition("#")[0] for value in inner.results if value.name)
+                if inner.regions and not inner.definition.isolated:
+                    self._collect(inner)
+
+    def _fresh(self, hint: str | None) -> str:
+        if not hint or hint[0].isdigit():
+            return str(next(self._numbers))
+        stem, _, number = hint.rpartition("_")
+        stem = stem if stem and number.isdecimal() else hint
+        name = hint
+        while name in self._taken:
+            name = f"{stem}_{next(self._suffixes[stem])}"
+        self._taken.add(name)
+        return name
+
+    def _name(self, values: Sequence[Value], op: Op | None, defined: list[str]) -> None:
+        group = (values[0].name or "").partition("#")[0]
+        is_group = op is not None and all(value.name == f"{group}#{i}" for i, value in enumerate(values))
+        if is_group or (op and len(values) > 1 and any(not value.name or "#" in value.name for value in values)):
+            if not is_group or group in self._visible:
+                group = self._fresh(None)
+            for i, value in enumerate(values):
+                value.name = f"{group}#{i}"
+            defined.append(group)
+            self._visible.add(group)
+            return
+        for value in values:
+            if not value.name or "#" in value.name:
+                hint = op.definition.name_hint if op else f"arg{value.index}"
+                value.name = self._fresh(hint(op) if op and callable(hint) else hint)  # type: ignore[arg-type]
+            elif value.name in self._visible:
+                value.name = self._fresh(value.name)
+            defined.append(value.name)
+            self._visible.add(value.name)
+
+    def name_region(self, region: Region) -> None:
+        defined: list[str] = []
+        labels = [block.name for block in region.blocks]
+        if None in labels or len(set(labels)) < len(labels):
+            for i, block in enumerate(region.blocks):
+                block.name = f"bb{i}"
+        for block in region.blocks:
+            if block.arguments:
+                self._name(block.arguments, None, defined)
+            for op in block.ops:
+                if op.definition.isolated:
+                    assign_names(op)
+                else:
+                    for inner in op.regions:
+                        self.name_region(inner)
+                if op.results:
+                    self._name(op.results, op, defined)
+        self._visible.difference_update(defined)
