@@ -1,0 +1,1 @@
+"""From loops to numba source, and from numba source to machine code."""

@@ -1,0 +1,101 @@
+"""MLIR's math ops, with its names and meanings."""
+
+import math
+
+from irnb.codegen.library import polynomials
+from irnb.codegen.library.arith import Elementwise, floating, integral, sign_bit
+from irnb.codegen.library.control import libm, repeat
+from irnb.codegen.library.values import Value, broadcast, f32, f64, where
+
+
+def _from_libm(name: str, in_f32: Elementwise | None = None) -> Elementwise:
+    return floating(lambda *xs: in_f32(*xs) if in_f32 and xs[0].element is f32 else libm(name, *xs))
+
+
+exp = _from_libm("exp", polynomials.exp)
+exp2 = _from_libm("exp2", polynomials.exp2)
+expm1 = _from_libm("expm1", polynomials.expm1)
+log = _from_libm("log", polynomials.log)
+log2 = _from_libm("log2", polynomials.log2)
+log10 = _from_libm("log10", polynomials.log10)
+log1p = _from_libm("log1p", polynomials.log1p)
+tanh = _from_libm("tanh", polynomials.tanh)
+erf = _from_libm("erf", polynomials.erf)
+sin = _from_libm("sin", polynomials.sin)
+cos = _from_libm("cos", polynomials.cos)
+powf = _from_libm("pow", polynomials.powf)
+cbrt = _from_libm("cbrt")
+tan = _from_libm("tan")
+asin = _from_libm("asin")
+acos = _from_libm("acos")
+atan = _from_libm("atan")
+atan2 = _from_libm("atan2")
+sinh = _from_libm("sinh")
+cosh = _from_libm("cosh")
+asinh = _from_libm("asinh")
+acosh = _from_libm("acosh")
+atanh = _from_libm("atanh")
+erfc = _from_libm("erfc")
+
+ceil = floating(lambda x: x.intrinsic("ceil"))
+floor = floating(lambda x: x.intrinsic("floor"))
+trunc = floating(lambda x: x.intrinsic("trunc"))
+round = floating(lambda x: x.intrinsic("round"))
+roundeven = floating(lambda x: x.intrinsic("rint"))  # Every libm has rint; not all have roundeven.
+sqrt = floating(lambda x: x.intrinsic("sqrt"))
+rsqrt = floating(lambda x: 1 / x.intrinsic("sqrt"))
+fma = floating(lambda a, b, c: a.intrinsic("fma", b, c))
+isnan = floating(lambda x: x != x)
+isinf = floating(lambda x: abs(x) == math.inf)
+isfinite = floating(lambda x: abs(x) < math.inf)
+
+absi = integral(abs)
+ctlz = integral(lambda x: x.intrinsic("ctlz", flags=[False]))
+cttz = integral(lambda x: x.intrinsic("cttz", flags=[False]))
+ctpop = integral(lambda x: x.intrinsic("ctpop"))
+
+
+def absf(x: Value) -> Value:
+    element = x.expect(floating=True).element
+    return (x.bits & ~sign_bit(element)).view(element) if element.is_narrow else abs(x)
+
+
+def copysign(x: Value, sign: Value) -> Value:
+    x, sign = broadcast(x.expect(floating=True), sign)
+    if x.element.is_narrow:
+        return (absf(x).bits | (sign.bits & sign_bit(x.element))).view(x.element)
+    return x.intrinsic("copysign", sign)
+
+
+def _power(base: Value, exponent: Value) -> Value:
+    """`base ** abs(exponent)` by repeated squaring."""
+    if exponent.known is not None:
+        result = base.like(1)
+        for digit in f"{abs(exponent.known):b}":
+            result = result * result * base if digit == "1" else result * result
+        return result
+
+    def square(left: Value, factor: Value, product: Value) -> list[Value]:
+        return [left.binary("lshr", 1), factor * factor, where((left & 1) != 0, product * factor, product)]
+
+    return repeat([abs(exponent), base, base.like(1)], lambda left, *_: (left != 0).any(), square)[-1]
+
+
+def fpowi(base: Value, exponent: Value) -> Value:
+    lanes = max(base.lanes, exponent.expect(floating=False).lanes)
+    exponent = exponent.splat(lanes)
+
+    def formula(x: Value) -> Value:
+        if exponent.known == 2:
+            return x * x
+        if x.element is f64:
+            return libm("pow", x, exponent.cast("sitofp", f64))
+        power = _power(x.cast("fpext", f64), exponent)  # in f64, so that the roundings do not add up
+        return where(exponent < 0, 1 / power, power).cast("fptrunc", f32)
+
+    return floating(formula)(base.splat(lanes))
+
+
+@integral
+def ipowi(base: Value, exponent: Value) -> Value:
+    return where((exponent < 0) & (abs(base) != 1), 0, _power(base, exponent))

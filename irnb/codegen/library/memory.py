@@ -1,0 +1,115 @@
+"""A kernel's arguments, and its vector loads and stores. Indices count elements and are not checked."""
+
+from collections.abc import Callable
+
+from llvmlite import ir
+
+from irnb.codegen.library.control import branch
+from irnb.codegen.library.values import (
+    POINTER,
+    VOID,
+    Element,
+    Pointer,
+    Value,
+    call,
+    constant,
+    i1,
+    i32,
+    llvm_type,
+    require,
+)
+from irnb.ir.target import host
+
+
+def pointer(address: Value, element: Element) -> Pointer:
+    return Pointer(address.builder, address.builder.inttoptr(address.as_index().raw, POINTER), element)
+
+
+def buffer(args: Pointer, position: Value, element: Element) -> Pointer:
+    """The argument at `position`, as a pointer."""
+    address = args.builder.load((args + position).raw, typ=POINTER, align=8)
+    return Pointer(args.builder, address, element)
+
+
+def scalar(args: Pointer, position: Value, element: Element) -> Value:
+    """The value whose storage is in the low bytes of the argument at `position`."""
+    return (args + position).view(element).read()
+
+
+def local(scratch: Pointer, offset: Value, element: Element) -> Pointer:
+    """A pointer `offset` bytes into this thread's scratch."""
+    return (scratch + offset).view(element)
+
+
+def prefetch(base: Pointer, i: Value) -> None:
+    (base + i).prefetch()
+
+
+def load(base: Pointer, i: Value, lanes: Value, mask: Value | None = None) -> Value:
+    """Lanes that `mask` turns off read as 0, and touch no memory."""
+    place, count = base + i, lanes.as_lanes()
+    if mask is None:
+        return place.read(count)
+    return _if_masked(place, _lanes_of(mask, count), "load", lambda: place.read(count), None)
+
+
+def store(base: Pointer, i: Value, value: Value, mask: Value | None = None) -> None:
+    place = base + i
+    if mask is None:
+        place.write(value)
+    else:
+        wide = value.splat(max(value.lanes, mask.lanes))
+        _if_masked(place, _lanes_of(mask, wide.lanes), "store", lambda: place.write(wide), wide)
+
+
+def gather(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -> Value:
+    """`base[i + offsets]`."""
+    return _masked("gather", base, _addresses(base + i, offsets), _lanes_of(mask, offsets.lanes, base.builder), None)
+
+
+def scatter(base: Pointer, i: Value, offsets: Value, value: Value, mask: Value | None = None) -> None:
+    """`base[i + offsets] = value`. Of lanes that collide, the last wins."""
+    lanes = offsets.lanes
+    _masked("scatter", base, _addresses(base + i, offsets), _lanes_of(mask, lanes, base.builder), value.splat(lanes))
+
+
+def _lanes_of(mask: Value | None, lanes: int, builder: ir.IRBuilder = None) -> Value:
+    if mask is None:
+        return constant(builder, 1, i1, lanes)
+    require(mask.element is i1, f"a mask must be i1, not {mask}")
+    return mask.splat(lanes)
+
+
+def _addresses(base: Pointer, offsets: Value) -> ir.Value:
+    require(offsets.lanes > 1 and not offsets.element.is_float, f"offsets must be a vector of integers, not {offsets}")
+    addresses = base.builder.gep(base.raw, [offsets.raw], source_etype=llvm_type(base.stored))
+    addresses.type = ir.VectorType(POINTER, offsets.lanes)  # llvmlite does not know that GEPs broadcast.
+    return addresses
+
+
+def _masked(access: str, base: Pointer, address: ir.Value, mask: Value, value: Value | None) -> Value:
+    """One of LLVM's masked intrinsics. Those that write take `value`, and give it back."""
+    builder, alignment = base.builder, llvm_type(i32)(base.element.itemsize)
+    zero = constant(builder, 0, base.stored, mask.lanes)
+    name = f"llvm.masked.{access}.{zero.suffix}.{'p0' if address.type == POINTER else f'v{mask.lanes}p0'}"
+    if value is None:
+        return base.decode(call(builder, name, zero.raw.type, address, alignment, mask.raw, zero.raw), mask.lanes)
+    call(builder, name, VOID, base.encode(value).raw, address, alignment, mask.raw)
+    return value
+
+
+def _if_masked(
+    place: Pointer, mask: Value, access: str, plain: Callable[[], Value | None], value: Value | None
+) -> Value:
+    """A masked access that turns into the `plain` one, where masking is slow and every lane is on."""
+
+    def masked() -> Value:
+        if mask.lanes == 1:
+            return constant(place.builder, 0, place.element)
+        return _masked(access, place, place.raw, mask, value)
+
+    if place.element.itemsize < 4:
+        cheap = host().has("avx512bw")
+    else:
+        cheap = host().has("avx512f" if access == "store" else "avx")
+    return masked() if cheap and mask.lanes > 1 else branch(mask.all(), plain, masked)

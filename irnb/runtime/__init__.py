@@ -1,0 +1,1 @@
+"""Running compiled programs: command buffers, threads, buffers and parameters."""

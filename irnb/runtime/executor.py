@@ -1,0 +1,106 @@
+"""Command buffers: a program's dispatches and copies, recorded once and then run in a single native call."""
+
+import ctypes
+from array import array
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from irnb.codegen import cache
+from irnb.codegen.cache import Kernel
+from irnb.runtime import scheduler, threads
+
+_COPY_TASK_BYTES = 128 << 10
+_THREADED_COPY_BYTES = 512 << 10
+
+# Called with the GIL held, and checked for an exception afterwards: that is how Ctrl-C gets out.
+_Run = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)
+
+_idle_workspaces: list[threads.Workspace] = []
+
+
+class Address(NamedTuple):
+    """A place in one of the arrays that `Commands.run` is given."""
+
+    slot: int
+    byte_offset: int = 0
+
+
+class Fault(NamedTuple):
+    """A failed check, with the two words that the kernel recorded. Commands count from 0, copies included."""
+
+    command_index: int
+    check_number: int
+    a: int
+    b: int
+
+
+def warm_up() -> None:
+    """Does what the first compilation and the first run would wait for. Meant for a background thread."""
+    threads.native()
+    cache.warm_up()
+
+
+class Commands:
+    """A list of commands that run in order. Once recorded, any number of threads may run it at once."""
+
+    def __init__(self) -> None:
+        self._pool = threads.pool()
+        self._run: Callable[..., int] = _Run(threads.native()["run"].address)
+        self._words = array("q", [self._pool.address, id(np.ndarray)])
+        self._program: bytes | None = None
+        self._kernels: list[Kernel] = []  # keeps their code loaded
+        self._slots = 0
+        self._parallel = False
+
+    def __len__(self) -> int:
+        return len(self._kernels)
+
+    def dispatch(self, kernel: Kernel, tasks: int, parallel: bool, arguments: Sequence[int | Address]) -> None:
+        """Runs `kernel` over `range(tasks)`, in chunks: in order on one thread, unless `parallel`."""
+        if len(arguments) > threads.MAX_ARGUMENTS:
+            raise ValueError(f"a kernel takes at most {threads.MAX_ARGUMENTS} arguments, not {len(arguments)}")
+        parallel = bool(parallel and tasks > 1)
+        words = array("q", [kernel.address, max(tasks, 0), parallel, len(arguments)])
+        for argument in arguments:
+            if isinstance(argument, Address):
+                if argument.slot < 0:
+                    raise ValueError(f"{argument} has a negative slot")
+                words.extend(argument)
+                self._slots = max(self._slots, argument.slot + 1)
+            else:
+                number = int(argument)  # The storage bits of a scalar may come unsigned.
+                words.extend((-1, number - (1 << 64) if number >= 1 << 63 else number))
+        self._words += words
+        self._kernels.append(kernel)
+        self._parallel |= parallel
+        self._program = None
+
+    def copy(self, target: Address, source: Address, nbytes: int) -> None:
+        """Copies bytes. The two ranges may overlap only if they are in the same slot."""
+        overlaps = target.slot == source.slot and abs(target.byte_offset - source.byte_offset) < nbytes
+        size = max(nbytes, 1) if overlaps or nbytes < _THREADED_COPY_BYTES else _COPY_TASK_BYTES
+        self.dispatch(threads.native()["copy"], -(-nbytes // size), True, [target, source, nbytes, size])
+
+    def run(self, arrays: Sequence[np.ndarray]) -> Fault | None:
+        """Runs the commands on contiguous `arrays`, up to the first that faults; gives its lowest task's fault."""
+        if len(arrays) < self._slots:
+            raise ValueError(f"the commands use {self._slots} arrays, but got {len(arrays)}")
+        if self._program is None:
+            self._program = self._words.tobytes() + bytes(8)
+        if self._parallel and not self._pool.started:
+            self._pool.start()
+        try:
+            workspace = _idle_workspaces.pop()
+        except IndexError:
+            workspace = threads.Workspace()
+        try:
+            status = self._run(self._program, tuple(arrays), workspace.address)
+            if status == scheduler.FINISHED:
+                return None
+            if status == scheduler.NOT_AN_ARRAY:
+                raise TypeError("every slot must hold a NumPy array")
+            return Fault(*workspace.arguments[:4].tolist())
+        finally:
+            _idle_workspaces.append(workspace)

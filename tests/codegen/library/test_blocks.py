@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from irnb.ir import target
+from tests.codegen.library.harness import DTYPES, assert_same, run
+
+HOST = target.host()
+
+
+def matmul(name, c, a, b, n):
+    body = f"matmul(buffer(args, 0, {name}), args[1], buffer(args, 2, {name}), args[3], buffer(args, 4, {name}), args[5], args[6], args[7], args[8])"
+    run(body, c, c.shape[1], a, a.shape[1], b, b.shape[1], len(a), n, len(b))
+
+
+@pytest.mark.parametrize("name", ["f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64"])
+def test_matmul_at_every_edge(name):
+    dtype, random = np.dtype(DTYPES[name]), np.random.default_rng(0)
+    lanes = HOST.lanes(dtype.itemsize)
+    limit = 100 if name.startswith("i") else 3  # Sums wrap in i8 and i16, and are exact in every float.
+    for m in range(18):
+        for n in (0, 1, *(vectors * lanes - vectors % 2 for vectors in range(1, 10))):
+            k = int(random.integers(0, 9))
+            width = HOST.padded(n, dtype.itemsize) + lanes
+            a, b, c = (random.integers(-limit, limit, shape) for shape in ((m, k + 2), (k, width), (m + 1, width)))
+            expected = c.copy()
+            expected[:m] += a[:, :k] @ b
+            result = c.astype(dtype)
+            matmul(name, result, a.astype(dtype), b.astype(dtype), n)
+            assert_same(result[:m, :n], expected[:m, :n].astype(dtype))
+            outside = -(-n // lanes) * lanes
+            assert_same(result[:, outside:], c[:, outside:].astype(dtype))
+            assert_same(result[m], c[m].astype(dtype))
+
+
+def test_matmul_sums_a_block_before_adding_it():
+    c = np.full((1, 16), 2**24, np.float32)
+    matmul("f32", c, np.ones((1, 8), np.float32), np.ones((8, 16), np.float32), 1)
+    assert c[0, 0] == 2**24 + 8
+
+
+def test_matmul_overflows_where_its_type_does():
+    c = np.zeros((1, 32), np.float16)
+    matmul("f16", c, np.float16([[60000, 60000, -60000]]), np.ones((3, 32), np.float16), 1)
+    assert c[0, 0] == np.inf
+
+
+@pytest.mark.parametrize("name", ["i8", "f16", "f32", "f64"])
+def test_transpose(name):
+    source = np.random.default_rng(0).integers(-99, 99, (48, 80)).astype(DTYPES[name])
+    for rows, columns in ((0, 5), (1, 1), (16, 32), (37, 70)):
+        result = np.zeros((80, 64), source.dtype)
+        run(
+            f"transpose(buffer(args, 0, {name}), 64, buffer(args, 1, {name}), 80, args[2], args[3])",
+            result,
+            source,
+            rows,
+            columns,
+        )
+        assert_same(result[:columns, :rows], source[:rows, :columns].T)
+        assert not result[:, 48:].any()
+
+
+@pytest.mark.parametrize("itemsize", [1, 2, 4, 8])
+def test_a_block_of_each_operand_fits_in_scratch(itemsize):
+    wide, deep = HOST.padded(HOST.block_n, itemsize), HOST.padded(HOST.block_k, itemsize)
+    assert wide >= HOST.block_n
+    assert wide * itemsize % HOST.vector_bytes == 0
+    assert ((HOST.block_m + HOST.block_k) * wide + HOST.block_m * deep) * itemsize <= target.SCRATCH_BYTES

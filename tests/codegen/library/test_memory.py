@@ -1,0 +1,72 @@
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+from tests.codegen.library.harness import DTYPES, assert_same, run
+
+ELEMENTS = ["i1", "i8", "f16", "f32", "index"]
+
+
+def before_a_guard_page(values):
+    """A copy of `values` that ends where the process's memory does."""
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE), mmap.PAGESIZE, 0) == 0
+    copy = pages[mmap.PAGESIZE - values.nbytes : mmap.PAGESIZE].view(values.dtype)
+    copy[:] = values
+    return copy
+
+
+@pytest.mark.parametrize(("name", "lanes"), [*((name, 16) for name in ELEMENTS), ("i8", 64), ("f64", 2), ("f32", 1)])
+def test_masked_lanes_read_zero_and_touch_nothing(name, lanes):
+    values = (np.arange(75) % 5).astype(DTYPES[name])
+    x, out, seen = before_a_guard_page(values), before_a_guard_page(np.zeros_like(values)), np.ones(192, values.dtype)
+    body = f"""
+for i in range(0, 192, {lanes}):
+    mask = first_lanes(args[3] - i, {lanes})
+    prefetch(buffer(args, 0, {name}), i)
+    v = load(buffer(args, 0, {name}), i, {lanes}, mask)
+    store(buffer(args, 1, {name}), i, v, mask)
+    store(buffer(args, 2, {name}), i, v)
+"""
+    run(body, x, out, seen, 75)
+    assert_same(out, values)
+    assert_same(seen, np.pad(values, (0, 192 - 75)))
+
+
+@pytest.mark.parametrize("name", ELEMENTS)
+def test_gather_and_scatter(name):
+    x = (np.arange(40) % 7).astype(DTYPES[name])
+    offsets = np.int32([3, -2, 0, 3, 9, 1, 1 << 30, -(1 << 30)])
+    gathered, scattered = np.ones(16, x.dtype), np.zeros_like(x)
+    body = f"""
+x = buffer(args, 0, {name})
+offsets = load(buffer(args, 1, i32), 0, 8)
+strided = gather(x, 1, iota(8) * 3)
+store(buffer(args, 2, {name}), 0, gather(x, 5, offsets, first_lanes(6, 8)))
+store(buffer(args, 2, {name}), 8, strided)
+scatter(buffer(args, 3, {name}), 5, offsets, strided, first_lanes(6, 8))
+scatter(buffer(args, 3, {name}), 20, iota(4) * 2, x[1])
+"""
+    run(body, x, offsets, gathered, scattered)
+    assert_same(gathered, np.concatenate([x[5 + offsets[:6]], np.zeros(2, x.dtype), x[1:25:3]]))
+    expected = np.zeros_like(x)
+    expected[5 + offsets[:6]] = x[1:19:3]
+    expected[20:28:2] = x[1]
+    assert_same(scattered, expected)
+
+
+def test_scalars_and_scratch():
+    out = np.zeros(4, np.float32)
+    body = """
+out = buffer(args, 0, f32)
+tile = local(scratch, 4096, f32)
+tile[-1] = scalar(args, 1, f32)
+out[0] = local(scratch, 4092, f32)[0]
+out[1] = extf(scalar(args, 2, f16), f32)
+out[2] = uitofp(scalar(args, 3, i1), f32)
+out[3] += sitofp(scalar(args, 4, i8), f32)
+"""
+    run(body, out, int(np.float32(2.5).view(np.uint32)), int(np.float16(-3).view(np.uint16)), 1, 255)
+    assert out.tolist() == [2.5, -3, 1, -1]
