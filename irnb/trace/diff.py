@@ -1,0 +1,109 @@
+"""Compares texts line by line. difflib takes minutes on a large module, so this is a patience diff."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+CONTEXT = 3  # unchanged lines shown on each side of a change
+
+
+class Change(NamedTuple):
+    """The items at `old` were replaced by those at `new`. One of the two may be empty."""
+
+    old: range
+    new: range
+
+
+@dataclass(frozen=True)
+class Diff:
+    old: list[str]
+    new: list[str]
+    changes: list[Change]
+
+    def unified(self) -> str:
+        lines = []
+        for hunk in self._hunks():
+            lead = min(CONTEXT, hunk[0].new.start)
+            trail = min(CONTEXT, len(self.new) - hunk[-1].new.stop)
+            old = range(hunk[0].old.start - lead, hunk[-1].old.stop + trail)
+            new = range(hunk[0].new.start - lead, hunk[-1].new.stop + trail)
+            lines.append(f"@@ -{old.start + bool(old)},{len(old)} +{new.start + bool(new)},{len(new)} @@")
+            position = new.start
+            for change in hunk:
+                lines += [f" {line}" for line in self.new[position : change.new.start]]
+                lines += [f"-{self.old[number]}" for number in change.old]
+                lines += [f"+{self.new[number]}" for number in change.new]
+                position = change.new.stop
+            lines += [f" {line}" for line in self.new[position : new.stop]]
+        return "".join(f"{line}\n" for line in lines)
+
+    def _hunks(self) -> Iterator[list[Change]]:
+        hunk: list[Change] = []
+        for change in self.changes:
+            if hunk and change.new.start - hunk[-1].new.stop > 2 * CONTEXT:
+                yield hunk
+                hunk = []
+            hunk.append(change)
+        if hunk:
+            yield hunk
+
+
+def find_changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
+    """Ignores indentation, so that wrapping ops in a region shows as just the region's own lines."""
+    return differences([line.lstrip() for line in old], [line.lstrip() for line in new])
+
+
+def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Change]:
+    """The stretches that differ, in order. All that lies between them is equal."""
+    changes = []
+    pending = [(0, len(old), 0, len(new))]
+    while pending:
+        old_start, old_stop, new_start, new_stop = pending.pop()
+        while old_start < old_stop and new_start < new_stop and old[old_start] == new[new_start]:
+            old_start, new_start = old_start + 1, new_start + 1
+        while old_start < old_stop and new_start < new_stop and old[old_stop - 1] == new[new_stop - 1]:
+            old_stop, new_stop = old_stop - 1, new_stop - 1
+        if anchors := _anchors(old[old_start:old_stop], new[new_start:new_stop]):
+            for i, j in reversed(anchors):
+                i, j = old_start + i, new_start + j
+                if i + 1 < old_stop or j + 1 < new_stop:
+                    pending.append((i + 1, old_stop, j + 1, new_stop))
+                old_stop, new_stop = i, j
+            pending.append((old_start, old_stop, new_start, new_stop))
+        elif old_start < old_stop or new_start < new_stop:
+            changes.append(Change(range(old_start, old_stop), range(new_start, new_stop)))
+    return changes
+
+
+def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """Positions that surely correspond: of the items that each side has once, or else of all that both have."""
+    if not old or not new or set(old).isdisjoint(new):
+        return []
+    old_counts, new_counts = Counter(old), Counter(new)
+    unique = {item: j for j, item in enumerate(new) if new_counts[item] == 1 and old_counts.get(item) == 1}
+    if unique:
+        return _longest_rising([(i, unique[item]) for i, item in enumerate(old) if item in unique])
+    places: dict[Hashable, list[int]] = defaultdict(list)
+    for j in reversed(range(len(new))):
+        places[new[j]].append(j)
+    return _longest_rising([(i, places[item].pop()) for i, item in enumerate(old) if places.get(item)])
+
+
+def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The longest subsequence whose second entries rise."""
+    tails: list[int] = []
+    lengths = []
+    for _, j in pairs:
+        length = bisect_left(tails, j)
+        tails[length : length + 1] = [j]
+        lengths.append(length)
+    chosen, wanted = [], len(tails) - 1
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == wanted:
+            chosen.append(pair)
+            wanted -= 1
+    return chosen[::-1]
