@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib
 import json
 import os
 import sys
@@ -57,6 +58,7 @@ def load_functions(source: str) -> dict[str, Kernel]:
 
 def warm_up() -> None:
     """Pays for importing and first using numba and LLVM. Meant for a background thread."""
+    importlib.import_module("irnb.codegen.library.compiler")  # outside the lock, so that cached kernels need not wait
     with _lock:
         _fingerprint()
         link(_compile(_SAMPLE, "<warm-up>"))
