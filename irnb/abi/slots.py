@@ -1,0 +1,135 @@
+"""One argument, result or parameter: what it must be, and how a caller's object becomes that."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from irnb.dialects import torch
+from irnb.ir import Error, ScalarType, ShapedType, Type
+from irnb.ir.types import Shape, element_of, f64, i1, i64
+
+_TORCH_SCALARS = {"!torch.int": i64, "!torch.float": f64, "!torch.bool": i1}
+_PYTHON_VALUES = (int, float, complex, np.generic, list, tuple, range)
+
+
+def builtin_type(type: Type) -> Type:
+    """The tensor or scalar type that a torch type stands for. Any other type stands for itself."""
+    return _TORCH_SCALARS.get(type.text) or torch.tensor_type(type) or type
+
+
+def _dtype(type: Type) -> np.dtype | None:
+    element = element_of(type)
+    return element.dtype if isinstance(element, ScalarType) else None
+
+
+@dataclass(frozen=True)
+class Slot:
+    """`shape` and `dtype` are what callers see, or None if any will do. `held` is the dtype inside the program."""
+
+    name: str
+    shape: Shape | None = None
+    dtype: np.dtype | None = None
+    held: np.dtype | None = None
+    is_scalar: bool = False
+    is_mutated: bool = False
+    is_signless: bool = False
+
+    @staticmethod
+    def of(name: str, type: Type, encoding: Type | None = None, is_mutated: bool = False) -> Slot:
+        """`encoding` is the type that callers see, where that is not `type`."""
+        inner = builtin_type(type)
+        outer = encoding or inner
+        if not isinstance(outer, ShapedType | ScalarType):
+            return Slot(name, is_mutated=is_mutated)
+        dtype, held = _dtype(outer), _dtype(inner)
+        if dtype is None:
+            raise Error(f"is a {outer}, and NumPy has no dtype for {element_of(outer)}")
+        is_signless = dtype.kind == "i" and inner is type and element_of(outer).text[1:].isdigit()
+        held = held if held is not None and held.itemsize == dtype.itemsize else dtype
+        shape = outer.shape if isinstance(outer, ShapedType) else ()
+        return Slot(name, shape, dtype, held, isinstance(outer, ScalarType), is_mutated, is_signless)
+
+    def __str__(self) -> str:
+        if self.shape is None:
+            return "any array"
+        return str(self.dtype) if self.is_scalar else f"{self.dtype}{_spell(self.shape)}"
+
+    @cached_property
+    def _dtypes(self) -> tuple[Any, ...]:
+        """The dtypes that it takes. A signless integer is only bits, so either reading of them will do."""
+        return (self.dtype, np.dtype(f"u{self.dtype}")) if self.is_signless else (self.dtype,)
+
+    @cached_property
+    def _static_sizes(self) -> list[tuple[int, int]]:
+        return [(dim, size) for dim, size in enumerate(self.shape or ()) if size is not None]
+
+    def accept(self, value: Any) -> Any:
+        """The value as the program holds it. An Error's message says what is wrong, as a sentence's predicate."""
+        array = value if type(value) is np.ndarray else self._array_from(value)
+        if self.dtype is not None and array.dtype not in self._dtypes:
+            module = "np" if self.dtype.type.__module__ == "numpy" else "ml_dtypes"
+            hint = f"convert it with np.asarray(..., {module}.{self.dtype})"
+            raise Error(f"must have dtype {self.dtype}, not {array.dtype}; {hint}")
+        shape = array.shape
+        if self.shape is not None and shape != self.shape and not self._admits(shape):
+            wanted = "be a single number" if self.is_scalar else f"have shape {_spell(self.shape)}"
+            raise Error(f"must {wanted}, but has shape {_spell(shape)}")
+        flags = array.flags
+        if self.is_mutated and not (flags.carray and isinstance(value, np.ndarray)):
+            raise Error("is written in place, so it must be a writable, C-contiguous NumPy array; pass np.array(...)")
+        if not (flags.c_contiguous and flags.aligned):
+            array = array.copy()
+        if self.held is not None and array.dtype != self.held:
+            array = array.view(self.held)
+        return array[()] if self.is_scalar else array
+
+    def present(self, value: Any) -> Any:
+        """A value that the program holds, as callers see it."""
+        if self.dtype is None:
+            return value
+        if self.is_scalar:
+            return np.asarray(value, self.held).view(self.dtype)[()]
+        array = np.asarray(value)
+        return array if array.dtype == self.dtype else array.view(self.dtype)
+
+    def _admits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape or ()) and all(shape[dim] == size for dim, size in self._static_sizes)
+
+    def _array_from(self, value: Any) -> np.ndarray:
+        try:
+            array = _as_array(value)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise Error(f"cannot be read as an array: {error}") from None
+        if array.dtype.kind in "OSUMm":
+            raise Error(f"must be numeric ({self}), but this {type(value).__name__} is not")
+        if self.dtype is None or not isinstance(value, _PYTHON_VALUES):
+            return array
+        is_integer = self.dtype.kind in "biu"
+        if array.dtype.kind != "c" or self.dtype.kind == "c":
+            for dtype in self._dtypes:
+                with np.errstate(all="ignore"):
+                    converted = array.astype(dtype)
+                if not is_integer or np.array_equal(converted, array):
+                    return converted
+        raise Error(f"holds a number that {self.dtype} cannot represent")
+
+
+def _as_array(value: Any) -> np.ndarray:
+    pytorch = sys.modules.get("torch")
+    if pytorch and isinstance(value, pytorch.Tensor):
+        value = value.detach()
+        if dtype := getattr(ml_dtypes, str(value.dtype).removeprefix("torch."), None):  # PyTorch will not export these
+            return value.view(getattr(pytorch, f"int{8 * value.element_size()}")).numpy().view(dtype)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
+
+
+def _spell(shape: Shape) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"

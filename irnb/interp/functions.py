@@ -1,0 +1,57 @@
+"""Calls and globals: the func, util, ml_program and builtin dialects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from irnb.dialects.func import CALLS
+from irnb.dialects.util import LOADS, STORES
+from irnb.interp.interpreter import Interpreter
+from irnb.interp.rules import rule
+from irnb.ir import Op, TensorType, Value
+from irnb.ir.types import element_of
+
+
+@rule(*CALLS)
+def call(interpreter: Interpreter, op: Op, *arguments: Any) -> list[Any]:
+    callee = interpreter.symbols.resolve(op.attributes["callee"], op)
+    try:
+        return interpreter.call(callee, arguments)
+    except RecursionError:
+        raise op.error(f"calls of @{callee.sym_name} nest too deeply; does the recursion end?") from None
+
+
+@rule(*LOADS)
+def load(interpreter: Interpreter, op: Op) -> Any:
+    return [interpreter.globals[op.attributes["global"].path[-1]]]
+
+
+@rule(*STORES)
+def store(interpreter: Interpreter, op: Op, value: Any) -> None:
+    target = interpreter.symbols.resolve(op.attributes["global"], op)
+    is_state = "is_mutable" in target.attributes and isinstance(op.value.type, TensorType)
+    if is_state and value is not interpreter.globals[target.sym_name]:
+        value = value.copy()  # it outlives the call, and may be a view of an argument or a result
+    interpreter.globals[target.sym_name] = value
+
+
+@rule("util.optimization_barrier", on_grids=True)
+def barrier(interpreter: Interpreter, op: Op, *values: Any) -> list[Any]:
+    return list(values)
+
+
+@rule("builtin.unrealized_conversion_cast")
+def conversion_cast(interpreter: Interpreter, op: Op, *values: Any) -> list[Any]:
+    if len(values) != len(op.results):
+        raise op.error("irnb can run it only if it has one result for each operand")
+    return [_converted(op, value, result) for value, result in zip(values, op.results, strict=True)]
+
+
+def _converted(op: Op, value: Any, result: Value) -> Any:
+    """The same bits under the result's type, as between `ui8` and `i8`."""
+    dtype = getattr(element_of(result.type), "dtype", None)
+    if dtype is None or getattr(value, "dtype", dtype) == dtype:
+        return value
+    if value.dtype.itemsize != dtype.itemsize:
+        raise op.error(f"irnb cannot read {value.dtype} as {result.type}")
+    return value.view(dtype)

@@ -1,0 +1,60 @@
+"""Finds, before anything runs, the ops that cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from irnb.dialects.flow import dispatched_function
+from irnb.dialects.func import CALLS, FUNCTIONS
+from irnb.interp.rules import find_rule
+from irnb.ir import Error, ErrorList, Module, Op, ScalarType, ShapedType, SymbolTable, plural
+from irnb.ir.types import element_of
+
+
+def initializers(module: Module) -> list[Op]:
+    return [op for op in module.op.body.ops if op.name == "util.initializer"]
+
+
+def require_runnable(functions: Sequence[Op]) -> None:
+    """Lists every op that the functions can reach and that has no rule, or a type that NumPy cannot hold."""
+    table, errors = SymbolTable(), []
+    pending, seen = list(functions), set(functions)
+    while pending:
+        owner = pending.pop()
+        # A dispatch's second region only sizes its launch.
+        regions = owner.regions[:1] if owner.name == "flow.dispatch.region" else owner.regions
+        for op in (op for region in regions for block in region.blocks for op in block.ops):
+            inner: Op | None
+            try:
+                inner = _check(op, table)
+            except Error as error:
+                errors.append(error)
+                inner = None if op.is_opaque else op
+            if inner and inner.regions and inner not in seen:
+                seen.add(inner)
+                pending.append(inner)
+    if errors:
+        errors.sort(key=lambda error: error.location.offset if error.location else 0)
+        raise ErrorList(f"{plural(len(errors), 'op')} cannot be run", errors)
+
+
+def _check(op: Op, table: SymbolTable) -> Op:
+    """Gives the op whose regions run when this one does."""
+    if op.definition.terminator:
+        if any(block.ops for region in op.regions for block in region.blocks):
+            raise op.error("irnb cannot run the ops in its region")
+        return op
+    find_rule(op)
+    for value in (*op.results, *op.operands):
+        element = element_of(value.type)
+        is_numeric = isinstance(value.type, ScalarType | ShapedType)
+        if is_numeric and not (isinstance(element, ScalarType) and element.dtype is not None):
+            raise op.error(f"NumPy has no dtype for {element}")
+    if op.name == "flow.dispatch":
+        return dispatched_function(op, table)
+    if op.name not in CALLS:
+        return op
+    callee = table.resolve(op.callee, op)
+    if callee.name not in FUNCTIONS or not callee.regions[0].blocks:
+        raise op.error(f"@{callee.sym_name} has no body in this module")
+    return callee
