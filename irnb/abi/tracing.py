@@ -12,7 +12,7 @@ from irnb.ir import MemRefType, Op, ScalarType, SymbolTable, TensorType, Type, V
 # Ops on tensors whose result may be the memory of their operand.
 _TENSOR_VIEWS = (
     "bufferization.to_buffer", "flow.tensor.reshape", "hal.tensor.barrier", "hal.tensor.export", "tensor.cast",
-    "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape",
+    "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice", "tensor.reshape",
 )  # fmt: skip
 _WRITTEN_GROUPS = {
     "hal.tensor.alias": "storage",
