@@ -12,15 +12,9 @@ import numpy as np
 
 from irnb.dialects import torch
 from irnb.ir import Error, ScalarType, ShapedType, Type
-from irnb.ir.types import Shape, element_of, f64, i1, i64
+from irnb.ir.types import Shape, element_of
 
-_TORCH_SCALARS = {"!torch.int": i64, "!torch.float": f64, "!torch.bool": i1}
 _PYTHON_VALUES = (int, float, complex, np.generic, list, tuple, range)
-
-
-def builtin_type(type: Type) -> Type:
-    """The tensor or scalar type that a torch type stands for. Any other type stands for itself."""
-    return _TORCH_SCALARS.get(type.text) or torch.tensor_type(type) or type
 
 
 def _dtype(type: Type) -> np.dtype | None:
@@ -43,8 +37,8 @@ class Slot:
     @staticmethod
     def of(name: str, type: Type, encoding: Type | None = None, is_mutated: bool = False) -> Slot:
         """`encoding` is the type that callers see, where that is not `type`."""
-        inner = builtin_type(type)
-        outer = encoding or inner
+        inner = torch.builtin_type(type) or type
+        outer = encoding or torch.tensor_type(type) or inner
         if not isinstance(outer, ShapedType | ScalarType):
             return Slot(name, is_mutated=is_mutated)
         dtype, held = _dtype(outer), _dtype(inner)

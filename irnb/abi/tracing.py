@@ -15,6 +15,7 @@ _TENSOR_VIEWS = (
     "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice", "tensor.reshape",
 )  # fmt: skip
 _WRITTEN_GROUPS = {
+    "bufferization.materialize_in_destination": "dest",
     "hal.tensor.alias": "storage",
     "memref.copy": "target",
     "torch.overwrite.tensor.contents": "target",

@@ -8,6 +8,7 @@ import numpy as np
 
 from irnb.interp.arrays import is_same_memory, reinterpreted, shape_from, spell
 from irnb.interp.interpreter import Frame, Interpreter
+from irnb.interp.ownership import detach_tensors
 from irnb.interp.rules import rule
 from irnb.ir import Op
 
@@ -49,17 +50,10 @@ def alias(interpreter: Interpreter, op: Op, source: np.ndarray, *rest: Any) -> A
         return source
     if source.nbytes > storage.nbytes:
         raise op.error(f"{op.source} takes {source.nbytes} bytes, but {op.storage} has only {storage.nbytes}")
-    _detach_tensors(interpreter.frame, storage, op)
+    frame: Frame | None = interpreter.frame
+    while frame is not None:
+        detach_tensors(frame, storage, op)
+        frame = frame.caller
     target = storage.reshape(-1).view(np.uint8)[: source.nbytes].view(source.dtype).reshape(source.shape)
     target[...] = source
     return target
-
-
-def _detach_tensors(frame: Frame | None, storage: np.ndarray, writer: Op) -> None:
-    """Copies the tensors that are still needed out of storage that is about to be overwritten."""
-    while frame is not None:
-        for value, array in frame.values.items():
-            is_tensor = isinstance(array, np.ndarray) and value.type.text.startswith(("tensor<", "!torch.vtensor"))
-            if is_tensor and np.may_share_memory(array, storage) and any(user is not writer for user in value.uses):
-                frame.values[value] = array.copy()
-        frame = frame.caller

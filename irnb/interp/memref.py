@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from irnb.interp import grid
-from irnb.interp.arrays import allocate, conforming, mixed_values, require_sizes, shape_from, spell
+from irnb.interp.arrays import allocate, assign, conforming, mixed_values, require_sizes, shape_from, spell
 from irnb.interp.interpreter import Interpreter
+from irnb.interp.ownership import detach_tensors
 from irnb.interp.rules import rule
 from irnb.ir import FloatType, Op
 from irnb.ir.types import dtype_of
@@ -90,3 +91,12 @@ def to_buffer(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
 @rule("bufferization.to_tensor")
 def to_tensor(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
     return conforming(op, source, op.results[0].type)
+
+
+@rule("bufferization.materialize_in_destination")
+def materialize(interpreter: Interpreter, op: Op, source: np.ndarray, dest: np.ndarray) -> Any:
+    """A tensor destination is only a hint, so the result is the source."""
+    if not op.results:
+        detach_tensors(interpreter.frame, dest, op)
+        assign(op, require_writable(op, dest), source)
+    return source

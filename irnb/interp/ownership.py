@@ -1,11 +1,14 @@
-"""Which tensors can be updated in place unnoticed, so that a chain or loop of small updates takes linear time."""
+"""Keeps tensors as values, though their arrays are shared and written.
+
+Updates that nothing can notice are done in place, so that a chain or a loop of small ones takes linear time.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from irnb.dialects.linalg_ext import SCATTERS
-from irnb.interp.interpreter import Interpreter
+from irnb.interp.interpreter import Frame, Interpreter
 from irnb.ir import Op, TensorType, Value
 
 _UPDATES = ("tensor.insert", "tensor.insert_slice", *SCATTERS)  # each gives an array that nothing else refers to
@@ -15,6 +18,14 @@ _PEEKS = ("tensor.dim", "tensor.extract")  # they keep no view of their operand
 def writable(interpreter: Interpreter, op: Op, dest: np.ndarray) -> np.ndarray:
     """An updating op's destination if nothing else will see it, or else a copy."""
     return dest if interpreter.prepared(_owns_destination, op) else dest.copy()
+
+
+def detach_tensors(frame: Frame, storage: np.ndarray, writer: Op) -> None:
+    """Copies the tensors that are still needed out of storage that is about to be overwritten."""
+    for value, array in frame.values.items():
+        is_tensor = isinstance(array, np.ndarray) and value.type.text.startswith(("tensor<", "!torch.vtensor"))
+        if is_tensor and np.may_share_memory(array, storage) and any(user is not writer for user in value.uses):
+            frame.values[value] = array.copy()
 
 
 def updated_in_loop(loop: Op) -> list[int]:

@@ -44,7 +44,7 @@ def test_entry_point_errors_list_the_choices():
         ("tensor<?xi8>", np.uint8([255]), np.int8([-1])),
         ("tensor<2xi8>", [255, 1], np.int8([-1, 1])),
         ("tensor<1xi8> {iree.abi.encoding = tensor<1xui8>}", np.uint8([255]), np.int8([-1])),
-        ("!torch.vtensor<[1],ui8>", [255], np.uint8([255])),
+        ("!torch.vtensor<[1],ui8>", [255], np.int8([-1])),
         ("!torch.vtensor<[?],si64>", [2.0], np.int64([2])),
         ("tensor<2xf32>", np.float32([1, 2, 3])[::2], np.float32([1, 3])),
         ("tensor<1xf32>", np.frombuffer(bytes(5), np.float32, offset=1), np.float32([0])),

@@ -104,6 +104,14 @@ def test_a_writable_buffer_is_written_through():
     assert_same(x, [1, 5])
 
 
+def test_materializing_spares_older_tensors():
+    body = f"""%r = bufferization.to_tensor %x : memref<2xf32> to {T}  %new = arith.negf %r : {T}
+      bufferization.materialize_in_destination %new in writable %x : ({T}, memref<2xf32>) -> ()"""
+    x = np.float32([1, 2])
+    assert_same(run("%x: memref<2xf32>", T, body, x), [1, 2])
+    assert_same(x, [-1, -2])
+
+
 def test_a_dispatch_leaves_its_tied_operand():
     binding = f"!iree_tensor_ext.dispatch.tensor<readwrite:{T}>"
     module = parsed(f"""
