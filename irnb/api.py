@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from irnb import dialects  # noqa: F401  (registers the ops)
+from irnb.dataflow import Graph
+from irnb.dialects.func import KERNEL, functions
 from irnb.ir import Error, Module, Source, verify
 from irnb.syntax import parse_module
 from irnb.trace import KernelSnapshot, ModuleSnapshot, Step, Trace
@@ -53,9 +54,7 @@ def lower(module: Module, pipeline: str | None = None, to: str | None = None) ->
     all the way to numba source.
     """
     _require_module(module, "lower")
-    for keyword, value in (("pipeline", pipeline), ("to", to)):
-        if not isinstance(value, str | None):
-            raise Error(f"irnb.lower takes a str for '{keyword}', not {_describe(value)}")
+    _require_text("lower", pipeline=pipeline, to=to)
     return Trace(_record(module.clone(), pipeline, to))
 
 
@@ -83,6 +82,37 @@ def _record(module: Module, pipeline: str | None, to: str | None) -> Iterator[St
         yield Step("numba-source", source, None, "codegen", summary, time.perf_counter() - start)
 
 
+def graph(module: Module, entry: str | None = None) -> Graph:
+    """The dispatch graph of every public function, or of `entry`. A module without dispatches is lowered to them."""
+    _require_module(module, "graph")
+    _require_text("graph", entry=entry)
+    from irnb.abi import entry_point, entry_points
+
+    top_level = module.op.body.ops
+    if any(KERNEL in op.attributes or op.name in ("stream.executable", "hal.executable") for op in top_level):
+        raise Error("this module is past the 'flow' phase and has no dispatches left to draw; graph an earlier one")
+    original = module.clone()
+
+    def sources() -> dict[str, str]:
+        from irnb.codegen import kernel_sources
+
+        return kernel_sources(_lowered(original, to=None))
+
+    outlined = original if any(op.name == "flow.executable" for op in top_level) else _lowered(original, to="flow")
+    drawn = list(entry_points(outlined).values()) if entry is None else [entry_point(outlined, entry)]
+    return Graph(outlined, drawn or functions(outlined), sources)
+
+
+def _lowered(module: Module, to: str | None) -> Module:
+    from irnb.passes import schedule
+
+    module = module.clone()
+    for scheduled in schedule(to=to):
+        scheduled.run(module)
+    verify(module.op)
+    return module
+
+
 def compile(module: Module, parameters: Parameters = None) -> Program:
     """Compiles the module for this CPU. `parameters` is a mapping of key to array, or a file's path."""
     _require_module(module, "compile")
@@ -94,6 +124,7 @@ def compile(module: Module, parameters: Parameters = None) -> Program:
 def interpret(module: Module, *arguments: Any, entry: str | None = None, parameters: Parameters = None) -> Any:
     """Runs a function of the module, at any stage, on the NumPy reference interpreter."""
     _require_module(module, "interpret")
+    _require_text("interpret", entry=entry)
     from irnb import interp
 
     return interp.interpret(module, *arguments, entry=entry, parameters=parameters)
@@ -106,6 +137,12 @@ def _require_module(given: object, function: str) -> None:
     if isinstance(given, Step | Trace):
         advice = f"pass {'step' if isinstance(given, Step) else 'trace[-1]'}.module"
     raise Error(f"irnb.{function} takes a Module, not {_describe(given)}; {advice}")
+
+
+def _require_text(function: str, **options: object) -> None:
+    for keyword, value in options.items():
+        if not isinstance(value, str | None):
+            raise Error(f"irnb.{function} takes a str for '{keyword}', not {_describe(value)}")
 
 
 def _describe(value: object) -> str:

@@ -1,0 +1,67 @@
+"""The dispatch graph that users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
+
+from irnb.dataflow import drawing
+from irnb.dataflow.discovery import Discovery
+from irnb.dataflow.nodes import Dispatch, Node
+from irnb.ir import Module, Op, plural
+
+
+class Graph:
+    """Which dispatch feeds which in `functions`. `kernel_sources` gives numba source by name, on demand."""
+
+    def __init__(
+        self, module: Module, functions: Iterable[Op], kernel_sources: Callable[[], Mapping[str, str]] = dict
+    ) -> None:
+        found = Discovery(module, functions)
+        self.module = module
+        self.nodes = found.nodes
+        self.edges = found.edges
+        self._kernel_sources = cache(kernel_sources)
+
+    @property
+    def dispatches(self) -> list[Dispatch]:
+        """Those that run on each call, in the order in which they do."""
+        return [node for node in self.nodes if isinstance(node, Dispatch) and node.function is not None]
+
+    @property
+    def initializers(self) -> list[Dispatch]:
+        """The dispatches that run once, when the program is loaded."""
+        return [node for node in self.nodes if isinstance(node, Dispatch) and node.function is None]
+
+    @property
+    def inputs(self) -> list[Node]:
+        return [node for node in self.nodes if node.kind == "input"]
+
+    @property
+    def outputs(self) -> list[Node]:
+        """The results, and the globals that a call stores."""
+        return [node for node in self.nodes if node.kind == "output" and node.function is not None]
+
+    def numba_source(self, dispatch: Dispatch) -> str | None:
+        """The first use lowers the module the rest of the way."""
+        return self._kernel_sources().get(dispatch.name)
+
+    def to_dot(self) -> str:
+        return drawing.to_dot(self.nodes, self.edges)
+
+    def to_svg(self) -> str:
+        return self._svg
+
+    @cached_property
+    def _svg(self) -> str:
+        return drawing.to_svg(self.to_dot())
+
+    def summary(self) -> str:
+        count, at_load = len(self.dispatches), len(self.initializers)
+        text = f"{count} {'dispatch' if count == 1 else 'dispatches'}"
+        if (kernels := len({dispatch.kernel for dispatch in self.dispatches})) < count:
+            text += f" of {plural(kernels, 'kernel')}"
+        return f"{text}, and {at_load} at load time" if at_load else text
+
+    def __repr__(self) -> str:
+        return f"<irnb.Graph: {self.summary()}>"

@@ -1,0 +1,186 @@
+"""`%%mlir` and `%mlir`: a thin layer over the Python API."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import keyword
+import shlex
+import threading
+from pathlib import Path
+from typing import Any, NoReturn
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+from IPython.display import display
+
+from irnb import api
+from irnb.ir import Error, Module
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message}; %%mlir? explains the options")
+
+
+_PARSER = _Parser(add_help=False, allow_abbrev=False)
+_PARSER.add_argument("words", nargs="*")
+_PARSER.add_argument("--step", action="store_true")
+_PARSER.add_argument("--pipeline")
+_PARSER.add_argument("--to")
+_PARSER.add_argument("--graph", action="store_true")
+_PARSER.add_argument("--run", nargs="*")
+_PARSER.add_argument("--entry")
+_PARSER.add_argument("--parameters")
+_PARSER.add_argument("--seed", type=int)
+
+
+@magics_class
+class MlirMagics(Magics):
+    shell: InteractiveShell
+    _raw_cell = ""
+
+    def remember_cell(self, info: Any) -> None:
+        """IPython drops the blank lines above a magic, but the editor numbers them."""
+        self._raw_cell = info.raw_cell or ""
+
+    @no_var_expand
+    @line_cell_magic
+    def mlir(self, line: str, cell: str | None = None) -> Any:
+        """Parse MLIR, and show it, step through its passes, draw its dispatches or run it.
+
+        Usage::
+
+          %%mlir [NAME] [options]       the rest of the cell is MLIR
+          %mlir [NAME] PATH [options]   the MLIR is in a file
+
+        NAME is bound to the parsed module, unless the cell fails. With no options, the module is shown.
+        Options combine:
+
+        --step
+          Show what each pass does.
+        --to PHASE
+          Stop after input, global-optimization, dispatch-creation, flow, stream or codegen.
+          Without --step, show the module as it is then.
+        --pipeline TEXT
+          Use these passes, as in 'func.func(canonicalize,cse)'. Without --step, show their result.
+          --graph and --run start from that result.
+        --graph
+          Draw the dispatch graph.
+        --run [VARIABLE ...]
+          Compile, and run on the notebook's variables, or on random inputs if none are named.
+          The result is the cell's value.
+        --entry FUNCTION
+          The function to run or draw.
+        --parameters VARIABLE_OR_PATH
+          The named parameters for --run: a mapping of key to array, or a file.
+        --seed N
+          The seed of the random inputs. The default is 0.
+
+        Neither the line nor the cell has $x or {x} expanded.
+        """
+        options = _read_options(line)
+        name, path = _name_and_path(options.words, wants_path=cell is None)
+        arguments = [self._variable(variable) for variable in options.run or ()]
+        parameters = self._parameters(options.parameters)
+        module = api.load(path) if cell is None else api.parse(cell, name="cell", first_line=self._first_line())
+
+        program = module
+        if options.step or options.pipeline is not None or options.to is not None:
+            trace = api.lower(module, options.pipeline, options.to)
+            display(trace if options.step else trace[-1].module)
+            if options.pipeline is not None:
+                program = trace[-1].module
+        elif not options.graph and options.run is None:
+            display(module)
+        if options.graph:
+            display(api.graph(program, options.entry))
+        result = None if options.run is None else _run(program, arguments, options.entry, parameters, options.seed or 0)
+        if name:
+            self.shell.user_ns[name] = module
+        return result
+
+    def _first_line(self) -> int:
+        above, found, _ = self._raw_cell.partition("%%mlir")
+        return 2 + (above.count("\n") if found else 0)
+
+    def _variable(self, name: str) -> Any:
+        if name in self.shell.user_ns:
+            return self.shell.user_ns[name]
+        if not name.isidentifier():
+            raise Error(f"--run takes the names of variables, with spaces between them, and '{name}' is not a name")
+        close = difflib.get_close_matches(name, self.shell.user_ns.keys() - self.shell.user_ns_hidden.keys(), 1)
+        raise Error(f"there is no variable '{name}'" + (f"; did you mean '{close[0]}'?" if close else ""))
+
+    def _parameters(self, word: str | None) -> api.Parameters:
+        if word is not None and word.isidentifier() and (word in self.shell.user_ns or not Path(word).exists()):
+            return self._variable(word)
+        return word
+
+
+def _read_options(line: str) -> argparse.Namespace:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # a backslash is part of a Windows path
+    words: list[str] = []
+    try:
+        for word in lexer:
+            if words[-2:-1] == ["--pipeline"] and _is_unfinished(words[-1]) and not word.startswith("--"):
+                words[-1] += f" {word}"
+            else:
+                words.append(word)
+    except ValueError:
+        raise Error("a quote in the options is never closed") from None
+    options = _PARSER.parse_intermixed_args(words)
+    if options.seed is not None and (options.run != [] or options.seed < 0):
+        raise Error("--seed takes a number from 0 up, and needs --run with no variables")
+    if options.parameters is not None and options.run is None:
+        raise Error("--parameters needs --run")
+    if options.entry is not None:
+        if options.run is None and not options.graph:
+            raise Error("--entry needs --run or --graph")
+        options.entry = options.entry.removeprefix("@")
+    return options
+
+
+def _is_unfinished(pipeline: str) -> bool:
+    """So that a pipeline with spaces needs no quotes."""
+    return pipeline.endswith(",") or sum(map(pipeline.count, "({")) > sum(map(pipeline.count, ")}"))
+
+
+def _name_and_path(words: list[str], wants_path: bool) -> tuple[str | None, str]:
+    if wants_path and not words:
+        raise Error("%mlir needs a file's path; for MLIR in the cell, write %%mlir on its first line")
+    names, path = (words[:-1], words[-1]) if wants_path else (words, "")
+    if len(names) > 1:
+        usage = "%mlir takes a name and a path (in quotes if it has spaces)" if wants_path else "%%mlir takes one name"
+        raise Error(f"{usage}, but was given: {' '.join(words)}")
+    if names and (not names[0].isidentifier() or keyword.iskeyword(names[0])):
+        raise Error(f"'{names[0]}' cannot be the name of a Python variable")
+    return names[0] if names else None, path
+
+
+def _run(module: Module, arguments: list[Any], entry: str | None, parameters: api.Parameters, seed: int) -> Any:
+    from irnb.abi import Signature, entry_point
+
+    function = entry_point(module, entry)
+    program = api.compile(module, parameters)
+    if not arguments and (arguments := list(Signature.of(function).random_arguments(seed))):
+        print(f"Running on random inputs (seed {seed}): {', '.join(map(_describe, arguments))}")
+    return program(*arguments) if entry is None else program[entry](*arguments)
+
+
+def _describe(argument: Any) -> str:
+    return f"{argument.dtype}{list(argument.shape)}" if getattr(argument, "ndim", 0) else str(argument)
+
+
+def _warm_up() -> None:
+    from irnb.codegen.cache import warm_up
+
+    warm_up()
+
+
+def register(shell: InteractiveShell) -> None:
+    magics = MlirMagics(shell)
+    shell.register_magics(magics)
+    shell.events.register("pre_run_cell", magics.remember_cell)
+    threading.Thread(target=_warm_up, name="irnb-warm-up", daemon=True).start()

@@ -1,0 +1,84 @@
+"""Turns one line of MLIR or Python into HTML. Lines stand alone, so any stretch of a text can be shown by itself."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Iterator, Sequence
+from html import escape
+from itertools import accumulate
+
+from irnb.trace.diff import differences
+
+LONGEST_LINE = 2000
+
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_NUMBER = r"(?<![\w.])-?(?:0x[0-9A-Fa-f]+|[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+)?)"
+# Each group's name is its CSS class. What the last alternative matches stays plain.
+_TOKENS = {
+    "mlir": re.compile(
+        rf"(?P<comment>//.*)|(?P<string>{_STRING})|(?P<value>[%^][\w$.#-]+)|(?P<symbol>@(?:[\w$.-]+|{_STRING}))"
+        r"|(?P<type>(?:![\w.]+|tensor|memref|vector|complex)<(?:[^<>\"]|<(?:[^<>\"]|<[^<>\"]*+>)*+>)*+>|![\w.]+"
+        r"|(?:[su]?i[0-9]+|b?f[0-9]+(?:E\w+)?|index)\b)|(?P<faint>affine_map<[^<>]*+>[^<>]*+>)|(?P<name>#[\w$.]+)"
+        rf"|(?P<op>[a-z_]\w*+\.[\w$.]++(?! =)|(?:module|return|call)\b)|(?P<number>{_NUMBER}|(?:true|false)\b)|[\w.]+"
+    ),
+    "python": re.compile(
+        rf"(?P<comment>#.*)|(?P<string>\"\"\".*?(?:\"\"\"|$)|{_STRING}|'(?:[^'\\]|\\.)*+')"
+        rf"|(?P<op>(?:{'|'.join(keyword.kwlist)})\b)|(?P<symbol>@[\w.]+|(?<=def )\w+)|(?P<type>[A-Za-z_]\w*(?=\())"
+        rf"|(?P<number>{_NUMBER})|\w+"
+    ),
+}
+_WORDS = re.compile(r"[%@^#!]?[\w$.]+|\s+|.")
+
+
+def clip(line: str) -> str:
+    return (
+        line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]} … {len(line) - LONGEST_LINE:,} more characters"
+    )
+
+
+def highlight(line: str, language: str, marked: Sequence[range] = ()) -> str:
+    """`marked` are the stretches of the line that changed."""
+    edges = [edge for stretch in marked for edge in (stretch.start, stretch.stop)][::-1]
+    pieces = []
+    for start, stop, kind in _tokens(line, language):
+        while start < stop:
+            while edges and edges[-1] <= start:
+                edges.pop()
+            cut = min(stop, edges[-1]) if edges else stop
+            text = escape(line[start:cut], quote=False)
+            text = f'<span class="ir-{kind}">{text}</span>' if kind else text
+            pieces.append(f"<mark>{text}</mark>" if len(edges) % 2 else text)
+            start = cut
+    return "".join(pieces).replace("</mark><mark>", "")
+
+
+def _tokens(line: str, language: str) -> Iterator[tuple[int, int, str | None]]:
+    position = 0
+    for found in _TOKENS[language].finditer(line):
+        if found.lastgroup:
+            yield position, found.start(), None
+            yield found.start(), found.end(), found.lastgroup
+            position = found.end()
+    yield position, len(line), None
+
+
+def changed_stretches(old: str, new: str) -> tuple[list[range], list[range]]:
+    """Where two lines differ, by whole words. Nothing, if they are so unlike that marks would only be noise."""
+    old_words, new_words = _WORDS.findall(old), _WORDS.findall(new)
+    changes = differences(old_words, new_words)
+    before = _stretches(old_words, [change.old for change in changes])
+    after = _stretches(new_words, [change.new for change in changes])
+    kept = len(old) - sum(map(len, before))
+    return (before, after) if 2 * kept >= min(len(old), len(new)) and 4 * kept >= max(len(old), len(new)) else ([], [])
+
+
+def _stretches(words: list[str], runs: list[range]) -> list[range]:
+    offsets = [0, *accumulate(map(len, words))]
+    stretches: list[range] = []
+    for run in filter(None, runs):
+        start, stop = offsets[run.start], offsets[run.stop]
+        if stretches and start - stretches[-1].stop <= 2:  # a lone comma or space between two marks joins them
+            start = stretches.pop().start
+        stretches.append(range(start, stop))
+    return stretches

@@ -1,0 +1,82 @@
+"""The views that need no kernel: HTML for a saved notebook or nbconvert, each within a budget."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from html import escape
+from itertools import groupby
+
+from irnb.dataflow import Graph
+from irnb.trace import Step, Trace
+from irnb.widgets.base import assets
+from irnb.widgets.highlight import clip
+from irnb.widgets.module_view import Listing
+from irnb.widgets.step_text import about_html, counts, counts_html, trace_summary
+
+BUDGET = 110_000  # characters of content in one view
+_MOST_DRAWN = 400  # dispatches
+
+
+def fit(pieces: Iterable[str], budget: int) -> list[str]:
+    """As many of the first pieces as the budget holds."""
+    kept = []
+    for piece in pieces:
+        if (budget := budget - len(piece)) < 0:
+            break
+        kept.append(piece)
+    return kept
+
+
+def module_rows(listing: Listing) -> list[str]:
+    return fit((listing.rows.html(number, number + 1) for number in range(len(listing.rows.lines))), BUDGET)
+
+
+def module_html(listing: Listing, name: str = "") -> str:
+    rows = module_rows(listing)
+    body = f'<div class="ir-rows ir-scroll">{"".join(rows)}{_left_out(len(listing.rows.lines) - len(rows))}</div>'
+    return _frame(name, "Module", listing.summary, body)
+
+
+def trace_html(trace: Trace, name: str = "") -> str:
+    changed = [step for step in trace if step.changed]
+    pieces = []
+    for phase, steps in groupby(changed, lambda step: step.phase):
+        pieces.append(f'<div class="ir-phase">{escape(phase)}</div>' if phase else "")
+        for step in steps:
+            body = _step_body(step, BUDGET // len(changed))
+            pieces.append(f"<details><summary>{escape(step.name)} {counts_html(step)}</summary>{body}</details>")
+    return _frame(name, "Trace", trace_summary(trace), "".join(pieces))
+
+
+def step_html(step: Step) -> str:
+    return _frame("", escape(step.name), counts(step), _step_body(step, BUDGET))
+
+
+def _step_body(step: Step, budget: int) -> str:
+    kinds = {"+": "ir-added", "-": "ir-removed", "@": "ir-faint"} if step.before else {}
+    lines = (step.diff if step.before else step.after.listing).splitlines()
+    texts = ((kinds.get(line[:1]), escape(clip(line), quote=False)) for line in lines)
+    rows = fit((f'<span class="{kind}">{text}\n</span>' if kind else f"{text}\n" for kind, text in texts), budget)
+    return f'{about_html(step)}<pre class="ir-scroll">{"".join(rows)}</pre>{_left_out(len(lines) - len(rows))}'
+
+
+def graph_html(graph: Graph, name: str = "") -> str:
+    if len(graph.dispatches) + len(graph.initializers) <= _MOST_DRAWN:
+        body = f'<div class="ir-drawing ir-scroll">{graph.to_svg()}</div>'
+    else:
+        rows = fit((f"{escape(dispatch.name)}\n" for dispatch in graph.dispatches), BUDGET)
+        body = f'<pre class="ir-scroll">{"".join(rows)}</pre>{_left_out(len(graph.dispatches) - len(rows))}'
+    return _frame(name, "Dispatch graph", graph.summary(), body, "drawing.css")
+
+
+def _left_out(count: int) -> str:
+    return f'<div class="ir-gap">⋯ {count:,} more lines</div>' if count else ""
+
+
+def _frame(name: str, title: str, summary: str, body: str, *styles: str) -> str:
+    """`name` is a class by which a widget finds the view. The `ignore` classes keep MathJax off each `$`."""
+    css = re.sub(r"/\*.*?\*/|\n *", "", assets("code.css", "static.css", *styles), flags=re.DOTALL)
+    bar = f'<div class="ir-bar"><b>{title}</b> <span class="ir-faint">{escape(summary)}</span></div>'
+    classes = f"irnb ir-static tex2jax_ignore mathjax_ignore{name and f' ir-stand-in {name}'}"
+    return f'<style>{css}</style><div class="{classes}">{bar}{body}</div>'
