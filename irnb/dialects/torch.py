@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from irnb.dialects.directives import TERMINATOR
-from irnb.ir import Number, Op, OpaqueType, Source, TensorType, Type, define
-from irnb.ir.types import f64, i1, i64
+from irnb.ir import IntegerType, Number, Op, OpaqueType, ScalarType, Source, TensorType, Type, define
+from irnb.ir.types import f64, i1, i64, integer
 from irnb.syntax.attribute_parser import TYPE_UPGRADES, AttributeParser
 from irnb.syntax.dense import spell_number
 from irnb.syntax.formats import Element, State, directive
@@ -16,6 +16,11 @@ from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
 
 _TENSOR = re.compile(r"!torch\.v?tensor<\s*\[([\d?,\s]*)\]\s*,\s*(?!unk)([\w<>]+)\s*>")
+SCALARS: dict[Type, ScalarType] = {
+    OpaqueType(f"!torch.{name}"): builtin for name, builtin in (("bool", i1), ("int", i64), ("float", f64))
+}
+_BUILTINS = ("builtin_tensor", *SCALARS.values())
+FROM_BUILTIN, TO_BUILTIN = ({f"torch_c.{way}_{name}" for name in _BUILTINS} for way in ("from", "to"))
 
 # Inside a torch type, the others go without their prefix.
 TYPE_UPGRADES["torch"] = lambda text: text[0] + text[1:].replace("!torch.", "")
@@ -28,6 +33,21 @@ def tensor_type(type: Type) -> TensorType | None:
         return None
     shape = [None if size == "?" else int(size) for size in found[1].replace(",", " ").split()]
     return TensorType(shape, AttributeParser(Source("type", found[2]), {}).type())
+
+
+def signless(type: ScalarType) -> ScalarType:
+    return integer(type.width) if isinstance(type, IntegerType) and type.text[0] in "su" else type
+
+
+def is_torch_type(type: Type) -> bool:
+    return type.text.startswith("!torch.")
+
+
+def builtin_type(type: Type) -> Type | None:
+    """What a torch type becomes outside the dialect, if it has such a form. Other types stay as they are."""
+    if (tensor := tensor_type(type)) and isinstance(tensor.element, ScalarType):
+        return tensor.with_element(signless(tensor.element))
+    return SCALARS.get(type) if is_torch_type(type) else type
 
 
 @directive("float")
@@ -87,6 +107,6 @@ def _conversion(name: str, spelling: str, **traits: Any) -> None:
 
 for _name in ("to_builtin_tensor", "from_builtin_tensor"):
     _conversion(_name, " %source&attrs : &type(source) -> &type(results)")
-for _builtin, _name in ((i1, "bool"), (i64, "int"), (f64, "float")):
+for _type, _builtin in SCALARS.items():
     _conversion(f"to_{_builtin}", " %source&attrs", infer=lambda op, type=_builtin: [type])
-    _conversion(f"from_{_builtin}", " %source&attrs", infer=lambda op, name=_name: [OpaqueType(f"!torch.{name}")])
+    _conversion(f"from_{_builtin}", " %source&attrs", infer=lambda op, type=_type: [type])

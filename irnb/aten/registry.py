@@ -1,0 +1,241 @@
+"""The table of rules, and what happens around each: decoding operands, promoting them, and checking the results."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+from irnb.aten import dtypes, scalars
+from irnb.aten.backend import Backend, Data
+from irnb.aten.scalars import Symbol
+from irnb.aten.tensor import Tensor, as_tensor, result_type
+from irnb.dialects import torch
+from irnb.ir import Error, Op, ScalarType, TensorType, Type, plural
+from irnb.ir.types import f32, index
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A parameter's annotation says how its operand is decoded. `int`, `float`, `bool` and `str` must be constants.
+Operand = Tensor  # tensors and scalars are promoted to one type and widened; results are rounded back
+Real = Tensor  # likewise, and integers become f32
+Axis = int  # a dim of the first tensor, made positive
+NewAxis = int  # a dim of a result that has one more
+Axes = list[int]  # None and the empty list mean all
+Order = list[int]  # dims as they are listed
+
+_SCALARS = (int, float, Symbol)
+_KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+    "Tensor": ((Tensor,), "a tensor"),
+    **dict.fromkeys(["Operand", "Real", "Tensor | Scalar"], ((Tensor, *_SCALARS), "a tensor or a number")),
+    "Scalar": (_SCALARS, "a number"),
+    "Size": ((int, Symbol), "an integer"),
+    **dict.fromkeys(["int", "Axis", "NewAxis", "DType"], ((int,), "a constant integer")),
+    "float": ((int, float), "a constant number"),
+    "bool": ((int,), "a constant bool"),
+    "str": ((str,), "a string"),
+    **dict.fromkeys(["Any", "object"], ((object,), "")),
+}
+_LISTS = {"Shape": "list[Size]", "Order": "list[Axis]"}
+
+
+def axis(dim: int, rank: int) -> int:
+    """A tensor of rank 0 counts as having one dim."""
+    if not -max(rank, 1) <= dim < max(rank, 1):
+        raise Error(f"there is no dim {dim} among {plural(rank, 'dim')}")
+    return dim % max(rank, 1)
+
+
+def _decode(annotation: str, name: str, value: Any, rank: int) -> Any:
+    if annotation.endswith(" | None"):
+        return None if value is None else _decode(annotation.removesuffix(" | None"), name, value, rank)
+    if annotation == "Axes":
+        dims = _decode("Order", name, value if isinstance(value, list) else [] if value is None else [value], rank)
+        if len(set(dims)) < len(dims):
+            raise Error(f"'{name}' has a dim twice")
+        return sorted(dims) if dims and rank else list(range(rank))
+    annotation = _LISTS.get(annotation, annotation)
+    kinds, description = ((list,), "a list") if annotation.startswith("list[") else _KINDS[annotation]
+    if not isinstance(value, kinds) or (annotation == "Size" and getattr(value, "type", index) is not index):
+        found = "a value that only the run gives" if isinstance(value, Symbol) else repr(value)
+        raise Error(f"'{name}' must be {description}, not {found}")
+    if annotation.startswith("list["):
+        return [_decode(annotation[5:-1], name, item, rank) for item in value]
+    if annotation == "DType":
+        if value not in dtypes.BY_CODE:
+            raise Error(f"irnb does not compute with PyTorch's dtype number {value}")
+        return dtypes.BY_CODE[value]
+    return axis(value, rank + (annotation == "NewAxis")) if annotation.endswith("Axis") else value
+
+
+@dataclass
+class Rule:
+    function: Callable[..., Any]
+    exact_scalars: bool
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def __call__(self, op: Op, operands: Sequence[Any], backend: Backend) -> Any:
+        parameters = self.signature.parameters
+        declared = torch.tensor_type(op.results[0].type) if op.results else None
+        context = {"op": op, "backend": backend, "declared": declared}
+        try:
+            bound = self.signature.bind(*operands, **{name: context[name] for name in context if name in parameters})
+        except TypeError:
+            raise Error(f"it cannot have {plural(len(operands), 'operand')}") from None
+        listed = (item for operand in operands for item in (operand if isinstance(operand, list) else [operand]))
+        rank = next((item.rank for item in listed if isinstance(item, Tensor)), 0)
+        arguments, promoted = bound.arguments, {}
+        for name, value in arguments.items():
+            if name not in context:
+                annotation = parameters[name].annotation
+                arguments[name] = _decode(annotation, name, value, rank)
+                if annotation.startswith(("Operand", "Real")) and value is not None:
+                    promoted[name] = annotation
+        if not promoted:
+            return self.function(*bound.args, **bound.kwargs)
+        common = result_type(*(arguments[name] for name in promoted))
+        if dtypes.kind(common) != dtypes.FLOAT and any(kind.startswith("Real") for kind in promoted.values()):
+            common = f32
+        wide = dtypes.widened(common)
+        for position, name in enumerate(promoted):
+            exact = self.exact_scalars and position and not getattr(arguments[name], "rank", 0)
+            arguments[name] = as_tensor(backend, arguments[name], wide if exact else common).to(wide)
+
+        def rounded(result: Tensor) -> Tensor:
+            return result.to(common) if result.dtype is wide else result
+
+        results = self.function(*bound.args, **bound.kwargs)
+        return tuple(map(rounded, results)) if isinstance(results, tuple) else rounded(results)
+
+
+RULES: dict[str, Rule] = {}
+
+
+def aten(*names: str, exact_scalars: bool = False) -> Callable[[F], F]:
+    """Declares the rule for ops. A name may leave out `torch.aten.`, or just `torch.` before `prim.` and `prims.`.
+
+    A rule may take, by keyword, the `op`, the `backend` and its first result's `declared` type. It gives several
+    results as a tuple. With `exact_scalars`, a scalar is not rounded to the f16 or bf16 of the tensor before it.
+    """
+
+    def register(function: F) -> F:
+        for name in names:
+            prefix = "" if name.startswith("torch") else "torch." if re.match(r"prims?\.", name) else "torch.aten."
+            assert prefix + name not in RULES, name
+            RULES[prefix + name] = Rule(function, exact_scalars)
+        return function
+
+    return register
+
+
+def is_torch(op: Op) -> bool:
+    return op.name.startswith(("torch.", "torch_c."))
+
+
+def name_of(op: Op) -> str:
+    name = str(op.attributes.get("name")) if op.name == "torch.operator" else op.name
+    return name if name.startswith("torch") else f"torch.{name}"
+
+
+@lru_cache(maxsize=4096)
+def _lookup(name: str) -> tuple[Rule | None, bool]:
+    """The rule, and whether the name is that of an in-place op."""
+    name = name.replace("torch.valsem.", "torch.").removesuffix(".default")
+    if name in RULES:
+        return RULES[name], False
+    plain, in_place = re.subn(r"(?<=[a-z\d])_(?=\.|$)", "", name)
+    return RULES.get(plain if in_place else re.sub(r"_copy(?=\.|$)", "", name)), bool(in_place)
+
+
+def _rule_for(op: Op) -> tuple[Rule | None, bool]:
+    rule, in_place = _lookup(name_of(op))
+    # On a value tensor an in-place name is only a name. On any other it mutates, which a rule cannot express.
+    mutates = in_place and not (op.operands and op.operands[0].type.text.startswith("!torch.vtensor"))
+    return None if mutates else rule, in_place
+
+
+def has_rule(op: Op) -> bool:
+    return op.name in torch.FROM_BUILTIN or op.name in torch.TO_BUILTIN or _rule_for(op)[0] is not None
+
+
+def from_builtin(backend: Backend, data: Data, type: Type) -> Any:
+    """The tensor or scalar for data that comes from outside the rules with a torch type."""
+    if (declared := torch.tensor_type(type)) is None:
+        return scalars.from_builtin(backend, data, torch.SCALARS[type])
+    sizes = enumerate(declared.shape)
+    shape = [Symbol(backend, backend.size(data, dim), natural=True) if size is None else size for dim, size in sizes]
+    return Tensor(backend, data, shape, element_of(declared))
+
+
+def to_builtin(backend: Backend, value: Any, type: Type) -> Data:
+    """The data of a tensor or scalar in a builtin type, for a use outside the rules."""
+    if isinstance(type, ScalarType) and isinstance(value, _SCALARS):
+        return scalars.data_of(backend, value, type)
+    if not (isinstance(value, Tensor) and isinstance(type, TensorType)) or value.type.element is not type.element:
+        raise Error(f"{value} cannot be given as {type}")
+    return backend.stored(_with_shape(value, type, lambda size: True))
+
+
+def element_of(declared: TensorType) -> ScalarType:
+    if declared.element not in dtypes.BY_CODE.values():
+        raise Error(f"irnb does not compute with torch tensors of {declared.element}")
+    assert isinstance(declared.element, ScalarType)
+    return declared.element
+
+
+def _with_shape(x: Tensor, declared: TensorType, forget: Callable[[int], bool]) -> Tensor:
+    """`x` with the declared static sizes, and without those of its own that the type lacks and `forget` picks."""
+    if not declared.admits(x.type.shape):
+        raise Error(f"its result has shape {list(x.shape)}, not {list(declared.shape)}".replace("None", "?"))
+    shape = list(x.shape)
+    for dim, (size, wanted) in enumerate(zip(x.shape, declared.shape, strict=True)):
+        if wanted is not None:
+            shape[dim] = scalars.agreed(size, wanted, f"dim {dim} of its result must have the declared size")
+        elif isinstance(size, int) and forget(size):
+            shape[dim] = Symbol(x.backend, x.backend.number(size, index), natural=True)
+    return x.relabel(shape)
+
+
+def _conformed(value: Any, type: Type) -> Any:
+    """A rule's result in the declared type."""
+    if type in torch.SCALARS:
+        if not isinstance(value, _SCALARS) and value is not NotImplemented:
+            raise Error(f"its result is {value}, not a {type}")
+        builtin = torch.SCALARS[type]
+        return value if value is NotImplemented else scalars.to(value, index if builtin.text == "i64" else builtin)
+    if (declared := torch.tensor_type(type)) is None:
+        return value
+    if not isinstance(value, Tensor) or dtypes.kind(value.dtype) != dtypes.kind(element_of(declared)):
+        raise Error(f"its result is {value}, not a {type}")
+    # Whether a 1 broadcasts depends on the declared type alone, so that both back ends agree.
+    return _with_shape(value.to(element_of(declared)), declared, lambda size: size == 1)
+
+
+def evaluate(op: Op, operands: Sequence[Any], backend: Backend) -> list[Any]:
+    """The results of a torch op. Values are tensors, scalars, strings, None and lists; builtin ones are bare data."""
+    rule, in_place = _rule_for(op)
+    with op.reading():
+        try:
+            if op.name in torch.FROM_BUILTIN:
+                return [from_builtin(backend, operands[0], op.type)]
+            if op.name in torch.TO_BUILTIN:
+                return [to_builtin(backend, operands[0], op.type)]
+            if rule is None:
+                raise Error("irnb cannot run an op that mutates a tensor" if in_place else "irnb has no rule for it")
+            results = rule(op, operands, backend)
+            results = results.to(operands[0].dtype) if in_place else results
+            results = results if isinstance(results, tuple) else (results,)
+            if len(results) != len(op.results):
+                raise Error(f"it has {plural(len(results), 'result')}, not {len(op.results)}")
+            return [_conformed(value, result.type) for value, result in zip(results, op.results, strict=True)]
+        except Error as error:
+            raise Error(f"{name_of(op)}: {error.message}", op.location) from None
+        except ArithmeticError as error:
+            cause = "division by zero" if isinstance(error, ZeroDivisionError) else error
+            raise Error(f"{name_of(op)}: {cause}", op.location) from None

@@ -1,0 +1,171 @@
+"""Reading and writing at positions that tensors give. A negative index counts from the end."""
+
+from __future__ import annotations
+
+from irnb.aten import dtypes
+from irnb.aten.dtypes import si64
+from irnb.aten.registry import Axis, aten
+from irnb.aten.rules.pointwise import scaled
+from irnb.aten.rules.views import ravel
+from irnb.aten.scalars import Scalar, Size, require
+from irnb.aten.tensor import Tensor, as_tensor, broadcast, iota, where
+from irnb.ir import Error
+from irnb.ir.types import i1
+
+_REDUCTIONS = {"sum": "add", "add": "add", "prod": "multiply", "multiply": "multiply"}
+_REDUCTIONS |= {"amax": "maximum", "amin": "minimum", "mean": "add"}
+
+
+def _integers(index: Tensor) -> Tensor:
+    if index.dtype in (i1, dtypes.ui8):
+        raise Error("indexing with a mask gives a shape that depends on the data, which irnb does not support")
+    if index.is_float:
+        raise Error(f"indices must be integers, not {index.dtype}")
+    return index.to(si64)
+
+
+def _wrapped(index: Tensor, size: Size) -> Tensor:
+    return where(index < 0, index + size, index)
+
+
+class _Selection:
+    """`x[indices]`: the indexed dims give way to the indices' common shape, which comes first if they are apart."""
+
+    def __init__(self, x: Tensor, indices: list[Tensor | None]) -> None:
+        given = {dim: _integers(index) for dim, index in enumerate(indices) if index is not None}
+        if not given or len(indices) > x.rank:
+            raise Error(f"it needs between 1 and {x.rank} indices")
+        self.indices = dict(zip(given, broadcast(*given.values()), strict=True))
+        self.others = [dim for dim in range(x.rank) if dim not in given]
+        common = self.indices[min(given)].shape
+        start = min(given) if max(given) - min(given) < len(given) else 0
+        sizes = [x.shape[dim] for dim in self.others]
+        self.shape = [*sizes[:start], *common, *sizes[start:]]
+        self.index_dims = list(range(start, start + len(common)))  # these and the next are dims of `shape`
+        self.other_dims = [dim for dim in range(len(self.shape)) if dim not in self.index_dims]
+
+
+def _select(x: Tensor, indices: list[Tensor | None], wrap: bool) -> Tensor:
+    selection = _Selection(x, indices)
+    shape, positions = selection.shape, {}
+    for dim, index in selection.indices.items():
+        index = index.reindex(shape, selection.index_dims)
+        positions[dim] = _wrapped(index, x.shape[dim]) if wrap else index
+    for dim, target in zip(selection.others, selection.other_dims, strict=True):
+        positions[dim] = iota(x.backend, x.shape[dim]).reindex(shape, [target])
+    return x.gather([positions[dim] for dim in range(x.rank)])
+
+
+@aten("index.Tensor", "index.Tensor_hacked_twin", "_unsafe_index.Tensor")
+def index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    return _select(x, indices, wrap=True)
+
+
+@aten("index_select")
+def index_select(x: Tensor, dim: Axis, positions: Tensor) -> Tensor:
+    """PyTorch refuses a negative index here, as in `embedding`, `gather` and `scatter`."""
+    if not x.rank:
+        return _select(ravel(x), [positions], wrap=False).reshape([])
+    return _select(x, [*[None] * dim, ravel(positions)], wrap=False)
+
+
+@aten("embedding")
+def embedding(table: Tensor, positions: Tensor, *_: object) -> Tensor:
+    return _select(table, [positions], wrap=False)
+
+
+@aten("take")
+def take(x: Tensor, positions: Tensor) -> Tensor:
+    return index(ravel(x), [positions])
+
+
+def _coordinates(x: Tensor, dim: int, positions: Tensor) -> list[Tensor]:
+    """Each element of `positions` stands for its own place in `x`, moved along one dim."""
+    if positions.rank != x.rank:
+        raise Error(f"its indices must have {x.rank} dims, not {positions.rank}")
+    return [_integers(positions) if other == dim else positions.positions(other) for other in range(x.rank)]
+
+
+def _at_least_vector(x: Tensor) -> Tensor:
+    return x if x.rank else ravel(x)
+
+
+@aten("gather")
+def gather(x: Tensor, dim: Axis, positions: Tensor, *_: object) -> Tensor:
+    x = _at_least_vector(x)
+    return x.gather(_coordinates(x, dim, _at_least_vector(positions))).reshape(positions.shape)
+
+
+@aten("one_hot")
+def one_hot(positions: Tensor, classes: Size) -> Tensor:
+    require(classes, "gt", 0, "the number of classes must be given")
+    every = iota(positions.backend, classes)
+    return index_select(every, 0, positions).reshape([*positions.shape, 1]).eq(every).to(si64)  # checks the range
+
+
+def _put(x: Tensor, indices: list[Tensor | None], values: Tensor, operation: str | None, wrap: bool) -> Tensor:
+    selection = _Selection(x, indices)
+    order = [*selection.indices, *selection.others]
+    extra = max(values.rank - len(selection.shape), 0)
+    values = values.squeeze(*range(extra)).expand(selection.shape)
+    updates = values.permute(selection.index_dims + selection.other_dims)
+    positions = [_wrapped(index, x.shape[dim]) if wrap else index for dim, index in selection.indices.items()]
+    return x.permute(order).scatter(positions, updates, operation).permute([order.index(dim) for dim in range(x.rank)])
+
+
+@aten("index_put", "index_put.hacked_twin", "_index_put_impl", "_unsafe_index_put", "_unsafe_index_put.hacked_twin")
+def index_put(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool = False, *_: object) -> Tensor:
+    *skipped, mask = indices
+    if mask is not None and mask.dtype is i1 and not any(skipped) and all(size == 1 for size in values.shape):
+        mask = mask.unsqueeze(*range(mask.rank, x.rank - len(skipped))).expand(x.shape)
+        value = values.reshape([]).to(x.dtype)
+        return where(mask, x + value if accumulate else value, x)
+    return _put(x, indices, values, "add" if accumulate else None, wrap=True)
+
+
+@aten("index_add")
+def index_add(x: Tensor, dim: Axis, positions: Tensor, source: Tensor, alpha: Scalar = 1) -> Tensor:
+    return _put(x, [*[None] * dim, ravel(positions)], scaled(source, alpha), "add", wrap=False)
+
+
+@aten("index_copy")
+def index_copy(x: Tensor, dim: Axis, positions: Tensor, source: Tensor) -> Tensor:
+    return _put(x, [*[None] * dim, ravel(positions)], source, None, wrap=False)
+
+
+@aten("index_fill.int_Scalar", "index_fill.int_Tensor")
+def index_fill(x: Tensor, dim: Axis, positions: Tensor, value: Tensor | Scalar) -> Tensor:
+    return _put(x, [*[None] * dim, positions], as_tensor(x.backend, value, x.dtype), None, wrap=True)
+
+
+@aten("scatter.src", "scatter.value", "scatter.reduce", "scatter.value_reduce")
+def scatter(x: Tensor, dim: Axis, positions: Tensor, source: Tensor | Scalar, reduction: str | None = None) -> Tensor:
+    if reduction is not None and reduction not in _REDUCTIONS:
+        raise Error(f"there is no reduction '{reduction}'")
+    target, positions = _at_least_vector(x), _at_least_vector(positions)
+    updates = as_tensor(x.backend, source, x.dtype)
+    for other in range(updates.rank):
+        require(positions.shape[other], "le", updates.shape[other], f"the source is too small in dim {other}")
+        updates = updates.slice(other, 0, positions.shape[other])
+    coordinates = _coordinates(target, dim, positions)
+    result = target.scatter(coordinates, updates.expand(positions.shape), reduction and _REDUCTIONS[reduction])
+    return result.reshape(x.shape)
+
+
+@aten("scatter_add")
+def scatter_add(x: Tensor, dim: Axis, positions: Tensor, source: Tensor) -> Tensor:
+    return scatter(x, dim, positions, source, "add")
+
+
+@aten("scatter_reduce.two")
+def scatter_reduce(
+    x: Tensor, dim: Axis, positions: Tensor, source: Tensor, reduction: str, include_self: bool = True
+) -> Tensor:
+    if not include_self:
+        least, greatest = dtypes.limits(x.dtype)
+        x = scatter(x, dim, positions, {"prod": 1, "amax": least, "amin": greatest}.get(reduction, 0))
+    result = scatter(x, dim, positions, source, reduction)
+    if reduction != "mean":
+        return result
+    counts = scatter(as_tensor(x.backend, include_self, x.dtype).expand(x.shape), dim, positions, 1, "add").maximum(1)
+    return result.binary("divide" if x.is_float else "floor_divide", counts)

@@ -1,0 +1,214 @@
+"""Constants, annotations, and the ops on ints, floats, bools and lists."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from irnb.aten import dtypes, scalars
+from irnb.aten.registry import Axis, aten
+from irnb.aten.scalars import Scalar, Size, Symbol
+from irnb.aten.tensor import Tensor
+from irnb.ir import Error, Op
+from irnb.ir.types import f64, i1, index
+
+
+@aten(*(f"torch.constant.{kind}" for kind in ("int", "float", "bool", "str", "number", "device", "none")))
+def constant(*, op: Op) -> object:
+    return op.result.constant
+
+
+@aten("torch.derefine", "torch.tensor_static_info_cast", "torch.copy.to_tensor", "torch.copy.to_vtensor")
+@aten("prim.unchecked_cast")
+def identity(value: object) -> object:
+    """A copy can stand for its source, since no op that mutates a tensor has a rule."""
+    return value
+
+
+@aten("torch.bind_symbolic_shape", "_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")
+def annotation(*_: object) -> tuple[()]:
+    return ()
+
+
+@aten("torch.symbolic_int")
+def symbolic_int() -> object:
+    """It only names a size for `bind_symbolic_shape`, and has no value."""
+    return NotImplemented
+
+
+@aten("torch.runtime.assert", "_assert_scalar")
+def assertion(condition: Scalar, message: str = "", *, op: Op) -> tuple[()]:
+    scalars.require(scalars.to(condition, index), "ne", 0, op.attributes.get("message", message))
+    return ()
+
+
+@aten("prim.ListConstruct", "prim.TupleConstruct")
+def construct(*items: object) -> list[object]:
+    return list(items)
+
+
+@aten("prim.ListUnpack", "prim.TupleUnpack")
+def unpack(items: list[Any]) -> tuple[Any, ...]:
+    return tuple(items)
+
+
+@aten("__getitem__.t", "prim.TupleIndex")
+def get_item(items: list[Any], position: int) -> Any:
+    if not -len(items) <= position < len(items):
+        raise Error(f"there is no item {position} among {len(items)}")
+    return items[position]
+
+
+@aten("slice.t")
+def slice_list(items: list[Any], start: int | None, end: int | None, step: int) -> list[Any]:
+    return items[start:end:step]
+
+
+@aten("add.t")
+def join_lists(a: list[Any], b: list[Any]) -> list[Any]:
+    return a + b
+
+
+@aten("len.t")
+def length(items: list[Any]) -> int:
+    return len(items)
+
+
+@aten("__is__")
+def is_same(a: object, b: object) -> bool:
+    if a is not None and b is not None:
+        raise Error("irnb can only tell whether a value is None")
+    return a is b
+
+
+@aten("__isnot__")
+def is_different(a: object, b: object) -> bool:
+    return not is_same(a, b)
+
+
+@aten("size.int", "sym_size.int")
+def size(x: Tensor, dim: Axis) -> Size:
+    return x.shape[dim]
+
+
+@aten("size", "sym_size")
+def shape(x: Tensor) -> list[Size]:
+    return list(x.shape)
+
+
+@aten("len.Tensor")
+def leading_size(x: Tensor) -> Size:
+    return x.shape[0]
+
+
+@aten("numel", "sym_numel")
+def numel(x: Tensor) -> Size:
+    return x.count()
+
+
+@aten("dim")
+def rank(x: Tensor) -> int:
+    return x.rank
+
+
+@aten("is_floating_point")
+def is_floating_point(x: Tensor) -> bool:
+    return x.is_float
+
+
+@aten("prim.dtype")
+def dtype_code(x: Tensor) -> int:
+    return next(code for code, dtype in dtypes.BY_CODE.items() if dtype is x.dtype)
+
+
+@aten("prim.device")
+def device(x: Tensor) -> str:
+    return "cpu"
+
+
+@aten("prim.layout")
+def layout(x: Tensor) -> int:
+    return 0  # strided
+
+
+@aten("item", "_local_scalar_dense", "ScalarImplicit", "IntImplicit", "FloatImplicit")
+@aten("Int.Tensor", "Float.Tensor", "Bool.Tensor")
+def item(x: Tensor) -> Scalar:
+    """The declared type of the result does the converting, here and in `number`."""
+    return x.item()
+
+
+@aten("Int.bool", "Int.float", "Int.Scalar", "Float.int", "Float.bool", "Float.Scalar", "Bool.int", "Bool.float")
+def number(value: Scalar) -> Scalar:
+    return value
+
+
+@aten("neg.int", "neg.float")
+def negate(value: Scalar) -> Scalar:
+    return -value
+
+
+@aten("__not__")
+def negate_bool(value: Scalar) -> Scalar:
+    return scalars.compare(value, "eq", 0)
+
+
+@aten("prim.abs.Scalar")
+def absolute(value: Scalar) -> Scalar:
+    return scalars.maximum(value, -value)
+
+
+@aten("prim.max.self_int")
+def greatest(values: list[Size]) -> Size:
+    return reduce(scalars.maximum, values)
+
+
+@aten("prim.min.self_int")
+def least(values: list[Size]) -> Size:
+    return reduce(scalars.minimum, values)
+
+
+def _binary(function: Callable[[Any, Any], Any], *names: str) -> None:
+    @aten(*names)
+    def rule(a: Scalar, b: Scalar) -> Scalar:
+        result = function(a, b)
+        return index.wrap(result) if type(result) is int else result
+
+
+def _float_function(name: str, *names: str) -> None:
+    @aten(*names)
+    def rule(value: Scalar) -> Scalar:
+        if isinstance(value, Symbol):
+            return scalars.apply(f"math.{name}", f64, value)
+        return getattr(math, name)(value)
+
+
+def _overloads(name: str) -> list[str]:
+    return [f"{name}.{types}" for types in ("int", "float", "int_float", "float_int")]
+
+
+def _logical(name: str) -> Callable[[Any, Any], Any]:
+    def function(a: Any, b: Any) -> Any:
+        if isinstance(a, Symbol) or isinstance(b, Symbol):
+            return scalars.apply(f"arith.{name}i", i1, a, b)
+        return getattr(operator, f"{name}_")(a, b)
+
+    return function
+
+
+for _name in ("add", "sub", "mul"):
+    _binary(getattr(operator, _name), _name, *_overloads(_name))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _binary(lambda a, b, relation=_name: scalars.compare(a, relation, b), f"{_name}.bool", *_overloads(_name))  # type: ignore[misc]
+for _name in ("and", "or"):
+    _binary(_logical(_name), f"__{_name}__.bool")
+for _name in ("sqrt", "ceil", "floor", "log"):
+    _float_function(_name, f"{_name}.int", f"{_name}.float", f"{_name}.Scalar")
+_binary(operator.truediv, "div", "div.int", "div.float")
+_binary(operator.floordiv, "floordiv.int")
+_binary(operator.mod, "remainder.int")
+_binary(scalars.maximum, "prim.max.int", "sym_max")
+_binary(scalars.minimum, "prim.min.int", "sym_min")
