@@ -1,1 +1,5 @@
-"""From loops to numba source, and from numba source to machine code."""
+"""From loops to machine code: numba source, the library that it is written against, and the kernel cache."""
+
+from irnb.codegen.source import KernelSource, kernel_source, kernel_sources
+
+__all__ = ["KernelSource", "kernel_source", "kernel_sources"]

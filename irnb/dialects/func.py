@@ -13,6 +13,7 @@ FUNCTIONS = ("func.func", "util.func")
 CALLS = ("func.call", "util.call")
 RETURNS = ("func.return", "util.return")
 KERNEL = "irnb.kernel"  # marks a function that is a dispatch, once its executable is gone
+TASK_COST = "irnb.task_cost"  # on a kernel that is lowered to loops: roughly how many scalar ops one task takes
 
 
 def functions(module: Module) -> list[Op]:

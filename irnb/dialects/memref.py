@@ -75,6 +75,10 @@ define(
     " %source&flag(restrict, $restrict)&flag(writable, $writable)&attrs : &type(source) to &type(results)",
     results=1,
 )
+define(
+    "bufferization.materialize_in_destination",
+    " %source in&flag(restrict, $restrict)&flag(writable, $writable) %dest&attrs : &signature",
+)
 SIZE_RULES["bufferization.to_buffer"] = SIZE_RULES["bufferization.to_tensor"] = sizes.same_as("source")
 
 

@@ -58,6 +58,10 @@ def product(build: Builder, sizes: Iterable[Size]) -> Size:
     return reduce(partial(multiply, build), ordered, 1)
 
 
+def total(build: Builder, sizes: Iterable[Size]) -> Size:
+    return reduce(partial(add, build), sizes, 0)
+
+
 def compare(build: Builder, predicate: str, a: Size, b: Size) -> Value:
     return build.value("arith.cmpi", as_value(build, a), as_value(build, b), predicate=predicate)
 

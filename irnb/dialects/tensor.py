@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
 from typing import Any
 
 from irnb.dialects import sizes
@@ -263,7 +262,7 @@ def _verify_concat(op: Op) -> None:
 def _concat_size(op: Op, build: Builder, result: int, dim: int) -> Size | tuple[Value, int]:
     if dim != op.dim:
         return op.inputs[0], dim
-    return reduce(partial(sizes.add, build), [size_of(build, value, dim) for value in op.inputs])
+    return sizes.total(build, [size_of(build, value, dim) for value in op.inputs])
 
 
 _value(

@@ -245,7 +245,7 @@ class Op:
     def replace(self, values: Sequence[Value]) -> None:
         """Erases it in favour of `values`, which take over its results' names so that diffs stay small."""
         for result, value in zip(self.results, values, strict=True):
-            if value.name is None:
+            if value.name is None and value.constant is None:
                 value.name = result.name
             result.replace_uses(value)
         self.erase()

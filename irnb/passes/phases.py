@@ -2,17 +2,70 @@
 
 from __future__ import annotations
 
-from irnb.ir import Error
-from irnb.passes import cse  # noqa: F401
+from dataclasses import replace
+
+from irnb.ir import Error, Module, verify
+from irnb.passes import (  # noqa: F401  (each registers its passes)
+    abi,
+    arena,
+    bufferize,
+    canonicalize,
+    concatenation,
+    copy_on_write,
+    cse,
+    dispatch_regions,
+    expansion,
+    fusion,
+    generalize,
+    hoisting,
+    inline,
+    loops,
+    outline,
+    shape_checks,
+    torch_to_linalg,
+    unit_dims,
+    verify_input,
+)
 from irnb.rewrite import ScheduledPass, parse_pipeline
 
 PHASES = {
-    "input": "cse",
-    "global-optimization": "",
-    "dispatch-creation": "",
-    "flow": "",
-    "stream": "",
-    "codegen": "",
+    "input": """
+        irnb-verify-input,
+        convert-torch-to-linalg,
+        torch-iree-tm-tensor-to-linalg-ext,
+        irnb-drop-fences,
+        inline,
+        symbol-dce,
+        convert-elementwise-to-linalg,
+        irnb-insert-shape-checks,
+        canonicalize,
+        cse
+    """,
+    "global-optimization": """
+        iree-global-opt-generalize-linalg-named-ops,
+        linalg-fold-unit-extent-dims,
+        iree-global-opt-propagate-linalg-transpose,
+        cse,
+        iree-util-hoist-into-globals
+    """,
+    "dispatch-creation": """
+        iree-dispatch-creation-bubble-up-expand-shapes,
+        cse,
+        iree-dispatch-creation-elementwise-op-fusion,
+        irnb-decompose-concat-and-pad,
+        cse,
+        iree-dispatch-creation-form-dispatch-regions
+    """,
+    "flow": """
+        iree-flow-outline-dispatch-regions,
+        iree-flow-deduplicate-executables
+    """,
+    "stream": """
+        iree-stream-materialize-copy-on-write,
+        irnb-bufferize,
+        irnb-pack-arena
+    """,
+    "codegen": "irnb-lower-to-loops",
 }
 
 
@@ -26,7 +79,19 @@ def schedule(pipeline: str | None = None, to: str | None = None) -> list[Schedul
         raise Error(f"there is no phase '{to}'; the phases are: {', '.join(PHASES)}")
     scheduled = []
     for phase, text in PHASES.items():
-        scheduled += [ScheduledPass(one.definition, one.options, one.anchors, phase) for one in parse_pipeline(text)]
+        scheduled += [replace(one, phase=phase) for one in parse_pipeline(text)]
         if phase == to:
             break
     return scheduled
+
+
+def lowered(module: Module, to: str | None = None) -> Module:
+    """A copy of the module after the default pipeline, with no trace kept."""
+    module = module.clone()
+    passes = schedule(to=to)
+    for scheduled, following in zip(passes, [*passes[1:], None], strict=True):
+        scheduled.run(module)
+        # Sizes that become static during input may show that the program contradicts itself.
+        if following is None or (scheduled.phase == "input" != following.phase):
+            verify(module.op)
+    return module

@@ -63,4 +63,5 @@ class ScheduledPass:
         for root in roots:
             fired.update(self.definition.function(root, **self.options))
         assign_names(module.op)
+        module.metadata.pop("external_resources", None)  # a reproducer's pipeline was for the IR as it came
         return fired

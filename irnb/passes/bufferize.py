@@ -1,0 +1,108 @@
+"""Gives every tensor on the host a buffer, and turns executables into functions on buffers."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from irnb.dialects import flow, memref, sizes, tensor
+from irnb.dialects.func import KERNEL
+from irnb.ir import UNIT, Builder, FunctionType, MemRefType, Op, SymbolRef, SymbolTable, TensorType, Value
+from irnb.passes import canonicalize
+from irnb.passes.host import VIEWS, host_ops
+from irnb.rewrite import register_pass
+
+
+@register_pass("irnb-bufferize", whole_module=True)
+def bufferize(module: Op) -> Counter[str]:
+    """Allocates a buffer for each dispatch result. Reshapes become views, and executables become functions."""
+    table, fired, ops = SymbolTable(), Counter[str](), host_ops(module)
+    kernels = {op: flow.dispatched_function(op, table) for op in ops if op.name == "flow.dispatch"}
+    for function in dict.fromkeys(kernels.values()):
+        _make_kernel(function)
+    for op in ops:
+        build = Builder.before(op)
+        if (buffers := _convert(op, build, kernels.get(op))) is not None:
+            op.replace([_to_tensor(build, buffer) for buffer in buffers])
+            fired[op.name] += 1
+    for op in reversed(host_ops(module)):
+        if op.name == "flow.executable" or (op.name == "bufferization.to_tensor" and not op.result.uses):
+            op.erase()
+    return fired + canonicalize.patterns.apply(module)
+
+
+def _to_tensor(build: Builder, buffer: Value) -> Value:
+    type = TensorType(buffer.type.shape, buffer.type.element)
+    return build.value("bufferization.to_tensor", buffer, type=type, restrict=UNIT)
+
+
+def _to_buffer(build: Builder, value: Value) -> Value:
+    if not isinstance(value.type, TensorType):
+        return value
+    if converted := value.defined_by("bufferization.to_tensor"):
+        return converted.source
+    imported = value.defined_by("hal.tensor.import")
+    is_written = imported and any(user.name == "hal.tensor.alias" for user in imported.source.uses)
+    type = MemRefType(value.type.shape, value.type.element)
+    return build.value("bufferization.to_buffer", value, type=type, **({} if is_written else {"read_only": UNIT}))
+
+
+def _allocate(build: Builder, like: Value) -> Value:
+    return build.value(
+        "memref.alloc", sizes.dynamic_sizes_of(build, like), type=MemRefType(like.type.shape, like.type.element)
+    )
+
+
+def _convert(op: Op, build: Builder, kernel: Op | None) -> list[Value] | None:
+    """The buffers that hold an op's results. Any other op keeps its tensors, and the host interprets it."""
+    if kernel:
+        arguments = [_to_buffer(build, value) for value in op.arguments]
+        ties = flow.tied_operands(op)
+        results = [
+            _allocate(build, value) if tied is None else arguments[tied]
+            for value, tied in zip(op.results, ties, strict=True)
+        ]
+        arguments += [buffer for buffer, tied in zip(results, ties, strict=True) if tied is None]
+        build.op("func.call", [arguments], [], callee=SymbolRef((kernel.sym_name,)))
+        return results
+    if op.name == "tensor.empty":
+        return [_allocate(build, op.result)]
+    if op.name == "flow.tensor.clone":
+        build.op("memref.copy", [_to_buffer(build, op.source), copy := _allocate(build, op.result)], [])
+        return [copy]
+    if op.name in VIEWS:
+        listed = iter(sizes.dynamic_sizes_of(build, op.result))
+        shape = [next(listed) if size is None else size for size in op.type.shape]
+        return [memref.reinterpret(build, _to_buffer(build, op.source), shape)]
+    return None
+
+
+def _make_kernel(function: Op) -> None:
+    """Moves a function out of its executable, with memrefs for its bindings. Its body stays on tensors."""
+    for argument in function.body.arguments:
+        if binding := flow.binding_of(argument.type):
+            argument.type = MemRefType(binding[1].shape, binding[1].element)
+    for op in function.body.ops:
+        build = Builder.before(op)
+        if op.name in ("flow.dispatch.tie_shape", "iree_tensor_ext.dispatch.workload.ordinal"):
+            op.replace([op.source])
+        elif op.name == flow.LOAD:
+            value = _to_tensor(build, op.source)
+            if not _is_whole(op, op.source, op.source_dims, op.result):
+                value = tensor.slice_op(build, "tensor.extract_slice", [value], [op.type], *tensor.slice_of(op)).result
+            op.replace([value])
+        elif op.name == flow.STORE:
+            value = op.value
+            if not _is_whole(op, op.target, op.target_dims, value):
+                value = tensor.insert_slice(build, value, _to_tensor(build, op.target), *tensor.slice_of(op))
+            build.op("bufferization.materialize_in_destination", [value, op.target], [], writable=UNIT)
+            op.erase()
+    type = FunctionType([argument.type for argument in function.body.arguments], [])
+    function.attributes.update({"function_type": type, "sym_visibility": "private", KERNEL: UNIT})
+    executable = next(outer for outer in function.ancestors() if outer.name == "flow.executable")
+    Builder.before(executable).insert(function.detach())
+
+
+def _is_whole(op: Op, buffer: Value, dims: tuple[Value, ...], value: Value) -> bool:
+    dynamic, shape = iter(dims), buffer.type.shape
+    whole = [0] * len(shape), [next(dynamic) if size is None else size for size in shape], [1] * len(shape)
+    return value.type.shape == shape and tensor.slice_of(op) == whole

@@ -1,0 +1,144 @@
+"""Groups ops into dispatches. Groups are chosen before anything moves, and each refusal is recorded."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from irnb.dialects import flow, sizes, structured, tensor
+from irnb.dialects.linalg_ext import Scatter
+from irnb.ir import Block, Builder, Op, TensorType, Value
+from irnb.passes import loop_groups
+from irnb.passes.host import behind_views, host_blocks, is_loose
+from irnb.rewrite import register_pass
+
+_SCATTER = "iree_linalg_ext.scatter"
+
+
+@dataclass(eq=False)
+class _Group:
+    members: list[Op]  # in program order; the dispatch will stand where the last one does
+    refusals: list[str] = field(default_factory=list)
+
+
+@register_pass("iree-dispatch-creation-form-dispatch-regions")
+def form_dispatch_regions(root: Op) -> Counter[str]:
+    """Groups ops that can share their outer loops into dispatch regions, each of which becomes one kernel."""
+    fired: Counter[str] = Counter()
+    blocks = host_blocks(root)
+    for block in blocks:
+        for group in _choose_groups(block):
+            _form(group)
+            fired.update(regions=1, fused=len(group.members) - 1, refused=len(group.refusals))
+    # Fills and slices were copied into their readers. Those still in use are needed as whole tensors.
+    for op in reversed([op for block in blocks for op in block.ops]):
+        if op.is_pure and not any(result.uses for result in op.results):
+            op.erase()
+        elif op.name == "tensor.extract_slice" or (op.name == "linalg.fill" and is_loose(op)):
+            _form(_Group([op]))
+            fired["regions"] += 1
+    return +fired
+
+
+def _computes(op: Op) -> bool:
+    return (is_loose(op) and op.name != "linalg.fill") or (
+        op.name in (_SCATTER, "tensor.insert_slice") and bool(op.results)
+    )
+
+
+def _choose_groups(block: Block) -> list[_Group]:
+    position = {op: i for i, op in enumerate(block.ops)}
+    group_of: dict[Op, _Group] = {}
+    for op in filter(_computes, position):
+        group = _Group([op])
+        for value in op.used_values():
+            producer = _producer(value)
+            if producer not in group_of or producer in group.members:
+                continue
+            other = group_of[producer]
+            members = sorted([*other.members, *group.members], key=position.__getitem__)
+            if reason := _refusal(value, op, members, position):
+                group.refusals.append(f"{producer.name} (line {producer.line}) is not fused: {reason}")
+            else:
+                group = _Group(members, other.refusals + group.refusals)
+        group_of.update(dict.fromkeys(group.members, group))
+    return list(dict.fromkeys(group_of.values()))
+
+
+def _producer(value: Value) -> Op:
+    value = behind_views(value)
+    return _producer(value.op.source) if value.op and value.op.name == "tensor.extract_slice" else value.op  # type: ignore[return-value]
+
+
+def _refusal(value: Value, consumer: Op, members: list[Op], position: dict[Op, int]) -> str | None:
+    """Why the group that computes `value` should not join that of `consumer`. `members` are those of both."""
+    if value.op not in members:
+        return "a reshape or slice stands between them"
+    if not all(map(structured.is_structured, members[:-1])):
+        return "it updates a tensor in place, and nothing can follow that in its dispatch"
+    for result in (result for op in members[:-1] for result in op.results):
+        for user in result.uses:
+            outer = user.ancestor_in(consumer.block)
+            if outer is None or (outer not in members and position[outer] < position[consumer]):
+                return f"{user.name} (line {user.line}) needs its result first"
+    if structured.is_structured(consumer):
+        return loop_groups.refusal(members)
+    if value is (consumer.dest if consumer.name != _SCATTER else Scatter.of(consumer).dest):
+        return "its result is the tensor to be updated, which must be complete first"
+    if value.uses != {consumer: 1}:
+        return "other ops read its result too"
+    if consumer.name == _SCATTER:
+        is_index = value is Scatter.of(consumer).indices and len(members) == 2 and len(members[0].results) == 1
+        return None if is_index and structured.is_elementwise(value.op) else "a scatter computes only its own indices"
+    return None
+
+
+def _is_strided_view(value: Value) -> bool:
+    """Whether it is a slice, or a reshape of one that a kernel can still address with strides."""
+    while op := value.defined_by("tensor.cast", *tensor.RESHAPES):
+        groups = op.reassociation if op.name == "tensor.collapse_shape" else ()
+        if any(sum(op.source.type.shape[dim] != 1 for dim in group) > 1 for group in groups):
+            return False
+        value = op.source
+    return value.defined_by("tensor.extract_slice") is not None
+
+
+def _is_free(value: Value, user: Op) -> bool:
+    """Whether a value costs nothing to have again inside the dispatch of its user."""
+    if user.name in (_SCATTER, "tensor.insert_slice") and value is user.operands[1 if user.name != _SCATTER else -1]:
+        return False  # it is updated in place, so it needs storage
+    return bool(
+        value.defined_by("tensor.empty", "linalg.fill")
+        or (value.dense and value.dense.is_splat)
+        or _is_strided_view(value)
+    )
+
+
+def _form(group: _Group) -> None:
+    members, body = group.members, Block()
+    build = Builder.before(members[-1])
+    build.location = next((op for op in members if op.name != "linalg.generic"), members[0]).location
+    inside = set(members)
+    results = [value for op in members for value in op.results if any(user not in inside for user in value.uses)]
+    dims = sizes.dynamic_sizes_of(build, *results)
+    region = build.op("flow.dispatch.region", [dims], [value.type for value in results], [body])
+    if group.refusals:
+        region.attributes[flow.REFUSED] = tuple(dict.fromkeys(group.refusals))
+    for old, new in zip(results, region.results, strict=True):
+        old.replace_uses(new, [user for user in old.uses if user not in inside])
+        new.name = old.name
+    copies: dict[Value, Value] = {}
+
+    def bring_operands(op: Op) -> None:
+        for value in op.used_values():
+            if isinstance(value.type, TensorType) and value.op and value.op not in inside and _is_free(value, op):
+                if value not in copies:
+                    copy = value.op.clone()
+                    bring_operands(copy)
+                    copies[value] = body.insert(copy).result
+                value.replace_uses(copies[value], op.walk())
+
+    for op in members:
+        bring_operands(op)
+        body.insert(op.detach())
+    build.inside(body).op("flow.return", [results], [])

@@ -1,0 +1,105 @@
+"""Rewrites the many ways of spelling a tensor computation into the few that later passes know."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from irnb.dialects import elementwise, linalg, reshapes, sizes, structured, tensor
+from irnb.dialects.structured import STRUCTURES
+from irnb.ir import AffineMap, Block, Builder, FloatType, Op, TensorType, Value
+from irnb.ir.definitions import DEFINITIONS
+from irnb.passes.host import is_loose, on_host
+from irnb.passes.linalg_rules import copy_body
+from irnb.rewrite import Patterns, register_pass
+
+_to_linalg = Patterns()
+
+
+@_to_linalg.on(*(name for name in DEFINITIONS if name.startswith(("arith.", "math."))))
+def elementwise_to_generic(op: Op, build: Builder) -> Op | None:
+    if not elementwise.is_elementwise(op) or not isinstance(op.type, TensorType) or not on_host(op):
+        return None
+    tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
+
+    def compute(inner: Builder, arguments: list[Value]) -> list[Value]:
+        scalar = inner.insert(op.clone(dict(zip(tensors, arguments, strict=False))))
+        scalar.result.type, scalar.result.name = op.type.element, None
+        return scalar.results
+
+    maps = [AffineMap.identity(op.type.rank)] * (len(tensors) + 1)
+    return linalg.generic(build, tensors, [tensor.empty_like(build, tensors[0], op.type.element)], maps, compute)
+
+
+def generate(build: Builder, body: Block, output: Value) -> Value:
+    """Fills `output` from a body that takes an element's indices."""
+    rank = output.type.rank
+
+    def compute(inner: Builder, arguments: list[Value]) -> list[Value]:
+        return inner.inline(body, [linalg.loop_index(inner, loop) for loop in range(rank)])
+
+    return linalg.generic(build, [], [output], [AffineMap.identity(rank)], compute).result
+
+
+@_to_linalg.on("tensor.generate")
+def generate_to_generic(op: Op, build: Builder) -> Value:
+    return generate(build, op.body, tensor.empty_like(build, op.result))
+
+
+@_to_linalg.on("tensor.splat", "flow.tensor.splat")
+def splat_to_fill(op: Op, build: Builder) -> Value:
+    return build.value("linalg.fill", [op.value], [tensor.empty_like(build, op.result)])
+
+
+@_to_linalg.on("flow.tensor.empty")
+def flow_empty_to_empty(op: Op, build: Builder) -> Value:
+    return tensor.empty_like(build, op.result)
+
+
+@_to_linalg.on("tensor.reshape")
+def reshape_to_collapse_and_expand(op: Op, build: Builder) -> Value:
+    return tensor.cast(build, reshapes.reshape(build, op.source, sizes.sizes_of(build, op.result)), op.type)
+
+
+@register_pass("convert-elementwise-to-linalg")
+def convert_elementwise_to_linalg(root: Op) -> Counter[str]:
+    """Turns arithmetic on whole tensors, splats and generators into linalg ops."""
+    return _to_linalg.apply(root)
+
+
+_named = Patterns()
+
+
+@_named.on("linalg.broadcast", "linalg.copy", "linalg.reduce", "linalg.transpose")
+def generalize(op: Op, build: Builder) -> Op | None:
+    if not is_loose(op):
+        return None
+    maps = structured.indexing_maps(op)
+    return linalg.generic(build, op.inputs, op.outputs, maps, lambda inner, arguments: copy_body(inner, op, arguments))
+
+
+@_named.on(*STRUCTURES)
+def detach_bias(op: Op, build: Builder) -> Op | None:
+    """A contraction that starts from a computed tensor adds it afterwards, where it can be fused."""
+    if not is_loose(op) or not structured.as_contraction(op):
+        return None
+    (start,) = op.outputs
+    if start.defined_by("linalg.fill") or not structured.is_elementwise(start.op):
+        return None
+    is_float = isinstance(op.type.element, FloatType)
+    zeros = build.value("linalg.fill", [build.constant(0, op.type.element)], [tensor.empty_like(build, start)])
+    product = build.insert(op.clone())
+    product.set_groups(outputs=[zeros])
+    product.result.name = None
+    return linalg.generic(
+        build,
+        [product.result, start],
+        [tensor.empty_like(build, start)],
+        [AffineMap.identity(op.type.rank)] * 3,
+        lambda inner, arguments: [inner.value("arith.addf" if is_float else "arith.addi", *arguments[:2])],
+    )
+
+
+@register_pass("iree-global-opt-generalize-linalg-named-ops")
+def generalize_named_ops(root: Op) -> Counter[str]:
+    """Turns copies, transposes, broadcasts and reductions into generics, and moves biases out of contractions."""
+    return _named.apply(root)

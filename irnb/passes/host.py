@@ -1,0 +1,49 @@
+"""Tells the host's code, which the tensor passes work on, from what is already inside a dispatch."""
+
+from __future__ import annotations
+
+from irnb.dialects import structured
+from irnb.dialects.func import FUNCTIONS, KERNEL
+from irnb.dialects.linalg_ext import SCATTERS
+from irnb.dialects.tensor import RESHAPES
+from irnb.ir import Block, MemRefType, Op, Value
+
+# Ops whose result is their source's storage in another shape.
+VIEWS = (*RESHAPES, "tensor.cast", "flow.tensor.reshape")
+
+
+def _is_device_code(op: Op) -> bool:
+    is_dispatch = op.name in ("flow.dispatch.region", "flow.executable") or KERNEL in op.attributes
+    return is_dispatch or op.name in SCATTERS or structured.is_structured(op)
+
+
+def on_host(op: Op) -> bool:
+    return not any(map(_is_device_code, op.ancestors()))
+
+
+def host_blocks(root: Op) -> list[Block]:
+    if _is_device_code(root):
+        return []
+    own = [block for region in root.regions for block in region.blocks]
+    return own + [inner for block in own for op in block.ops if op.regions for inner in host_blocks(op)]
+
+
+def host_ops(root: Op) -> list[Op]:
+    return [op for block in host_blocks(root) for op in block.ops]
+
+
+def is_loose(op: Op | None) -> bool:
+    """Whether it is a structured op on tensors that no dispatch has taken yet."""
+    if op is None or not structured.is_structured(op):
+        return False
+    return not any(isinstance(value.type, MemRefType) for value in op.operands) and on_host(op)
+
+
+def enclosing_function(op: Op) -> Op:
+    return next(outer for outer in op.ancestors() if outer.name in (*FUNCTIONS, "util.initializer"))
+
+
+def behind_views(value: Value) -> Value:
+    while view := value.defined_by(*VIEWS):
+        value = view.source
+    return value

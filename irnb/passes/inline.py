@@ -1,0 +1,61 @@
+"""Inlining, and the removal of symbols that nothing uses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from irnb.dialects.func import CALLS, FUNCTIONS, KERNEL
+from irnb.ir import Attribute, Builder, Op, SymbolRef, is_public, symbols
+from irnb.rewrite import register_pass
+
+_LARGEST_CALLER = 200_000  # in ops: nested calls can multiply without bound
+
+
+@register_pass("inline", whole_module=True)
+def inline(module: Op, *, default_pipeline: str = "", max_iterations: int = 4) -> Counter[str]:
+    """Replaces each call by the body of its callee. Recursive calls stay."""
+    table, fired = symbols(module), Counter[str]()
+    for caller in module.body.ops:
+        ops = caller.walk()
+        size, pending = len(ops), [(op, (caller,)) for op in ops if op.name in CALLS]
+        while pending and size < _LARGEST_CALLER:
+            call, callers = pending.pop()
+            callee = table.get(call.callee.path[0])
+            if callee is None or callee in callers or not _can_inline(callee):
+                continue
+            build = Builder.before(call)
+            call.replace(build.inline(callee.body, call.operands))
+            ops = [inner for op in build.created for inner in op.walk()]
+            size += len(ops)
+            pending += [(op, (*callers, callee)) for op in ops if op.name in CALLS]
+            fired[f"@{callee.sym_name}"] += 1
+    return fired
+
+
+def _can_inline(callee: Op) -> bool:
+    return callee.name in FUNCTIONS and len(callee.regions[0].blocks) == 1 and KERNEL not in callee.attributes
+
+
+def _references(attribute: Attribute) -> Iterator[str]:
+    if isinstance(attribute, SymbolRef):
+        yield attribute.path[0]
+    elif type(attribute) is tuple or isinstance(attribute, dict):
+        for item in attribute.values() if isinstance(attribute, dict) else attribute:
+            yield from _references(item)
+
+
+@register_pass("symbol-dce", whole_module=True)
+def symbol_dce(module: Op) -> Counter[str]:
+    """Removes private functions, globals and executables that nothing refers to."""
+    unused = {name: op for name, op in symbols(module).items() if not is_public(op)}
+    pending = [op for op in module.body.ops if op.attributes.get("sym_name") not in unused]
+    while pending:
+        for op in pending.pop().walk():
+            pending += [unused.pop(name) for name in _references(op.attributes) if name in unused]
+            if op.is_opaque:  # its text may refer to anything
+                return Counter()
+    for name, op in unused.items():
+        if f"@{name}" not in str(module.attributes):  # as IREE's default affinity names a device
+            op.erase()
+    return Counter(op.name for op in unused.values() if op.block is None)

@@ -1,0 +1,162 @@
+"""Canonicalization rules for structured ops, and the body copying that all their rewrites share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from irnb.dialects import linalg, sizes, structured, tensor
+from irnb.dialects.directives import Size
+from irnb.dialects.structured import STRUCTURES, indexing_maps
+from irnb.dialects.tensor import RESHAPES
+from irnb.ir import AffineExpr, AffineMap, Builder, Op, ShapedType, Value
+from irnb.passes.host import is_loose
+from irnb.passes.tensor_rules import more_static
+from irnb.rewrite import Patterns
+
+patterns = Patterns()
+
+
+def copy_body(
+    build: Builder, op: Op, arguments: Sequence[Value], loops: Callable[[Builder, int], Size] | None = None
+) -> list[Value]:
+    """Copies a structured op's body and gives what it yields. `loops` gives the new value of each `linalg.index`."""
+    start = len(build.created)
+    yielded = build.inline(structured.body(op), arguments)
+    for inner in [inner for copy in build.created[start:] for inner in copy.walk()]:
+        inner.location = inner.location or op.location
+        if loops and inner.name == "linalg.index":
+            here = Builder.before(inner)
+            value = sizes.as_value(here, loops(here, inner.dim))
+            yielded = [value if old is inner.result else old for old in yielded]
+            inner.replace([value])
+    return yielded
+
+
+def loops_through(map: AffineMap) -> Callable[[Builder, int], Size]:
+    """For `copy_body`, when the old loops are the results of a map from the new ones."""
+
+    def loop_value(build: Builder, loop: int) -> Size:
+        expr: AffineExpr = map.results[loop]
+        return sizes.apply(
+            build, expr, [linalg.loop_index(build, d) if d in expr.dims() else 0 for d in range(map.dim_count)]
+        )
+
+    return loop_value
+
+
+def sizes_all_loops(maps: Sequence[AffineMap]) -> bool:
+    """Whether some operand gives the size of each loop, as linalg requires."""
+    return len({loop for map in maps for loop in map.positions} - {None}) == maps[0].dim_count
+
+
+def uniform_value(build: Builder, value: Value) -> Value | None:
+    """The one scalar that a value holds throughout, if that is known."""
+    if not isinstance(value.type, ShapedType):
+        return value
+    if fill := value.defined_by("linalg.fill"):
+        return fill.inputs[0] if fill.inputs[0].type is value.type.element else None
+    return build.constant(value.dense.data, value.type.element) if value.dense and value.dense.is_splat else None
+
+
+@patterns.on(*STRUCTURES)
+def use_static_operands(op: Op, build: Builder) -> list[Value] | None:
+    """Sizes that a cast forgot are worth knowing."""
+    operands = list(map(more_static, op.operands))
+    if operands == list(op.operands) or not is_loose(op):
+        return None
+    return _with_operands(op, build, operands)
+
+
+def _with_operands(op: Op, build: Builder, operands: Sequence[Value]) -> list[Value]:
+    copy = build.insert(op.clone())
+    copy.set_operands(operands)
+    for result, output in zip(copy.results, copy.outputs, strict=True):
+        result.type = output.type
+    return [tensor.cast(build, new, old.type) for new, old in zip(copy.results, op.results, strict=True)]
+
+
+@patterns.on("tensor.cast")
+def refine_producer(op: Op, build: Builder) -> Value | None:
+    """A cast that knows more sizes moves to its producer's output, where it does not stand in the way of fusion."""
+    producer = op.source.op
+    if not producer or not is_loose(producer) or len(producer.results) > 1 or len(op.source.uses) > 1:
+        return None
+    if not producer.is_pure or not set(getattr(op.type, "dynamic_dims", [None])) < set(op.source.type.dynamic_dims):
+        return None
+    (result,) = _with_operands(producer, build, [*producer.inputs, tensor.cast(build, producer.outputs[0], op.type)])
+    return tensor.cast(build, more_static(result), op.type)
+
+
+@patterns.on("tensor.extract_slice", *RESHAPES)
+def view_of_fill(op: Op, build: Builder) -> Value | None:
+    if fill := op.source.defined_by("linalg.fill"):
+        return build.value("linalg.fill", fill.inputs, [tensor.empty_like(build, op.result)])
+    return None
+
+
+@patterns.on(*STRUCTURES)
+def detach_outputs(op: Op, build: Builder) -> Op | bool | None:
+    """An elementwise op overwrites its outputs, so they can be empty tensors. What it reads becomes an input."""
+    if (
+        all(value.defined_by("tensor.empty") for value in op.outputs)
+        or not is_loose(op)
+        or not structured.is_elementwise(op)
+    ):
+        return None
+    empties, maps = [tensor.empty_like(build, value) for value in op.outputs], indexing_maps(op)
+    if not any(argument.uses for argument in structured.body(op).arguments[len(op.inputs) :]):
+        op.set_groups(outputs=empties)
+        return True
+    return linalg.generic(
+        build,
+        op.operands,
+        empties,
+        [*maps, *structured.output_maps(op)],
+        lambda inner, arguments: copy_body(inner, op, arguments[: len(maps)]),
+    )
+
+
+@patterns.on("linalg.generic")
+def prune_inputs(op: Op, build: Builder) -> bool | None:
+    """Drops an input that is unused, repeats another, or holds one value throughout."""
+    maps, arguments = op.indexing_maps, op.body.arguments
+    seen: dict[tuple[Value, AffineMap], Value] = {}
+    for i, (value, map, argument) in enumerate(zip(op.inputs, maps, arguments, strict=False)):
+        twin = seen.setdefault((value, map), argument)
+        stand_in = twin if twin is not argument else uniform_value(build, value) if map.is_projection else None
+        if (stand_in or not argument.uses) and is_loose(op) and sizes_all_loops(others := maps[:i] + maps[i + 1 :]):
+            argument.replace_uses(stand_in or argument)
+            del arguments[i]
+            op.attributes["indexing_maps"] = others
+            op.set_groups(inputs=op.inputs[:i] + op.inputs[i + 1 :])
+            return True
+    return None
+
+
+@patterns.on("linalg.generic")
+def simplify_trivial_body(op: Op, build: Builder) -> Value | None:
+    """A body that only yields is a fill, or no change at all."""
+    if (
+        op.body.first is not op.body.last
+        or len(op.results) != 1
+        or not structured.is_elementwise(op)
+        or not is_loose(op)
+    ):
+        return None
+    (value,) = op.body.terminator.operands
+    if value.owner is not op.body:
+        return build.value("linalg.fill", [value], op.outputs)
+    is_copy = op.indexing_maps[value.index] == op.indexing_maps[-1]
+    return tensor.cast(build, op.operands[value.index], op.type) if is_copy else None
+
+
+@patterns.on("tensor.dim")
+def hoist_size(op: Op, build: Builder) -> bool | None:
+    """A size does not change inside a body."""
+    owner = op.parent
+    if not owner or not is_loose(owner) or op.dimension.constant is None:
+        return None
+    outside = Builder.before(owner)
+    op.set_groups(dimension=[outside.constant(op.dimension.constant)])
+    outside.insert(op.detach())
+    return True

@@ -1,0 +1,203 @@
+"""The loop nest of one structured op over one tile: elementwise, or a reduction kept in registers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from irnb.dialects import sizes, structured
+from irnb.dialects.vector import REDUCTION_KINDS
+from irnb.ir import FloatType, Op, Type, Value, VectorType
+from irnb.ir.target import host
+from irnb.ir.types import element_of, f32, f64
+from irnb.passes.loops.addressing import Access, Box, Index
+from irnb.passes.loops.bodies import Bodies
+from irnb.passes.loops.vectorization import choose_vector_loop, each_point, lanes_for, merge_loops, parallel_nest
+
+# A float sum adds at most this many terms in a row. The sums of such blocks are added in a wider type.
+_BLOCK = 32
+_LONGEST_PLAIN_SUM = 64
+_LONGEST_PLAIN_DOT = 256
+
+
+def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
+    bodies.emitter.build.location = op.location
+    if structured.reduction_loops(op):
+        _Reduction(bodies, op, box).emit()
+        return
+    with each_point(bodies.emitter, box, _parallel_loops(op), _accesses(bodies, op), _counted_loops(op)) as point:
+        bodies.write(op, point, bodies.evaluate(op, point))
+
+
+def preferred_steps(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
+    """What each loop's tile size should be a multiple of, to fill lanes and registers and to use whole cache lines."""
+    if structured.reduction_loops(op):
+        return _plan(op, box, _accesses(bodies, op))[1]
+    accesses = _accesses(bodies, op)
+    return {loop: lanes_for(box[loop]) for loop in _parallel_loops(op) if any(a.stride(loop) == 1 for a in accesses)}
+
+
+def _parallel_loops(op: Op) -> list[int]:
+    return [loop for loop in structured.output_maps(op)[0].positions if loop is not None]
+
+
+def _counted_loops(op: Op) -> set[int]:
+    return {inner.dim for inner in structured.body(op).ops if inner.name == "linalg.index"}
+
+
+def _accesses(bodies: Bodies, op: Op) -> list[Access]:
+    """The reads and writes that touch memory."""
+    read = [
+        access
+        for access, argument in zip(bodies.accesses(op), structured.body(op).arguments, strict=True)
+        if argument.uses
+    ]
+    written = [
+        Access(bodies.views[value], map) for value, map in zip(op.results, structured.output_maps(op), strict=True)
+    ]
+    return [access for access in (*read, *written) if any(access.view.strides)]
+
+
+def _combiners(op: Op) -> list[str] | None:
+    """The op that folds each output, if that is all the body does with it, so that terms may come in any order."""
+    block, names = structured.body(op), []
+    for accumulator, value in zip(block.arguments[len(op.inputs) :], block.terminator.operands, strict=True):
+        combiner = value.defined_by(*REDUCTION_KINDS)
+        if not combiner or accumulator.uses != {combiner: 1} or value.uses != {block.terminator: 1}:
+            return None
+        names.append(combiner.name)
+    return names
+
+
+def _identity(combiner: str, element: Type) -> float | int:
+    top = 1 << (getattr(element, "width", 1) - 1)
+    floats = {"addf": -0.0, "maximumf": -math.inf, "minimumf": math.inf, "maxnumf": math.nan, "minnumf": math.nan}
+    integers = {"mulf": 1, "muli": 1, "andi": -1, "minui": -1, "maxsi": -top, "minsi": top - 1}
+    return (floats | integers).get(combiner.removeprefix("arith."), 0)
+
+
+def _plan(op: Op, box: Box, accesses: Sequence[Access]) -> tuple[int | None, dict[int, int]]:
+    """The vector loop, and each loop's step: enough independent accumulators to hide the latency of each."""
+    parallel, reductions = _parallel_loops(op), structured.reduction_loops(op)
+    vector = choose_vector_loop(box, parallel + (reductions if _combiners(op) else []), accesses, reductions)
+    if vector is None:
+        return None, {}
+    if not structured.as_contraction(op):
+        return vector, {vector: lanes_for(box[vector], 4 if len(structured.body(op).ops) < 12 else 1)}
+    wide = host().vector_registers // 8
+    others = [loop for loop in parallel if loop != vector and box[loop].most not in (0, 1)]
+    unrolled = zip(others[::-1], [wide, 4] if vector in reductions else [4], strict=False)
+    steps = {loop: min(copies, box[loop].most or copies) for loop, copies in unrolled}
+    return vector, steps | {vector: lanes_for(box[vector], wide if vector in parallel or not steps else 1)}
+
+
+@dataclass
+class _Reduction:
+    bodies: Bodies
+    op: Op
+    box: Box
+
+    def __post_init__(self) -> None:
+        op, self.emitter, accesses = self.op, self.bodies.emitter, _accesses(self.bodies, self.op)
+        self.loops = structured.reduction_loops(op)
+        for loops in (_parallel_loops(op), self.loops):
+            self.box = merge_loops(self.emitter, self.box, loops, accesses, _counted_loops(op))
+        self.vector, self.steps = _plan(op, self.box, accesses)
+        self.loops.sort(key=lambda loop: (loop == self.vector, self.box[loop].extent != 1))
+        self.combiners = _combiners(op)
+        self.lanes = 1 if self.vector is None else self.steps[self.vector]
+
+    def _is_blocked(self) -> bool:
+        limit = _LONGEST_PLAIN_DOT if structured.as_contraction(self.op) else _LONGEST_PLAIN_SUM
+        counts = [(self.box[loop].most or math.inf) / self.steps.get(loop, 1) for loop in self.loops]
+        pairs = zip(self.combiners or (), self.op.results, strict=False)
+        return (
+            any(name == "arith.addf" and value.type.element is not f64 for name, value in pairs)
+            and math.prod(counts) > limit
+        )
+
+    def emit(self) -> None:
+        op, bodies, count = self.op, self.bodies, len(self.op.outputs)
+        parallel = _parallel_loops(op)
+        with parallel_nest(
+            self.emitter, self.box, parallel, self.vector if self.vector in parallel else None, self.steps
+        ) as points:
+            starts = [bodies.read(op, len(op.inputs) + i, point) for point in points for i in range(count)]
+            if self.combiners and (self.vector in self.loops or self._is_blocked()):
+                results = self._from_identity(points, starts, self.combiners * len(points))
+            else:
+                results = self._sweep(self.loops, points, list(map(self.emitter.spread, starts)))
+            for i, point in enumerate(points):
+                bodies.write(op, point, results[i * count : (i + 1) * count])
+
+    def _identities(self, combiners: list[str], elements: Sequence[Type]) -> list[Value]:
+        types = [VectorType([self.lanes], element) if self.lanes > 1 else element for element in elements]
+        return [
+            self.emitter.constant(_identity(name, element_of(type)), type)
+            for name, type in zip(combiners, types, strict=True)
+        ]
+
+    def _from_identity(self, points: list[list[Index]], starts: list[Value], combiners: list[str]) -> list[Value]:
+        """Reduces the terms apart from the starting values, which come in last."""
+        emitter, elements, blocked = self.emitter, [element_of(value.type) for value in starts], self._is_blocked()
+        wide = [
+            (f64 if element.width >= 32 else f32)
+            if blocked and name == "arith.addf" and isinstance(element, FloatType)
+            else element
+            for name, element in zip(combiners, elements, strict=True)
+        ]
+        totals = self._sweep(
+            self.loops, points, self._identities(combiners, wide), (combiners, elements) if blocked else None
+        )
+        results = []
+        for name, start, total, element in zip(combiners, starts, totals, elements, strict=True):
+            if self.vector in self.loops:
+                total = emitter.value("vector.reduction", total, None, kind=REDUCTION_KINDS[name])
+            if element_of(total.type) is not element:
+                total = emitter.compute("arith.truncf", total, element=element)
+            results.append(emitter.compute(name, start, total))
+        return results
+
+    def _sweep(
+        self,
+        loops: Sequence[int],
+        points: list[list[Index]],
+        carried: list[Value],
+        blocks: tuple[list[str], list[Type]] | None = None,
+    ) -> list[Value]:
+        """Runs the reduction loops. With `blocks`, the innermost adds its blocks' results into wider `carried` values."""
+        emitter, (loop, *inner) = self.emitter, loops
+        extent, step = self.box[loop].extent, self.steps.get(loop, 1)
+
+        def iteration(counter: Value | int, values: list[Value]) -> list[Value]:
+            offset = emitter.enter_lanes(step, counter, extent) if loop == self.vector else Index.of(counter)
+            moved = [[*point[:loop], point[loop] + offset, *point[loop + 1 :]] for point in points]
+            return self._sweep(inner, moved, values, blocks) if inner else self._accumulate(moved, values)
+
+        if inner or blocks is None:
+            return emitter.fold(0, extent, step, carried, iteration)
+        combiners, elements = blocks
+
+        def block(first: Value | int, totals: list[Value]) -> list[Value]:
+            end = sizes.minimum(emitter.build, emitter.size(Index.of(first) + _BLOCK * step), extent)
+            parts = emitter.fold(first, end, step, self._identities(combiners, elements), iteration)
+            parts = [
+                part if part.type is total.type else emitter.value("arith.extf", part, type=total.type)
+                for part, total in zip(parts, totals, strict=True)
+            ]
+            return [emitter.value(*step) for step in zip(combiners, totals, parts, strict=True)]
+
+        return emitter.fold(0, extent, _BLOCK * step, carried, block)
+
+    def _accumulate(self, points: list[list[Index]], accumulators: list[Value]) -> list[Value]:
+        emitter, count = self.emitter, len(self.op.outputs)
+        results = []
+        for i, point in enumerate(points):
+            own = accumulators[i * count : (i + 1) * count]
+            results += map(emitter.spread, self.bodies.evaluate(self.op, point, own, fused=bool(self.combiners)))
+        if self.vector in self.loops and emitter.mask:
+            return [
+                emitter.compute("arith.select", emitter.mask, *pair) for pair in zip(results, accumulators, strict=True)
+            ]
+        return results

@@ -1,0 +1,182 @@
+"""Turns dispatch regions into executables, and keeps one of each."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from itertools import count
+
+from irnb.dialects import flow, sizes, structured, tensor
+from irnb.dialects.arith import DIVISIONS
+from irnb.dialects.directives import Size
+from irnb.ir import Block, Builder, FunctionType, Number, Op, SymbolRef, TensorType, Value, symbols
+from irnb.ir.types import element_of, index
+from irnb.passes.cse import structure_of
+from irnb.passes.host import enclosing_function, host_ops
+from irnb.rewrite import register_pass
+
+
+@register_pass("iree-flow-outline-dispatch-regions", whole_module=True)
+def outline_dispatch_regions(module: Op) -> Counter[str]:
+    """Moves each dispatch region into an executable of its own, named for what it computes."""
+    taken, numbers = symbols(module), defaultdict[str, Iterator[int]](count)
+    regions = [op for op in host_ops(module) if op.name == "flow.dispatch.region"]
+    for region in regions:
+        function = enclosing_function(region)
+        prefix = function.attributes.get("sym_name", "_initializer")
+        name = next(name for number in numbers[prefix] if (name := f"{prefix}_dispatch_{number}") not in taken)
+        _Outliner(region).outline(name, Builder.before(function))
+    return Counter(executables=len(regions)) if regions else Counter()
+
+
+def _updated_tensor(value: Value) -> Value | None:
+    """The tensor that a region's result is an in-place update of."""
+    op = value.defined_by("tensor.insert_slice", "iree_linalg_ext.scatter")
+    return op and (op.dest if op.name == "tensor.insert_slice" else op.outputs[0])
+
+
+class _Outliner:
+    def __init__(self, region: Op) -> None:
+        self.region = region
+        self.host = Builder.before(region)
+        self.body = Block()
+        self.device = self.host.inside(self.body)
+        self.inner: dict[Value, Value] = {}  # the device's stand-in for each of the host's values
+        self.returned = region.body.terminator.operands
+        self.updated = list(map(_updated_tensor, self.returned))
+
+    def outline(self, name: str, before_function: Builder) -> None:
+        region, host = self.region, self.host
+        captured = dict.fromkeys(
+            value for op in region.body.ops for value in op.used_values() if not self._is_local(value)
+        )
+        dims = {value: sizes.dynamic_sizes_of(host, value) for value in (*captured, *region.results)}
+        captured |= dict.fromkeys(size for listed in dims.values() for size in listed)
+        arguments = [value for value in captured if value.constant is None]
+        for value in captured:
+            if value.constant is not None:
+                self.inner[value] = self.device.constant(value.constant, value.type)
+        bindings = {
+            value: self._bind(value, "readwrite" if value in self.updated else "readonly") for value in arguments
+        }
+        self.inner |= {
+            value: argument for value, argument in bindings.items() if not isinstance(value.type, TensorType)
+        }
+        for value in arguments:
+            if isinstance(value.type, TensorType):
+                self.inner[value] = self._access(flow.LOAD, [bindings[value]], value, dims[value]).result
+        yielded = self.device.inline(region.body, [], self.inner)
+        for result, value, updated in zip(region.results, yielded, self.updated, strict=True):
+            binding = bindings[updated] if updated else self._bind(result, "writeonly")
+            self._store(value, binding, result, dims[result])
+        self.device.op("func.return", [], [])
+        for op in reversed(self.body.ops):
+            if op.is_pure and not any(value.uses for value in op.results):
+                op.erase()
+
+        entry = f"{name}_{_summary(self.body)}"
+        before_function.location = region.location
+        _executable(before_function, name, entry, self.body)
+        attributes = dict(region.attributes, entry_points=(SymbolRef((name, entry)),))
+        if any(self.updated):
+            attributes["tied_operands"] = tuple(Number(arguments.index(v) if v else -1, index) for v in self.updated)
+        groups = [[], arguments, [size for value in arguments for size in dims.get(value, ())], region.result_dims]
+        region.replace(host.op("flow.dispatch", groups, [value.type for value in region.results], **attributes).results)
+
+    def _is_local(self, value: Value) -> bool:
+        return value.op is not None and value.op.block is self.region.body
+
+    def _bind(self, value: Value, access: str) -> Value:
+        is_tensor = isinstance(value.type, TensorType)
+        return self.body.add_argument(flow.binding_type(access, value.type) if is_tensor else value.type)
+
+    def _access(self, name: str, leading: list[Value], like: Value, dims: list[Value], *part: list[Size]) -> Op:
+        """A load or store of the whole of a binding, or of the part given as offsets, sizes and strides."""
+        dims = [self.inner[size] for size in dims]
+        dynamic, rank = iter(dims), like.type.rank
+        whole = [0] * rank, [next(dynamic) if size is None else size for size in like.type.shape], [1] * rank
+        return tensor.slice_op(self.device, name, [*leading, dims], [like.type] * (name == flow.LOAD), *(part or whole))
+
+    def _store(self, value: Value, binding: Value, like: Value, dims: list[Value]) -> None:
+        if insertion := value.defined_by("tensor.insert_slice"):
+            self._access(flow.STORE, [insertion.source, binding], like, dims, *tensor.slice_of(insertion))
+        else:
+            self._access(flow.STORE, [value, binding], like, dims)
+
+
+def _executable(build: Builder, name: str, entry: str, body: Block) -> None:
+    contents, functions = Block(), Block()
+    type = FunctionType([argument.type for argument in body.arguments], [])
+    build.inside(functions).op("func.func", [], [], [body], sym_name=entry, function_type=type)
+    inner = build.inside(contents)
+    inner.op(
+        "flow.executable.export", [], [], sym_name=entry, sym_visibility="public", function_ref=SymbolRef((entry,))
+    )
+    inner.op("builtin.module", [], [], [functions])
+    inner.op("flow.executable_end", [], [])
+    build.op("flow.executable", [], [], [contents], sym_name=name, sym_visibility="private")
+
+
+def _summary(body: Block) -> str:
+    """The kind, loop sizes and element types of a dispatch's main op, in the manner of IREE's names."""
+
+    def spell(shape: list[int | None]) -> str:
+        return "x".join("D" if size is None else str(size) for size in shape)
+
+    if scatter := next((op for op in body.ops if op.name == "iree_linalg_ext.scatter"), None):
+        return f"scatter_{spell(scatter.type.shape)}x{scatter.type.element}"
+    ops = [op for op in body.ops if structured.is_structured(op)]
+    if not ops:
+        return "slow_memcpy"
+    op = max(
+        ops, key=lambda op: (bool(structured.reduction_loops(op)), op.name != "linalg.fill", structured.loop_count(op))
+    )
+    elements = [element_of(value.type).text for value in op.operands]
+    parts = (
+        _kind(op),
+        spell(structured.loop_shape(op)),
+        "x".join(elements if len(set(elements)) > 1 and len(elements) <= 4 else elements[-1:]),
+    )
+    return "_".join(filter(None, parts))
+
+
+def _kind(op: Op) -> str:
+    maps = structured.indexing_maps(op)
+    if op.name != "linalg.generic":
+        return op.name.removeprefix("linalg.")
+    if structured.as_contraction(op):
+        if not all(map.is_projection for map in maps):
+            return "conv"
+        return (
+            "matmul" if structured.loop_count(op) == 3 and all(len(map.results) == 2 for map in maps) else "matmul_like"
+        )
+    if structured.reduction_loops(op):
+        return "reduction"
+    return "transpose" if len(op.body.ops) == 1 and len(maps) == 2 and maps[0].is_permutation else "elementwise"
+
+
+@register_pass("iree-flow-deduplicate-executables", whole_module=True)
+def deduplicate_executables(module: Op) -> Counter[str]:
+    """Keeps one of each set of executables that compute the same, so that repeated layers compile once."""
+    first: dict[Hashable, Op] = {}
+    renamed: dict[SymbolRef, SymbolRef] = {}
+    for executable in [op for op in module.body.ops if op.name == "flow.executable"]:
+        # A fault must name the line that it happened on, so executables that can fail match only their own lines.
+        faults = tuple(op.line for op in executable.walk() if _can_fail(op))
+        kept = first.setdefault((structure_of(executable, ignored=("sym_name", "function_ref")), faults), executable)
+        if kept is not executable:
+            renamed.update(zip(_entry_points(executable), _entry_points(kept), strict=True))
+            executable.erase()
+    for op in host_ops(module):
+        if op.name == "flow.dispatch":
+            op.attributes["entry_points"] = tuple(renamed.get(entry, entry) for entry in op.entry_points)
+    return Counter(duplicates=len(renamed)) if renamed else Counter()
+
+
+def _can_fail(op: Op) -> bool:
+    return op.name in ("cf.assert", "tensor.extract", "iree_linalg_ext.scatter") or op.name in DIVISIONS
+
+
+def _entry_points(executable: Op) -> list[SymbolRef]:
+    exports = (op for op in executable.body.ops if op.name == "flow.executable.export")
+    return [SymbolRef((executable.sym_name, export.sym_name)) for export in exports]

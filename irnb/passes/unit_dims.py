@@ -1,0 +1,74 @@
+"""Removes loops and operand dims of size 1, which hide that two ops have the same loops."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from irnb.dialects import linalg, reshapes, sizes, structured, tensor
+from irnb.dialects.structured import STRUCTURES
+from irnb.ir import AffineExpr, AffineMap, Builder, Op, Value
+from irnb.ir.types import shape_of
+from irnb.passes import canonicalize
+from irnb.passes.host import is_loose
+from irnb.passes.linalg_rules import copy_body, loops_through
+from irnb.rewrite import Patterns, register_pass
+
+_patterns = Patterns(canonicalize.patterns)
+_ZERO = AffineExpr.of(0)
+
+
+@_patterns.on(*(name for name in STRUCTURES if name != "linalg.fill"))
+def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
+    if not is_loose(op):
+        return None
+    shape = structured.loop_shape(op)
+    kept = [loop for loop, size in enumerate(shape) if size != 1]
+    old_loops = AffineMap.of(len(kept), (AffineExpr.dim(kept.index(d)) if d in kept else 0 for d in range(len(shape))))
+    maps, dropped = [], []
+    for value, map in zip(op.operands, structured.indexing_maps(op), strict=True):
+        exprs = map.compose(old_loops).results
+        is_unit = [
+            size == 1 or loop is not None for size, loop in zip(shape_of(value.type), map.positions, strict=True)
+        ]
+        dropped.append([dim for dim, expr in enumerate(exprs) if expr == _ZERO and is_unit[dim]])
+        maps.append(AffineMap.of(len(kept), (expr for dim, expr in enumerate(exprs) if dim not in dropped[-1])))
+    if not any(dropped):
+        return None
+    operands = [without_dims(build, value, dims) for value, dims in zip(op.operands, dropped, strict=True)]
+    count = len(op.inputs)
+    new = linalg.generic(
+        build,
+        operands[:count],
+        operands[count:],
+        maps,
+        lambda inner, arguments: copy_body(inner, op, arguments, loops_through(old_loops)),
+    )
+    return [
+        _with_dims(build, result, dims, old)
+        for result, dims, old in zip(new.results, dropped[count:], op.results, strict=True)
+    ]
+
+
+def without_dims(build: Builder, value: Value, dims: list[int]) -> Value:
+    """Collapses away dims that are known to have size 1."""
+    if not dims:
+        return value
+    shape = [1 if dim in dims else size for dim, size in enumerate(value.type.shape)]
+    return tensor.collapse(
+        build, tensor.cast(build, value, value.type.with_shape(shape)), reshapes.unit_groups(shape, dims)
+    )
+
+
+def _with_dims(build: Builder, value: Value, dims: list[int], like: Value) -> Value:
+    shape = sizes.sizes_of(build, value)
+    for dim in dims:
+        shape.insert(dim, 1)
+    return tensor.cast(
+        build, tensor.expand(build, value, reshapes.unit_groups(like.type.shape, dims), shape), like.type
+    )
+
+
+@register_pass("linalg-fold-unit-extent-dims")
+def fold_unit_extent_dims(root: Op) -> Counter[str]:
+    """Removes dims of size 1 from structured ops, and merges the reshapes that this leaves between them."""
+    return _patterns.apply(root)

@@ -1,0 +1,59 @@
+"""Finds everything in a module that the pipeline cannot compile, so that it is all reported at once."""
+
+from __future__ import annotations
+
+from irnb import aten
+from irnb.dialects import elementwise, structured, torch
+from irnb.dialects.linalg_ext import SCATTERS
+from irnb.ir import ErrorList, MemRefType, Op, ScalarType, Type, plural
+from irnb.ir.types import element_of
+from irnb.rewrite import register_pass
+
+_ELEMENTS = {"i1", "i8", "i16", "i32", "i64", "index", "f16", "bf16", "f32", "f64", "f8E4M3FN", "f8E5M2"}
+_IN_BODIES = {"arith.constant", "cf.assert", "linalg.index", "tensor.dim", "tensor.extract"}
+_IN_BODIES |= {"affine.apply", "affine.max", "affine.min"}
+_WITH_BODIES = (*SCATTERS, "tensor.generate", "tensor.pad")
+
+
+@register_pass("irnb-verify-input")
+def verify_input(root: Op) -> None:
+    """Lists every op that cannot be lowered."""
+    errors = [op.error(reason) for op in root.walk() if (reason := _obstacle(op))]
+    if errors:
+        raise ErrorList(f"{plural(len(errors), 'op')} cannot be lowered", errors)
+
+
+def _obstacle(op: Op) -> str | None:
+    if any(outer.is_opaque for outer in op.ancestors()):
+        return None  # its owner is reported
+    if op.is_opaque:
+        return "irnb does not know this op, so it can show it but not lower it"
+    if op.name.startswith(("torch.", "torch_c.")) and not aten.has_rule(op):
+        return f"irnb has no rule for {op.attributes.get('name', 'this op')}"
+    for value in (*op.results, *(op.operands if structured.is_structured(op) else ())):
+        if element := _unsupported_element(value.type):
+            return f"irnb cannot compute with {element}"
+    owner = op.parent
+    in_body = owner and owner.results and (structured.is_structured(owner) or owner.name in _WITH_BODIES)
+    if owner and in_body and not (op.name in _IN_BODIES or elementwise.is_elementwise(op) or op.definition.terminator):
+        return f"it cannot be compiled inside {owner.name}"
+    return _structured_obstacle(op) if structured.is_structured(op) and op.results else None
+
+
+def _unsupported_element(type: Type) -> Type | None:
+    element = element_of(torch.tensor_type(type) or type)
+    is_known = not isinstance(element, ScalarType) or element.text.lstrip("su") in _ELEMENTS
+    return None if is_known else element
+
+
+def _structured_obstacle(op: Op) -> str | None:
+    if any(isinstance(value.type, MemRefType) for value in op.operands):
+        return "it mixes tensors and memrefs"
+    maps = structured.output_maps(op)
+    for value, map in zip(op.outputs, maps, strict=True):
+        loops = [
+            loop for loop, size in zip(map.positions, value.type.shape, strict=True) if loop is not None or size != 1
+        ]
+        if None in loops or len(set(loops)) < len(loops) or map.dims != maps[0].dims:
+            return f"its outputs must each be indexed by the same distinct loops, and {value} is indexed by {map}"
+    return None
