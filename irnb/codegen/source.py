@@ -91,7 +91,8 @@ class _Writer:
             if isinstance(type, MemRefType):
                 stem = "out" if _is_written(argument) else "x"
                 self._values[argument] = self._assign(stem, call("buffer", "args", word, type.element))
-                for word, dim in enumerate(type.dynamic_dims, word + 1):
+                for dim in type.dynamic_dims:
+                    word += 1
                     if any(user.name == "memref.dim" and user.dimension.constant == dim for user in argument.uses):
                         self._sizes[argument, dim] = self._assign("size", f"args[{word}]")
             elif argument.uses:

@@ -166,7 +166,7 @@ cast("arith.sitofp", IntegerType, FloatType, lambda op, x: _narrow(op, signed(x)
 cast("arith.uitofp", IntegerType, FloatType, lambda op, x: _narrow(op, unsigned(x)))
 cast("arith.fptosi", FloatType, IntegerType, lambda op, x: _saturate(x, dtype_of(op.type)))
 cast("arith.fptoui", FloatType, IntegerType, lambda op, x: _saturate(x, np.dtype(f"u{dtype_of(op.type).itemsize}")))
-cast("arith.bitcast", ScalarType, ScalarType, lambda op, x: x.view(dtype_of(op.type)))
+cast("arith.bitcast", ScalarType, ScalarType, lambda op, x: x.view(dtype_of(op.type)), 0)
 
 # Each predicate ends in one of these relations.
 RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}

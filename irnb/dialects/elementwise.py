@@ -119,14 +119,16 @@ def uniform(name: str, arity: int, kind: type[Type], function: Callable[..., Any
     )
 
 
-def cast(name: str, source: type[Type], target: type[Type], function: Evaluate, growth: int = 0, **traits: Any) -> None:
-    """Declares a conversion. `growth` is 1 if it must widen and -1 if it must narrow."""
+def cast(
+    name: str, source: type[Type], target: type[Type], function: Evaluate, growth: int | None = None, **traits: Any
+) -> None:
+    """Declares a conversion. `growth` is 1 if it must widen, -1 if it must narrow and 0 if it must do neither."""
 
     def verify(op: Op) -> None:
         before, after = op.source.type, op.type
         fits = isinstance(element_of(before), source) and isinstance(element_of(after), target)
         fits = fits and shape_of(before) == shape_of(after)
-        fits = fits and (not growth or growth * (width(after) - width(before)) > 0)
+        fits = fits and growth in (None, np.sign(width(after) - width(before)))
         require(op, fits, f"it cannot convert {before} to {after}")
 
     spelling = " %source&flags&attrs : &type(source) to &type(results)"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,28 @@ _float("rsqrt", lambda x: 1 / np.sqrt(x))
 _float("atan2", np.arctan2, 2)
 _float("copysign", np.copysign, 2)
 _float("powf", np.float_power, 2)  # np.power takes x ** 0.5 for a square root, which differs at -0 and -inf
-_float("fma", lambda x, y, z: x * y + z, 3)
+
+
+def _exact_fma(x: float, y: float, z: float) -> float:
+    plain = x * y + z
+    if plain == z == 0 or not math.isfinite(plain):
+        return plain
+    return float(Fraction(x) * Fraction(y) + Fraction(z))
+
+
+def _fma(x: Any, y: Any, z: Any) -> Any:
+    """The product of two narrower floats is exact in f64, and that of two f64s in rational numbers."""
+    if x.dtype == np.float64:
+        return np.vectorize(_exact_fma, "d")(x, y, z)
+    return x.astype(np.float64) * y.astype(np.float64) + z.astype(np.float64)
+
+
+uniform("math.fma", 3, FloatType, _fma)
 
 
 def _leading_zeros(x: Any) -> Any:
+    if x.dtype == np.bool_:
+        return ~x
     bits = unsigned(x)
     for shift in (1, 2, 4, 8, 16, 32):
         bits = bits | bits >> shift
@@ -52,7 +71,7 @@ def _integer_power(x: Any, y: Any) -> Any:
 uniform("math.absi", 1, IntegerType, np.abs)
 uniform("math.ctlz", 1, IntegerType, _leading_zeros)
 uniform("math.ctpop", 1, IntegerType, lambda x: np.bitwise_count(unsigned(x)))
-uniform("math.cttz", 1, IntegerType, lambda x: np.bitwise_count(~unsigned(x) & (unsigned(x) - 1)))
+uniform("math.cttz", 1, IntegerType, lambda x: ~x if x.dtype == np.bool_ else np.bitwise_count(unsigned(~x & (x - 1))))
 uniform("math.ipowi", 2, IntegerType, lambda x, y: _integer_power(signed(x), signed(y)))
 
 

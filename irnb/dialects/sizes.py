@@ -55,11 +55,11 @@ def modulo(build: Builder, a: Size, b: Size) -> Size:
 
 def product(build: Builder, sizes: Iterable[Size]) -> Size:
     ordered = sorted(map(static, sizes), key=lambda size: isinstance(size, Value))  # so that the static part folds
-    return reduce(partial(multiply, build), ordered, 1)
+    return reduce(partial(multiply, build), [1, *ordered])
 
 
 def total(build: Builder, sizes: Iterable[Size]) -> Size:
-    return reduce(partial(add, build), sizes, 0)
+    return reduce(partial(add, build), [0, *sizes])
 
 
 def compare(build: Builder, predicate: str, a: Size, b: Size) -> Value:

@@ -278,7 +278,7 @@ _value(
 def _verify_pad(op: Op) -> None:
     check_mixed(op, op.type.rank, "low", "high")
     parts = zip(op.source.type.shape, as_shape(mixed(op, "low")), as_shape(mixed(op, "high")), strict=True)
-    padded = [None if None in part else sum(part) for part in parts]
+    padded = [None if None in part else sum(filter(None, part)) for part in parts]
     require(op, op.type.admits(padded), f"padding {op.source.type} this way does not give {op.type}")
     _verify_generator(op)
 

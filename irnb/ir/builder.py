@@ -47,6 +47,7 @@ class Builder:
         groups: Sequence[Group] = (),
         types: Sequence[Type] | None = None,
         bodies: Sequence[Block] = (),
+        /,
         **attributes: Attribute,
     ) -> Op:
         """A new op from its operand groups, in the order declared. Result types are inferred if not given."""

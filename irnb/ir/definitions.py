@@ -27,6 +27,7 @@ class OpDefinition:
     isolated: bool = False  # its regions cannot see outer values
     commutative: bool = False
     constant: bool = False  # its result is its `value` attribute
+    display_only: bool = False  # it can be read, checked and shown, but neither lowered nor run
     default_dialect: str | None = None  # the prefix that ops in its regions may leave out
     implicit_terminator: str | None = None  # may be left out when it has no operands
     infer: Callable[[Op], Sequence[Type]] | None = None  # result types that the format does not spell

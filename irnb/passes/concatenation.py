@@ -42,7 +42,7 @@ def insertions_to_concat(op: Op, build: Builder) -> Value | None:
         if tensor.slice_of(insertion)[::2] != ([end] + [0] * (piece.rank - 1), [1] * piece.rank):
             return None
         pieces.insert(0, insertion.source)
-        if end and not (insertion := insertion.dest.defined_by("tensor.insert_slice")):  # type: ignore[assignment]
+        if end and not (insertion := insertion.dest.defined_by("tensor.insert_slice")):
             return None
     return tensor.concat(build, pieces, 0) if _are_indices(pieces) else None
 

@@ -18,7 +18,8 @@ def inline(module: Op, *, default_pipeline: str = "", max_iterations: int = 4) -
     table, fired = symbols(module), Counter[str]()
     for caller in module.body.ops:
         ops = caller.walk()
-        size, pending = len(ops), [(op, (caller,)) for op in ops if op.name in CALLS]
+        pending: list[tuple[Op, tuple[Op, ...]]] = [(op, (caller,)) for op in ops if op.name in CALLS]
+        size = len(ops)
         while pending and size < _LARGEST_CALLER:
             call, callers = pending.pop()
             callee = table.get(call.callee.path[0])

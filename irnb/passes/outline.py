@@ -32,7 +32,7 @@ def outline_dispatch_regions(module: Op) -> Counter[str]:
 def _updated_tensor(value: Value) -> Value | None:
     """The tensor that a region's result is an in-place update of."""
     op = value.defined_by("tensor.insert_slice", "iree_linalg_ext.scatter")
-    return op and (op.dest if op.name == "tensor.insert_slice" else op.outputs[0])
+    return None if op is None else op.dest if op.name == "tensor.insert_slice" else op.outputs[0]
 
 
 class _Outliner:

@@ -79,7 +79,7 @@ class _Checker:
         for size in after:
             self.require(size, "sge", 0, "a size is negative")
         groups = [([dim], group) for dim, group in enumerate(op.attributes.get("reassociation", ()))]
-        for old, new in groups or [(range(len(before)), range(len(after)))]:
+        for old, new in groups or [(list(range(len(before))), range(len(after)))]:
             counts = sizes.product(build, (before[d] for d in old)), sizes.product(build, (after[d] for d in new))
             self.require(counts[0], "eq", counts[1], f"the new sizes do not fit those of {op.source}")
 

@@ -17,10 +17,9 @@ patterns = Patterns()
 def more_static(value: Value) -> Value:
     """What the value was before a cast that only forgot sizes."""
     cast = value.defined_by("tensor.cast")
-    if cast and isinstance(cast.type, TensorType) and isinstance(cast.source.type, TensorType):
-        if set(cast.source.type.dynamic_dims) <= set(cast.type.dynamic_dims):
-            return cast.source
-    return value
+    if not cast or not isinstance(cast.type, TensorType) or not isinstance(cast.source.type, TensorType):
+        return value
+    return cast.source if set(cast.source.type.dynamic_dims) <= set(cast.type.dynamic_dims) else value
 
 
 def _statics(values: Sequence[Size]) -> list[Size]:
@@ -81,7 +80,9 @@ def make_slice_static(op: Op, build: Builder) -> Value | None:
         return None
     kept = tensor.kept_dims(old[1], (op.source if is_insert else op.result).type.shape) or []
     if not is_insert:
-        return tensor.cast(build, tensor.extract_slice(build, more_static(whole), *new, kept), op.type)
+        return tensor.cast(
+            build, tensor.extract_slice(build, more_static(whole), offsets, extents, strides, kept), op.type
+        )
     source = tensor.cast(build, op.source, op.source.type.with_shape(sizes.as_shape(extents[dim] for dim in kept)))
     return tensor.cast(
         build, tensor.insert_slice(build, source, more_static(whole), offsets, extents, strides), op.type

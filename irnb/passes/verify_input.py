@@ -24,10 +24,12 @@ def verify_input(root: Op) -> None:
 
 
 def _obstacle(op: Op) -> str | None:
-    if any(outer.is_opaque for outer in op.ancestors()):
+    if any(outer.is_opaque or outer.definition.display_only for outer in op.ancestors()):
         return None  # its owner is reported
     if op.is_opaque:
         return "irnb does not know this op, so it can show it but not lower it"
+    if op.definition.display_only:
+        return "irnb can show this op but not lower it"
     if op.name.startswith(("torch.", "torch_c.")) and not aten.has_rule(op):
         return f"irnb has no rule for {op.attributes.get('name', 'this op')}"
     for value in (*op.results, *(op.operands if structured.is_structured(op) else ())):

@@ -50,7 +50,9 @@ class Host(Interpreter):
             results = super().execute(op, operands)
         else:
             commands = Commands()
+            self._calls.recording = None  # counting the tasks runs ops of the kernel's own
             kernel.record(commands, self, operands, Address)
+            self._calls.recording = recording
             if fault := commands.run([value if isinstance(value, np.ndarray) else _UNUSED for value in operands]):
                 raise kernel.error(fault)
         if recording:

@@ -162,7 +162,7 @@ class Replay:
                 kernel.record(self._commands, host, values, lambda position, own=operands: locate(own[position]))  # type: ignore[misc]
         self._kernels = [kernel for kernel, _ in recording.commands]
         self._outputs = [(buffer.shape, buffer.dtype) for buffer in outputs.values()]
-        self._constants = [storage.constant for storage in constants]
+        self._constants = [storage.constant for storage in constants if storage.constant is not None]
         self._workspaces = workspaces
         self._results = [
             (r.storage.argument if r.storage.argument is not None else places[r.storage].slot, None)

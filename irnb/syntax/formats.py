@@ -16,7 +16,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, dataclass_transform
 
 from irnb.ir import UNIT, Attribute, Block, DenseArray, Number, Op, OpDefinition, Region, Type, Value, plural
 from irnb.ir.ops import SEGMENTS
@@ -65,6 +65,7 @@ E = TypeVar("E", bound=type[Element])
 _DIRECTIVES: dict[str, Callable[..., Element]] = {}
 
 
+@dataclass_transform()
 def directive(name: str) -> Callable[[E], E]:
     def register(element: E) -> E:
         _DIRECTIVES[name] = dataclass(element)

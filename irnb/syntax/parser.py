@@ -66,7 +66,7 @@ class Parser(AttributeParser):
 
     def module(self) -> Module:
         """file ::= (op | alias `=` attribute | `{-#` metadata `#-}`)*"""
-        block, metadata = Block(), {}
+        block, metadata = Block(), dict[str, Any]()
         while self.position < len(self.text):
             if alias := self.match(_ALIAS):
                 if (location := self.location()) is not None:

@@ -16,7 +16,7 @@ from irnb.passes.loops.emitter import Emitter
 
 Point = Sequence[Index]
 _INTERVAL_OPS = {"arith.addi": int.__add__, "arith.subi": int.__sub__, "arith.muli": int.__mul__}
-_INTERVAL_OPS |= {"arith.minsi": min, "arith.maxsi": max}  # type: ignore[dict-item]
+_INTERVAL_OPS |= {"arith.minsi": min, "arith.maxsi": max}
 
 
 @dataclass

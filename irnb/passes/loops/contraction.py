@@ -57,7 +57,7 @@ class PackedContraction:
         return dict(zip(loops, tile, strict=True))
 
     def task_tile(self) -> dict[int, int]:
-        """The largest blocks that still give every thread the same number of tasks, or enough that it hardly matters."""
+        """The largest blocks that give each thread as many tasks, or so many that it hardly matters."""
         target, shape = host(), structured.loop_shape(self.op)
         shrink = max(byte_width(self.op.type) // 4, 1)
         rows, columns = target.block_m // shrink, target.block_n // shrink
@@ -107,7 +107,7 @@ class PackedContraction:
             bodies.emitter.build.op("linalg.matmul", [[left.matrix(), right.matrix()], [result.matrix()]])
 
     def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> _Block:
-        """Copies a block of an operand, converted. One that lies the other way is copied as it lies, then transposed."""
+        """Copies a block of an operand, converted. One that lies across is copied as it lies, then transposed."""
         emitter, source = bodies.emitter, bodies.accesses(self.op)[operand]
         along = [loop for loop in (*columns, *rows) if source.stride(loop) == 1 and (box[loop].most or 16) >= 8]
         is_across = bool(along) and along[0] in rows

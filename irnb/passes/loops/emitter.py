@@ -15,6 +15,13 @@ from irnb.passes.loops.addressing import Box, Index, Span, View
 _COUNTER_NAMES = "ijklmnpqrs"
 
 
+def _depth(value: Value) -> tuple[int, int]:
+    """How many loops stand around a value's definition, and then its place among a loop's counters."""
+    if value.op:
+        return len(list(value.op.ancestors())), 1 << 8
+    return len(list(value.owner.op.ancestors())) + 1 if value.owner and value.owner.op else 0, value.index  # type: ignore[union-attr]
+
+
 class Emitter:
     """While `lanes` is above 1, a value is either a vector of that many or a scalar that all lanes share."""
 
@@ -61,8 +68,9 @@ class Emitter:
         if not isinstance(position, Index):
             return position if isinstance(position, Value) else self.constant(position)
         shared, varying = position.split()
-        terms = sorted(shared.terms.items(), key=lambda term: term[1] < 0)
+        terms = sorted(shared.terms.items(), key=lambda term: _depth(term[0]))  # outer terms first, for hoisting
         terms += [(self.constant(abs(shared.constant)), 1 if shared.constant > 0 else -1)] * bool(shared.constant)
+        terms.sort(key=lambda term: term[1] < 0)
         total = self.constant(0)
         for value, factor in [*terms, *varying.terms.items()]:
             term = value if abs(factor) == 1 else self.compute("arith.muli", value, self.constant(abs(factor)))

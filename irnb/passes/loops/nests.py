@@ -166,7 +166,7 @@ class _Reduction:
         carried: list[Value],
         blocks: tuple[list[str], list[Type]] | None = None,
     ) -> list[Value]:
-        """Runs the reduction loops. With `blocks`, the innermost adds its blocks' results into wider `carried` values."""
+        """Runs the reduction loops. With `blocks`, the innermost adds up blocks into wider `carried` values."""
         emitter, (loop, *inner) = self.emitter, loops
         extent, step = self.box[loop].extent, self.steps.get(loop, 1)
 
@@ -192,7 +192,7 @@ class _Reduction:
 
     def _accumulate(self, points: list[list[Index]], accumulators: list[Value]) -> list[Value]:
         emitter, count = self.emitter, len(self.op.outputs)
-        results = []
+        results: list[Value] = []
         for i, point in enumerate(points):
             own = accumulators[i * count : (i + 1) * count]
             results += map(emitter.spread, self.bodies.evaluate(self.op, point, own, fused=bool(self.combiners)))
