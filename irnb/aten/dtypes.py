@@ -19,7 +19,9 @@ BY_CODE: dict[int, DType] = {
     11: i1,
     15: bf16,
     **{23 + i: FloatType(f"f8{name}", 8) for i, name in enumerate(["E5M2", "E4M3FN", "E5M2FNUZ", "E4M3FNUZ"])},
-    27: ui16, 28: ui32, 29: ui64,
+    27: ui16,
+    28: ui32,
+    29: ui64,
 }
 
 

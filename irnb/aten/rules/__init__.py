@@ -1,3 +1,15 @@
 """The rules, by family. Importing this package registers them all."""
 
-from irnb.aten.rules import activations, creation, indexing, pointwise, scalar_ops, views  # noqa: F401
+from irnb.aten.rules import (  # noqa: F401
+    activations,
+    creation,
+    indexing,
+    norms,
+    pointwise,
+    products,
+    reductions,
+    resampling,
+    scalar_ops,
+    views,
+    windows,
+)

@@ -1,0 +1,99 @@
+"""Upsampling. Source positions are worked out in the type that PyTorch uses, so that they round alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from irnb.aten import dtypes, scalars
+from irnb.aten.dtypes import DType, si64
+from irnb.aten.registry import aten
+from irnb.aten.rules.views import remapped
+from irnb.aten.scalars import Scalar, Shape, Size, require
+from irnb.aten.tensor import Tensor, constant, iota
+from irnb.ir import Error
+from irnb.ir.types import f32, index
+
+Targets = dict[int, tuple[Size, Scalar | None]]  # for each resized dim, its new size and the factor that was asked for
+
+
+def _targets(x: Tensor, sizes: Shape | None, factors: Sequence[Scalar | None] | None) -> Targets:
+    lengths = x.shape[2:]
+    if len(sizes or factors or ()) != len(lengths):
+        raise Error(f"it needs a size or a factor for each of {len(lengths)} dims")
+    scales: Sequence[Any] = factors or [None] * len(lengths)
+    sizes = sizes or [scalars.to(length * factor, index) for length, factor in zip(lengths, scales, strict=True)]
+    for size in (*lengths, *sizes):
+        require(size, "gt", 0, "the sizes before and after must be positive")
+    return dict(enumerate(zip(sizes, scales, strict=True), 2))
+
+
+def _ratio(x: Tensor, length: Size, size: Size, factor: Scalar | None, dtype: DType) -> Tensor:
+    return constant(x.backend, 1 / factor, dtype) if factor else constant(x.backend, length, dtype) / size
+
+
+def _nearest(x: Tensor, targets: Targets, offset: float) -> Tensor:
+    sources = {}
+    for dim, (size, factor) in targets.items():
+        length, place = x.shape[dim], iota(x.backend, size)
+        if isinstance(length, int) and size in (length, 2 * length) and not offset:
+            sources[dim] = place / (size // length)
+        else:
+            position = (place.to(f32) + offset) * _ratio(x, length, size, factor, f32)
+            sources[dim] = position.to(si64).minimum(length - 1)
+    return remapped(x, sources)
+
+
+def _cubic_weights(t: Tensor) -> list[Tensor]:
+    """Keys' kernel with a = -0.75, at the two neighbours on each side."""
+    near = [(1.25 * d - 2.25) * d * d + 1 for d in (t, 1 - t)]
+    far = [((-0.75 * d + 3.75) * d - 6) * d + 3 for d in (t + 1, 2 - t)]
+    return [far[0], *near, far[1]]
+
+
+def _interpolated(x: Tensor, targets: Targets, align_corners: bool, cubic: bool) -> Tensor:
+    if not x.is_float:
+        raise Error(f"it needs floats, not {x.dtype}")
+    y, dtype = x, dtypes.widened(x.dtype)
+    for dim, (size, factor) in reversed(targets.items()):
+        length, place = x.shape[dim], iota(x.backend, size).to(dtype)
+        if align_corners:
+            position = place * _ratio(x, length - 1, scalars.maximum(size - 1, 1), None, dtype)
+        else:
+            position = (place + 0.5) * _ratio(x, length, size, factor, dtype) - 0.5
+        position = position if cubic else position.maximum(0)
+        floor = position.math("floor")
+        weights = _cubic_weights(position - floor) if cubic else [1 - (position - floor), position - floor]
+        terms = [
+            remapped(y, {dim: (floor.to(si64) + step).maximum(0).minimum(length - 1)}).widened()
+            * weight.along(dim, y.shape_with(dim, size))
+            for step, weight in enumerate(weights, -cubic)
+        ]
+        y = sum(terms[1:], terms[0])
+    return y.to(x.dtype)
+
+
+def _nearest_family(name: str, offset: float) -> None:
+    @aten(*(f"{name}{rank}d.vec" for rank in (1, 2, 3)))
+    def listed(x: Tensor, sizes: Shape | None, factors: list[Scalar] | None) -> Tensor:
+        return _nearest(x, _targets(x, sizes, factors), offset)
+
+    @aten(*(f"{name}{rank}d" for rank in (1, 2, 3)))
+    def spelled(x: Tensor, sizes: Shape, *factors: Any) -> Tensor:
+        return _nearest(x, _targets(x, sizes, factors), offset)
+
+
+def _smooth_family(*names: str, cubic: bool) -> None:
+    @aten(*(f"upsample_{name}.vec" for name in names))
+    def listed(x: Tensor, sizes: Shape | None, align_corners: bool, factors: list[Scalar] | None) -> Tensor:
+        return _interpolated(x, _targets(x, sizes, factors), align_corners, cubic)
+
+    @aten(*(f"upsample_{name}" for name in names))
+    def spelled(x: Tensor, sizes: Shape, align_corners: bool, *factors: Any) -> Tensor:
+        return _interpolated(x, _targets(x, sizes, factors), align_corners, cubic)
+
+
+_nearest_family("upsample_nearest", 0)
+_nearest_family("_upsample_nearest_exact", 0.5)
+_smooth_family("linear1d", "bilinear2d", "trilinear3d", cubic=False)
+_smooth_family("bicubic2d", cubic=True)
