@@ -83,6 +83,9 @@ class Discovery:
             kernel = flow.dispatched_function(op, self._table)
             dispatch = self._add(Dispatch(op, kernel, self._function), operands)
             return [{dispatch: value.type} for value in op.results]
+        if op.name == "hal.tensor.alias":
+            for target in (node for node in self._origins[op.storage] if node.kind == "input"):
+                self._add(Node("output", f"{target.name}, in place", self._function, op.type), operands[:1])
         if op.name in _VIEWS:
             return [self._view(origins, value.type) for origins, value in zip(operands, op.results, strict=False)]
         if op.name in _WITHOUT_DATA:

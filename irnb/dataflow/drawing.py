@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import html
 import re
+import subprocess
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from irnb.dataflow.nodes import Dispatch, Edge, Node, does_work
-from irnb.ir import Op, ShapedType, Type
+from irnb.ir import Error, Op, ShapedType, Type
 
 INK, QUIET_INK = "#1f2328", "#656d76"
 _FONT = "Helvetica,Arial,sans-serif"
 _STYLES = {
     "dispatch": {"fillcolor": "#eef4fd", "color": "#5b8bd0"},
     "host": {"fillcolor": "#f6f8fa", "color": "#8c959f", "style": "filled,dashed"},
-    "input": {"fillcolor": "#e9f7ec", "color": "#4a9d5f", "shape": "ellipse", "margin": "0.04,0.02"},
-    "output": {"fillcolor": "#fdf3e3", "color": "#c08a2e", "shape": "ellipse", "margin": "0.04,0.02"},
+    "input": {"fillcolor": "#e9f7ec", "color": "#4a9d5f", "shape": "ellipse", "margin": "0.03,0"},
+    "output": {"fillcolor": "#fdf3e3", "color": "#c08a2e", "shape": "ellipse", "margin": "0.03,0"},
 }
 _QUIET_STYLE = {"fillcolor": "#f6f8fa", "color": "#d0d7de"}
 _WIDTH = 44  # characters in a line of a label
@@ -25,7 +27,12 @@ _MOST_LINES = 6  # of ops, and of constants, in one node
 # dot is superlinear, so a large graph gets fewer rounds of refinement and straight edges.
 _LARGE = 200
 _HURRIED = {"nslimit": "2", "mclimit": "0.3", "splines": "line"}
+_SUPPORTING = ("linalg.fill", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice")
 _NAME = re.compile(r".*?(dispatch_[0-9]+)(?:_(.*))?", re.DOTALL)
+_LAY_OUT = """
+import sys, pygraphviz
+sys.stdout.buffer.write(pygraphviz.AGraph(string=sys.stdin.buffer.read().decode()).draw(format="svg", prog="dot"))
+"""
 
 
 def to_dot(nodes: Sequence[Node], edges: Sequence[Edge]) -> str:
@@ -50,7 +57,7 @@ def to_dot(nodes: Sequence[Node], edges: Sequence[Edge]) -> str:
     dot = graphviz.Digraph(
         "dispatches",
         graph_attr=text | layout | (_HURRIED if len(numbers) > _LARGE else {}),
-        node_attr=text | {"shape": "box", "style": "filled,rounded", "margin": "0.1,0.05", "height": "0.3"},
+        node_attr=text | {"shape": "box", "style": "filled,rounded", "margin": "0.12,0.05", "height": "0.3"},
         edge_attr=text | {"color": "#8c959f", "arrowsize": "0.6"},
     )
     for place, (function, members) in enumerate(scopes.items()):
@@ -72,11 +79,14 @@ def to_dot(nodes: Sequence[Node], edges: Sequence[Edge]) -> str:
 
 
 def to_svg(dot: str) -> str:
-    import pygraphviz
-
-    svg = pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot").decode()
+    """In a process of its own: that can be interrupted, and the font library's warnings stay out of the notebook."""
+    done = subprocess.run([sys.executable, "-P", "-c", _LAY_OUT], input=dot.encode(), capture_output=True)
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Error(f"Graphviz could not draw the graph (exit status {done.returncode}): {cause}")
+    svg = done.stdout.decode()
     # Titles would show DOT's own names as tooltips, and ids would clash between graphs on one page.
-    return re.sub(r'<!--.*?-->\n|<title>[^<]*</title>\n|(?<=<g) id="[^"]*"', "", svg[svg.index("<svg") :])
+    return re.sub(r'<!--.*?-->\s*|<title>[^<]*</title>\s*|(?<=<g) id="[^"]*"', "", svg[svg.index("<svg") :])
 
 
 def short_type(type: Type | None) -> str:
@@ -95,15 +105,20 @@ def describe(op: Op) -> str:
 def _label(node: Node, constants: Sequence[Node]) -> str:
     if not isinstance(node, Dispatch):
         name = _font(_clip(node.name), QUIET_INK if node.is_quiet else INK, 11)
-        return f"<{name}<BR/>{_escape(_clip(short_type(node.type)))}>"
+        return _table([name, _escape(_clip(short_type(node.type)))], "CENTER")
     parts = _NAME.fullmatch(node.name)
     title, kind = (parts[1], parts[2]) if parts else (node.name, None)
     rows = [f"<B>{_font(_clip(title), INK, 12)}</B>", *([_font(_clip(kind), INK, 11)] if kind else [])]
-    ops = [line for op in node.ops for line in textwrap.wrap(describe(op), _WIDTH, max_lines=2, placeholder=" …")]
+    main = [op for op in node.ops if op.name not in _SUPPORTING] or node.ops
+    ops = [line for op in main for line in textwrap.wrap(describe(op), _WIDTH, max_lines=2, placeholder=" …")]
     rows += map(_escape, _first(ops))
     weights = [f"{_clip(constant.name)} : {short_type(constant.type)}" for constant in constants]
     rows += [f"<I>{_escape(line)}</I>" for line in _first(weights)]
-    cells = "".join(f'<TR><TD ALIGN="LEFT">{row}</TD></TR>' for row in rows)
+    return _table(rows, "LEFT")
+
+
+def _table(rows: Iterable[str], align: str) -> str:
+    cells = "".join(f'<TR><TD ALIGN="{align}">{row}</TD></TR>' for row in rows)
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{cells}</TABLE>>'
 
 

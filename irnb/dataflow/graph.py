@@ -39,7 +39,7 @@ class Graph:
 
     @property
     def outputs(self) -> list[Node]:
-        """The results, and the globals that a call stores."""
+        """The results, and the arguments and globals that a call writes."""
         return [node for node in self.nodes if node.kind == "output" and node.function is not None]
 
     def numba_source(self, dispatch: Dispatch) -> str | None:

@@ -20,7 +20,7 @@ _TOKENS = {
         rf"(?P<comment>//.*)|(?P<string>{_STRING})|(?P<value>[%^][\w$.#-]+)|(?P<symbol>@(?:[\w$.-]+|{_STRING}))"
         r"|(?P<type>(?:![\w.]+|tensor|memref|vector|complex)<(?:[^<>\"]|<(?:[^<>\"]|<[^<>\"]*+>)*+>)*+>|![\w.]+"
         r"|(?:[su]?i[0-9]+|b?f[0-9]+(?:E\w+)?|index)\b)|(?P<faint>affine_map<[^<>]*+>[^<>]*+>)|(?P<name>#[\w$.]+)"
-        rf"|(?P<op>[a-z_]\w*+\.[\w$.]++(?! =)|(?:module|return|call)\b)|(?P<number>{_NUMBER}|(?:true|false)\b)|[\w.]+"
+        rf"|(?P<op>[a-z_]\w*+\.[\w$.]++(?! =|[,>}}])|(?:module|return|call)\b)|(?P<number>{_NUMBER}|(?:true|false)\b)|[\w.]+"
     ),
     "python": re.compile(
         rf"(?P<comment>#.*)|(?P<string>\"\"\".*?(?:\"\"\"|$)|{_STRING}|'(?:[^'\\]|\\.)*+')"
@@ -28,6 +28,7 @@ _TOKENS = {
         rf"|(?P<number>{_NUMBER})|\w+"
     ),
 }
+_ARROW = '<span class="ir-arrow">-&gt;</span>'  # a browser would break the line after its hyphen
 _WORDS = re.compile(r"[%@^#!]?[\w$.]+|\s+|.")
 
 
@@ -46,7 +47,7 @@ def highlight(line: str, language: str, marked: Sequence[range] = ()) -> str:
             while edges and edges[-1] <= start:
                 edges.pop()
             cut = min(stop, edges[-1]) if edges else stop
-            text = escape(line[start:cut], quote=False)
+            text = escape(line[start:cut], quote=False).replace("-&gt;", _ARROW)
             text = f'<span class="ir-{kind}">{text}</span>' if kind else text
             pieces.append(f"<mark>{text}</mark>" if len(edges) % 2 else text)
             start = cut

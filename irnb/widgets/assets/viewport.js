@@ -1,5 +1,5 @@
 const NATURAL = 1.2; // pixels for each of Graphviz's points
-const LEGIBLE = 0.85;
+const LEGIBLE = 0.9;
 
 /** Pans and zooms an SVG inside an element. */
 class Viewport {
@@ -13,7 +13,7 @@ class Viewport {
     const resizing = new ResizeObserver(() => {
       if (!element.clientWidth) return;
       if (width) this.pan((element.clientWidth - width) / 2, 0);
-      else this.fit(LEGIBLE);
+      else this.fit(this.fittingScale() < LEGIBLE ? 1.1 : 0);
       width = element.clientWidth;
       if (this.kept) this.bringIntoView(this.kept);
     });

@@ -1,0 +1,89 @@
+import json
+
+import pytest
+import traitlets
+
+import irnb
+from irnb.widgets import GraphView, ModuleView, Stepper
+from tests.widgets.samples import CHAIN, MARKUP_IN_MLIR, TWICE, long_function, outlined
+
+
+def ask(view, what, **arguments):
+    """The message that answers a request from the browser."""
+    sent = []
+    view.send = sent.append
+    view._handle_custom_msg({"id": "1", "for": what, "with": arguments}, [])
+    (message,) = sent
+    return json.loads(json.dumps(message))
+
+
+def test_the_stepper_opens_at_the_first_change_and_checks_its_index():
+    trace = irnb.lower(irnb.parse(TWICE), "symbol-dce,cse")
+    stepper = Stepper(trace)
+    assert stepper.step is trace["cse"]
+    stepper.index = -3
+    assert stepper.index == 0
+    with pytest.raises(traitlets.TraitError, match="has 3 steps"):
+        stepper.index = 3
+
+
+@pytest.mark.parametrize("mode", ["unified", "split", "text"])
+def test_the_stepper_answers_for_every_step(mode):
+    trace = irnb.lower(irnb.parse(CHAIN))
+    stepper = Stepper(trace)
+    assert ask(stepper, "outline")["answer"]["html"].count("ir-unchanged") == sum(not step.changed for step in trace)
+    for index, step in enumerate(trace):
+        answer = ask(stepper, "step", index=index, mode=mode)["answer"]
+        assert step.name in answer["heading"]
+        assert ("ir-sign" in answer["rows"]) == (mode != "text" and step.changed and step.before is not None)
+
+
+def test_a_dispatch_shows_its_ir_its_kernel_and_its_lines():
+    graph = irnb.graph(irnb.parse(CHAIN))
+    view = GraphView(graph)
+    view.selected = number = ask(view, "drawing")["answer"]["dispatches"][1]
+    assert view.dispatch is graph.dispatches[1]
+    assert "not fused" in ask(view, "heading", number=number)["answer"]
+    for tab, expected in {"ir": "func.func", "numba": "def", "source": "%b"}.items():
+        assert f">{expected}<" in ask(view, "rows", number=number, tab=tab)["answer"]
+
+
+def test_an_error_goes_to_the_browser():
+    text = outlined("%a = NEGATE(%x)\n%b = my.op %a : tensor<4xf32>\nreturn %b : tensor<4xf32>")
+    assert "my.op" in ask(GraphView(irnb.graph(irnb.parse(text))), "rows", number=1, tab="numba")["error"]
+
+
+def test_markup_in_the_ir_is_escaped_in_every_view():
+    body = f"%a = NEGATE(%x) {{irnb.not_fused = [{MARKUP_IN_MLIR}]}}\nreturn %a : tensor<4xf32>"
+    module = irnb.parse(outlined(body, kernel=MARKUP_IN_MLIR))
+    trace, graph = irnb.lower(module, "cse"), irnb.graph(module)
+    pages = [value._repr_mimebundle_()["text/html"] for value in (module, trace, trace[0], graph)]
+    pages += [
+        ask(ModuleView(module), "rows")["answer"],
+        ask(Stepper(trace), "rows", index=1, mode="split", fold=False)["answer"],
+        ask(GraphView(graph), "heading", number=1)["answer"],
+        ask(GraphView(graph), "rows", number=1, tab="ir")["answer"],
+    ]
+    for page in pages:
+        assert "&lt;script&gt;" in page and "<script" not in page
+
+
+def test_what_a_notebook_saves_of_a_large_module_is_small():
+    module = irnb.parse(long_function(8000))
+    trace = irnb.lower(module, "cse")
+    for value, view in ((module, ModuleView(module)), (trace, Stepper(trace))):
+        bundle = value._repr_mimebundle_()
+        assert len(json.dumps([bundle, view.get_state()])) < 200_000
+        assert "more lines" in bundle["text/html"]
+
+
+def test_a_terminal_gets_text():
+    module = irnb.parse(CHAIN)
+    shown = [
+        value._repr_mimebundle_(include=["text/plain"]) for value in (module, irnb.lower(module), irnb.graph(module))
+    ]
+    assert all(list(bundle) == ["text/plain"] for bundle in shown)
+    listing, trace, graph = (bundle["text/plain"] for bundle in shown)
+    assert listing == str(module).rstrip()
+    assert "dispatch-creation\n" in trace and "numba-source" in trace
+    assert "result 0 = #1: 8x8xf32" in graph
