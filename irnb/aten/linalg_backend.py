@@ -262,7 +262,8 @@ class LinalgBackend(Backend):
     def slice(self, x: Tensor, offsets: Shape, shape: Shape, strides: Shape) -> Data:
         if 0 in shape:  # MLIR rejects an offset at the very end
             return tensor.empty(self.build, self._sizes(shape), x.type.element)
-        return tensor.extract_slice(self.build, self.stored(x), *map(self._sizes, (offsets, shape, strides)))
+        starts, extents, steps = map(self._sizes, (offsets, shape, strides))
+        return tensor.extract_slice(self.build, self.stored(x), starts, extents, steps)
 
     def insert(self, x: Tensor, part: Tensor, offsets: Shape, strides: Shape) -> Data:
         window = map(self._sizes, (offsets, part.shape, strides))

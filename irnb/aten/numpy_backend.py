@@ -53,7 +53,7 @@ def _compact(array: np.ndarray) -> np.ndarray:
     """Undoes broadcasting, so that a repeated element is computed once."""
     if not array.size:
         return array
-    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+    return np.asarray(array[tuple(slice(None) if stride else slice(1) for stride in array.strides)])
 
 
 def _spread(result: Any, like: Tensor) -> np.ndarray:
@@ -86,10 +86,11 @@ def _einsum(a: np.ndarray, b: np.ndarray, loops: Sequence[Sequence[int]], result
         return
     middle = result.shape[kept[0]] // 2
     for half in (slice(middle), slice(middle, None)):
-        in_a, in_b, in_result = (
-            (*(half if loop == kept[0] else slice(None) for loop in own), ...) for own in (*loops, range(result.ndim))
-        )
-        _einsum(a[in_a], b[in_b], loops, result[in_result])
+        parts = [
+            array[tuple(half if loop == kept[0] else slice(None) for loop in own)] if own else array
+            for array, own in zip((a, b, result), (*loops, range(result.ndim)), strict=True)
+        ]
+        _einsum(parts[0], parts[1], loops, parts[2])
 
 
 class NumpyBackend(Backend):

@@ -28,7 +28,7 @@ Axes = list[int]  # None and the empty list mean all
 Order = list[int]  # dims as they are listed
 
 _SCALARS = (int, float, Symbol)
-_KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+_KINDS: dict[str, tuple[Any, str]] = {
     "Tensor": ((Tensor,), "a tensor"),
     **dict.fromkeys(["Operand", "Real", "Tensor | Scalar"], ((Tensor, *_SCALARS), "a tensor or a number")),
     "Scalar": (_SCALARS, "a number"),
@@ -37,6 +37,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "float": ((int, float), "a constant number"),
     "bool": ((int,), "a constant bool"),
     "str": ((str,), "a string"),
+    "list": ((list,), "a list"),
     **dict.fromkeys(["Any", "object"], ((object,), "")),
 }
 _LISTS = {"Shape": "list[Size]", "Order": "list[Axis]"}
@@ -58,7 +59,7 @@ def _decode(annotation: str, name: str, value: Any, rank: int) -> Any:
             raise Error(f"'{name}' has a dim twice")
         return sorted(dims) if dims and rank else list(range(rank))
     annotation = _LISTS.get(annotation, annotation)
-    kinds, description = ((list,), "a list") if annotation.startswith("list[") else _KINDS[annotation]
+    kinds, description = _KINDS[annotation.partition("[")[0]]
     if not isinstance(value, kinds) or (annotation == "Size" and getattr(value, "type", index) is not index):
         found = "a value that only the run gives" if isinstance(value, Symbol) else repr(value)
         raise Error(f"'{name}' must be {description}, not {found}")
@@ -156,7 +157,7 @@ def _lookup(name: str) -> tuple[Rule | None, bool]:
 def _rule_for(op: Op) -> tuple[Rule | None, bool]:
     rule, in_place = _lookup(name_of(op))
     # On a value tensor an in-place name is only a name. On any other it mutates, which a rule cannot express.
-    mutates = in_place and not (op.operands and op.operands[0].type.text.startswith("!torch.vtensor"))
+    mutates = in_place and any(value.type.text.startswith("!torch.tensor") for value in (*op.operands[:1], *op.results))
     return None if mutates else rule, in_place
 
 

@@ -13,6 +13,11 @@ from irnb.ir import Error, ScalarType
 from irnb.ir.types import f64, i1, i64, index
 
 
+def _on_scalars(method: Callable[[Symbol, Any], Any]) -> Callable[[Symbol, Any], Any]:
+    """Leaves an operator to the other operand if that is a tensor."""
+    return lambda self, other: method(self, other) if isinstance(other, int | float | Symbol) else NotImplemented
+
+
 class Symbol:
     """An integer (held as `index`), a float or a bool that is not static. `==` is identity; see `compare`."""
 
@@ -29,15 +34,18 @@ class Symbol:
     def __repr__(self) -> str:
         return "?"
 
+    @_on_scalars
     def __add__(self, other: Scalar) -> Any:
         return self if _is(other, 0) else _natural(_arithmetic("addi", "addf", self, other), self, other)
 
+    @_on_scalars
     def __sub__(self, other: Scalar) -> Any:
         return self if _is(other, 0) else _arithmetic("subi", "subf", self, other)
 
     def __rsub__(self, other: Scalar) -> Any:
         return _arithmetic("subi", "subf", other, self)
 
+    @_on_scalars
     def __mul__(self, other: Scalar) -> Any:
         if _is(other, 1):
             return self
@@ -51,6 +59,7 @@ class Symbol:
     def __neg__(self) -> Any:
         return self * -1
 
+    @_on_scalars
     def __truediv__(self, other: Scalar) -> Any:
         return apply("arith.divf", f64, self, other)
 

@@ -30,7 +30,8 @@ def _refusal(op: Op) -> str | None:
 
 def _operand(value: Any, type: Type) -> Any:
     if isinstance(value, np.ndarray | np.generic) and torch.is_torch_type(type):
-        return from_builtin(_BACKEND, value[()] if type in torch.SCALARS else np.asarray(value), type)
+        array = np.asarray(value)
+        return from_builtin(_BACKEND, array[()] if type in torch.SCALARS else array, type)
     return value
 
 

@@ -206,9 +206,9 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for _name in ("and", "or"):
     _binary(_logical(_name), f"__{_name}__.bool")
 for _name in ("sqrt", "ceil", "floor", "log"):
-    _float_function(_name, f"{_name}.int", f"{_name}.float", f"{_name}.Scalar")
+    _float_function(_name, f"{_name}.int", f"{_name}.float")
 _binary(operator.truediv, "div", "div.int", "div.float")
 _binary(operator.floordiv, "floordiv.int")
 _binary(operator.mod, "remainder.int")
-_binary(scalars.maximum, "prim.max.int", "sym_max")
-_binary(scalars.minimum, "prim.min.int", "sym_min")
+_binary(scalars.maximum, "prim.max.int")
+_binary(scalars.minimum, "prim.min.int")

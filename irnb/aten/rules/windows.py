@@ -64,7 +64,8 @@ def _convolve(x: Tensor, weight: Tensor, windows: Sequence[Window], groups: int)
     rank, channels, filters = len(windows), x.shape[1], weight.shape[0]
     require(channels, "eq", weight.shape[1] * groups, "the input must have the channels that the weight is for")
     counts = [window.places(length) for window, length in zip(windows, x.shape[2:], strict=True)]
-    x = x.pad(*[[window.padding for window in windows]] * 2)
+    padding = [window.padding for window in windows]
+    x = x.pad(padding, padding)
     places, taps = [f"o{i}" for i in range(rank)], [f"k{i}" for i in range(rank)]
     if groups == 1:
         return contract(_slide(x, windows, counts), [*"nc", *places, *taps], weight, [*"fc", *taps], [*"nf", *places])

@@ -1,0 +1,209 @@
+"""The op table. `cases.case_of` makes a runnable case of a row."""
+
+from math import inf, nan
+
+from tests.aten.cases import Row as R
+from tests.aten.cases import S, T
+
+# fmt: off
+X, CUBE, IMAGE, EMPTY, POINT = T(3, 5), T(2, 3, 4), T(2, 4, 7, 6), T(0, 3), T()
+HALF, BRAIN, DOUBLE = (T(3, 5, of=dtype) for dtype in ("f16", "bf16", "f64"))
+INTS, LONGS, BYTES, BOOLS = (T(3, 5, of=dtype) for dtype in ("si32", "si64", "ui8", "i1"))
+SPECIAL = T(values=[0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, 2.5, -7.0, 30.0, -30.0, inf, -inf, nan])
+COLUMN = T(values=[[0.0], [-0.0], [0.1], [-2.0], [3.0], [inf], [-inf], [nan]])
+DIVISORS = T(values=[1, -2, 3, -4, 7], of="si32")
+TIES = T(values=[[1, 3, 3, 0], [nan, 5, nan, -inf], [-inf] * 4, [2, 2, 0, 0]])
+
+
+def positions(*shape, below, start=0, of="si64"):
+    return T(*shape, of=of, within=(start, below))
+
+
+def each(names, *operands, **named):
+    return [R(name, *operands, **named) for name in names.split()]
+
+
+def over(names, tensors, *operands, **named):
+    return [row for tensor in tensors for row in each(names, tensor, *operands, **named)]
+
+
+def overloads(names, overload):
+    return " ".join(f"{name}.{overload}" for name in names.split())
+
+
+COMPARISONS = "eq ne lt le gt ge not_equal less less_equal greater greater_equal"
+BITWISE = "bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__"
+
+POINTWISE = [
+    *each("sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh arcsin arccos arctan arcsinh arccosh arctanh", SPECIAL),
+    *each("exp exp2 expm1 log log2 log10 log1p sqrt rsqrt erf erfc special_erf special_erfc special_expm1 special_log1p", SPECIAL),
+    *over("exp rsqrt sigmoid reciprocal", [HALF, BRAIN, DOUBLE, INTS, BOOLS, EMPTY, POINT]),
+    *over("ceil floor trunc fix round neg negative abs absolute sign sgn signbit square positive", [SPECIAL, INTS, BYTES]),
+    *over("isnan isinf isposinf isneginf isfinite logical_not nan_to_num", [SPECIAL, INTS, HALF]),
+    *each("frac deg2rad rad2deg logit", SPECIAL), R("logit", SPECIAL, 0.1), R("nan_to_num", SPECIAL, 1.0, 2.0, 3.0),
+    R("round.decimals", X, decimals=2), R("round.decimals", SPECIAL, decimals=-1),
+    *over("bitwise_not", [INTS, BYTES, BOOLS]),
+    *each(overloads("add sub subtract rsub mul multiply div divide true_divide fmod copysign xlogy " + COMPARISONS, "Tensor"), SPECIAL, COLUMN),
+    *each(overloads("add sub subtract rsub mul multiply div divide true_divide fmod remainder copysign floor_divide " + COMPARISONS, "Scalar"), SPECIAL, S(1.5)),
+    *each("maximum minimum max.other min.other fmax fmin atan2 arctan2 logaddexp pow.Tensor_Tensor isclose floor_divide", SPECIAL, COLUMN),
+    *each("logical_and logical_or logical_xor clamp_min.Tensor clamp_max.Tensor", SPECIAL, COLUMN),
+    *each("remainder.Tensor", X, T(5)), R("remainder.Scalar_Tensor", 7, DIVISORS), R("floor_divide", T(values=[1.0]), T(values=[0.1])),
+    *over("remainder.Tensor fmod.Tensor floor_divide div.Tensor maximum lt.Tensor pow.Tensor_Tensor", [INTS, BYTES], DIVISORS),
+    *each("remainder.Tensor floor_divide minimum gt.Tensor pow.Tensor_Tensor", BYTES, T(5, of="ui8", within=(1, 256))),
+    *(R("div.Tensor_mode", x, DIVISORS, mode) for x in (X, INTS) for mode in (None, "floor", "trunc")),
+    *(R("div.Scalar_mode", LONGS, S(-3), mode) for mode in ("floor", "trunc")),
+    *each(overloads(BITWISE, "Tensor"), INTS, DIVISORS), *each(overloads(BITWISE, "Scalar"), BYTES, 6),
+    *each("__and__.Tensor add.Tensor mul.Tensor maximum lt.Tensor", BOOLS, T(5, of="i1")),
+    *over("bitwise_left_shift.Tensor bitwise_right_shift.Tensor __lshift__.Tensor __rshift__.Tensor", [INTS, BYTES], positions(5, below=4, of="ui8")),
+    *each("bitwise_left_shift.Tensor_Scalar bitwise_right_shift.Tensor_Scalar __lshift__.Scalar __rshift__.Scalar", LONGS, 2),
+    *each("add.Tensor sub.Tensor add_.Tensor", X, T(5), S(2.5)), R("add.Scalar", INTS, 3, 2), R("rsub.Scalar", X, 1, 2),
+    *(R("add.Tensor", x, y) for x, y in [
+        (INTS, LONGS), (BYTES, T(5, of="si8")), (HALF, BRAIN), (HALF, T(of="f64")), (INTS, T(of="f64")), (BOOLS, T(of="si16")),
+        (T(of="f16"), T(of="f64")), (INTS, T(of="si64")), (T(3, 1), T(2, 1, 5)), (EMPTY, T(3)), (LONGS, HALF),
+    ]),
+    *over("add.Scalar mul.Scalar div.Scalar gt.Scalar", [HALF, BRAIN, DOUBLE, INTS, BOOLS], 0.1),
+    R("mul.Scalar", T(values=[1e-3], of="f16"), 1e6), R("eq.Scalar", T(values=[0.1], of="f16"), 0.1), R("add.Scalar", BYTES, 200),
+    R("mul_.Tensor", X, DOUBLE), R("relu_", X),
+    *(R("pow.Tensor_Scalar", SPECIAL, exponent) for exponent in (0, 1, 2, 3, 5, -1, -2, -3, 0.5, -0.5, 1.7, S(3.0))),
+    *(R("pow.Tensor_Scalar", x, exponent) for x in (INTS, HALF) for exponent in (2, 4, 2.0)), R("pow.Scalar", 2, X),
+    R("lerp.Tensor", X, X, X), R("lerp.Scalar", X, X, 0.7), *each("addcmul addcdiv", X, X, T(5), 0.5),
+    *each("clamp clip", SPECIAL, -1, S(2.0)), R("clamp", INTS, None, 2), R("clamp", INTS, 0.5), R("clamp", X, 1, -1),
+    *each("clamp.Tensor clip.Tensor", X, T(5), T(3, 1)), *each("clamp_min clamp_max", SPECIAL, 0.5),
+    R("where.self", BOOLS, X, T(5, of="si64")), R("where.Scalar", BOOLS, 1, 2.5), R("where.ScalarSelf", BOOLS, 1, HALF), R("where.ScalarOther", BOOLS, INTS, S(7)),
+    R("masked_fill.Scalar", HALF, T(5, of="i1"), -inf), R("masked_fill.Tensor", INTS, BOOLS, POINT),
+    *over("tril triu", [CUBE, BOOLS], S(1)), *each("tril triu", X, -1),
+]
+
+ACTIVATIONS = [
+    *over("relu relu6 hardtanh leaky_relu sigmoid special_expit log_sigmoid silu elu selu celu softplus mish hardsigmoid hardswish hardshrink softshrink", [SPECIAL, HALF]),
+    *over("gelu", [X, HALF, DOUBLE]), R("gelu", X, "tanh"), R("relu", INTS), R("elu", X, 0.5, 2, 3), R("celu", X, 2.0), R("softplus", X, 2, 1),
+    R("threshold", SPECIAL, 0.5, 9), R("prelu", CUBE, T(3)), R("prelu", X, T(1)), R("_prelu_kernel", X, T(1, 5)), R("glu", CUBE, -1),
+    *each("dropout feature_dropout alpha_dropout feature_alpha_dropout native_dropout", CUBE, 0.5, False),
+    *over("softmax.int log_softmax.int _safe_softmax", [CUBE, HALF, TIES, POINT, T(3, 0)], -1), R("softmax.int", INTS, 0, "f64"),
+    *each("_softmax _log_softmax", CUBE, 1, False),
+]
+
+CREATION = [
+    *each("zeros ones", [S(2), 3]), R("ones", [], "i1"), R("full", [2, S(3)], S(1.5)), R("full", [2], 7), R("full", [0, 2], True), R("full", [2], 3.9, "si32"),
+    *each("zeros_like ones_like zero zero_", HALF), R("full_like", INTS, 2.5, "f64"), *each("fill.Scalar fill_.Scalar", X, S(2)), R("fill.Tensor", INTS, POINT),
+    *each("new_zeros new_ones", BYTES, [S(4)]), R("new_full", X, [2], 3, "si16"),
+    R("empty.memory_format", [0, 2]), R("empty_like", EMPTY), R("new_empty", X, [0]), *each("empty_strided empty_permuted", [0, 2], [1, 0]),
+    R("scalar_tensor", S(2.5)), R("scalar_tensor", S(3), "f16"), R("tensor.int", S(3)), R("tensor.bool", S(True)), R("tensor.float", S(0.5)),
+    R("prim.NumToTensor.Scalar", S(3)), R("_shape_as_tensor", CUBE),
+    R("arange", S(5)), R("arange", 0), R("arange", 4, "f16"), R("arange.start", S(-2), 3), R("arange.start_step", S(9), 1, S(-3)), R("arange.start_step", 0.5, S(2.0), 0.4),
+    R("prims.iota", 4, 1, 2, "si32", "cpu", False), R("linspace", -1, S(2.0), S(7)), R("linspace", 3, 4, 1), R("eye", S(3)), R("eye.m", 2, 4, "si64"),
+    *each("clone contiguous detach alias lift_fresh lift cpu resolve_conj resolve_neg prims.view_of", X),
+    *(R("to.dtype", x, dtype) for x in (T(6, within=(0, 120)), DOUBLE, BRAIN, LONGS, BYTES, BOOLS) for dtype in ("i1", "si8", "si64", "f16", "f64")),
+    R("to.dtype", T(6, within=(0, 255)), "ui8"), R("to.dtype", SPECIAL, "i1"), *each("_to_copy to.dtype_layout prims.convert_element_type", X, "bf16"),
+    R("to.device", X, "cpu", "f16"), *each("to.other type_as", X, INTS), R("copy", X, T(5, of="si32")),
+]
+
+VIEWS = [
+    *each("view reshape _unsafe_view view_copy", CUBE, [S(6), -1]), R("view", CUBE, [4, 3, 2]), R("view", T(1, 1), []), R("view", POINT, [1, -1]), R("view", EMPTY, [3, -1]),
+    R("_reshape_alias", X, [15], [1]), *each("view_as reshape_as", CUBE, T(6, 4)), *each("flatten.using_ints prims.collapse", IMAGE, 1, 2), R("flatten.using_ints", POINT), R("ravel", CUBE),
+    R("unflatten.int", CUBE, -1, [2, -1]), R("prims.split_dim", CUBE, 2, 2), *over("unsqueeze", [X, POINT], -1), R("unsqueeze", X, 1),
+    R("squeeze", T(1, 3, 1)), R("squeeze.dim", T(1, 3, 1), -1), R("squeeze.dim", X, 0), *each("squeeze.dims prims.squeeze", T(1, 3, 1), [0, 2]),
+    *each("permute prims.transpose", CUBE, [2, 0, 1]), *each("transpose.int swapaxes swapdims movedim.int", CUBE, 0, -1), *each("t numpy_T mT", X), R("t", T(1, 4)),
+    *each("expand broadcast_to", T(3, 1), [S(2), 3, 4]), R("expand", T(3, 1), [-1, 0]), R("expand_as", T(5), X), R("broadcast_tensors", [T(3, 1), T(5)]), R("prims.broadcast_in_dim", T(3), [2, 3, 4], [1]),
+    *each("repeat tile", X, [2, 1, S(3)]), R("tile", X, [2]), R("repeat_interleave.self_int", X, S(2), 0), R("repeat_interleave.self_int", X, 3),
+    R("meshgrid", [T(2), T(3)]), R("meshgrid.indexing", [T(2), T(3), T(4)], "xy"),
+    *(R("diagonal", CUBE, offset, 2, 1) for offset in (0, 1, -2, 5)), R("unfold", IMAGE, 2, 3, 2), R("pixel_shuffle", IMAGE, 2), R("pixel_unshuffle", T(2, 4, 6), 2),
+    *(R("slice.Tensor", X, 1, *span) for span in [(None, None), (1, 2**63 - 1, 2), (S(-3), S(-1)), (-99, 99, S(3)), (4, 2), (5, 9), (0, 1)]),
+    R("slice_scatter", X, T(3, 2), 1, S(1), None, 2), R("select.int", CUBE, 1, S(-1)), R("select.int", T(4), 0, 2), R("select_scatter", X, T(3), 1, -2), R("narrow", X, 1, S(-4), 2),
+    *each("split_with_sizes split.sizes unsafe_split_with_sizes", X, [S(1), 0, 4], 1), *each("split.Tensor unsafe_split.Tensor chunk", X, 2, -1), R("unbind.int", X),
+    *each("cat concat concatenate", [X, T(3, 2, of="si64"), T(3, 0)], -1), R("stack", [X, X], -1), R("stack", [POINT, POINT]),
+    R("diff", X, 2), R("diff", BOOLS, 1, 0, BOOLS, BOOLS), *each("flip prims.rev", CUBE, [0, 2]), R("roll", CUBE, [S(1), -7], [1, 2]), R("roll", X, [4]),
+    R("constant_pad_nd", CUBE, [1, S(2), -1, 1], 1.5), R("constant_pad_nd", BYTES, [1, 0], S(200)), *(R("pad", CUBE, [2, S(1)], mode) for mode in ("constant", "reflect", "replicate", "circular")),
+    *(R(f"{kind}_pad{rank}d", IMAGE if rank > 1 else CUBE, [1, 2] * rank) for kind in ("reflection", "replication") for rank in (1, 2, 3)),
+]
+
+WRAPPING = positions(4, start=-3, below=3)
+DISTINCT = T(values=[2, 0], of="si64")
+SPREAD = T(values=[[4, 0, 1], [2, 3, 0]], of="si64")
+INDEXING = [
+    *each("index.Tensor index.Tensor_hacked_twin _unsafe_index.Tensor", X, [WRAPPING]), R("index.Tensor", IMAGE, [None, positions(2, 1, below=4, of="si32"), WRAPPING]),
+    R("index.Tensor", IMAGE, [None, WRAPPING, None, WRAPPING]), R("index.Tensor", X, [None, positions(below=5)]), R("index.Tensor", X, [positions(0, below=3)]),
+    R("index_select", CUBE, 1, positions(5, below=3)), R("index_select", X, 0, positions(below=3)), R("embedding", HALF, positions(2, 4, below=3)), R("take", X, WRAPPING),
+    R("gather", X, 1, positions(2, 7, below=5)), R("gather", POINT, 0, positions(below=1)), R("one_hot", positions(2, 3, below=4), 4),
+    *each("index_put index_put.hacked_twin _index_put_impl _unsafe_index_put index_put_", X, [DISTINCT], T(5)), *over("index_put", [X], [WRAPPING, WRAPPING], T(4), True),
+    R("index_put", IMAGE, [None, WRAPPING, None, WRAPPING], T(4, 2, 7), True), R("index_put", CUBE, [None, DISTINCT], T(2, 1, 4)), R("index_put", CUBE, [T(2, 3, of="i1")], POINT),
+    R("index_put", BOOLS, [WRAPPING], T(4, 5, of="i1"), True),
+    R("index_add", X, 1, positions(4, below=5), T(3, 4), 2), R("index_copy", X, 0, DISTINCT, T(2, 5)), R("index_fill.int_Scalar", X, 1, WRAPPING, 9), R("index_fill.int_Tensor", X, 0, DISTINCT, POINT),
+    R("scatter.src", X, 1, SPREAD, X), R("scatter.value", BOOLS, 1, SPREAD, True), R("scatter.reduce", X, 1, SPREAD, X, "multiply"), R("scatter.value_reduce", X, 1, SPREAD, 2, "add"),
+    R("scatter_add", INTS, 0, positions(3, 4, below=3), INTS),
+    *(R("scatter_reduce.two", x, 0, positions(3, 5, below=2), x, how, own) for x in (X, INTS) for how in ("sum", "prod", "mean", "amax", "amin") for own in (True, False)),
+]
+
+LABELS = T(values=[4, 1, 0], of="si64")
+REDUCTIONS = [
+    *over("sum prod", [X, HALF, INTS, BOOLS, EMPTY, POINT]), R("sum", T(5000, of="f16", within=(0, 1))), R("sum", BYTES, "f32"), R("prod.dim_int", CUBE, 1, True), R("prims.sum", CUBE, [0, 2]),
+    *(R(name, CUBE, dims, keep) for name in ("sum.dim_IntList", "mean.dim", "amax", "amin") for dims, keep in [([-1, 0], True), ([1], False), ([], False)]),
+    R("sum.dim_IntList", X, None), *over("mean", [X, BRAIN, EMPTY, POINT]), R("count_nonzero", INTS), R("count_nonzero.dim_IntList", BOOLS, [1]),
+    *over("max min argmax argmin aminmax", [X, TIES, BYTES, POINT]), *over("max.dim min.dim argmax argmin", [TIES, INTS, HALF], -1), *each("max.dim argmin", CUBE, 1, True), R("argmax", X, None, True), R("amax", BOOLS, [0]),
+    *over("any all", [BOOLS, X, BYTES, EMPTY]), *each("any.dim all.dim", BOOLS, 0, True), *each("any.dims all.dims", BOOLS, [1]), R("any.dims", BOOLS, []),
+    *each("var std var_mean std_mean", CUBE), *each(overloads("var std var_mean std_mean", "dim"), CUBE, [1], False, True),
+    *over(overloads("var std var_mean std_mean", "correction"), [CUBE, HALF], [-1], 2), R("var.correction", T(3, 1), [1]), R("var", T(50, of="f64", within=(1000, 1001))), R("prims.var", CUBE, [1], 1.0),
+    *over("logsumexp", [CUBE, TIES, INTS], [1]), *(R("linalg_vector_norm", CUBE, order, [1], True) for order in (0, 1, 2, 3, -1, inf, -inf)),
+    R("norm.Scalar", X), R("norm.ScalarOpt_dim", HALF, 2, [0]), R("frobenius_norm.dim", X, [0, 1]),
+    *(R(name, X, X, reduction) for name in ("mse_loss", "l1_loss") for reduction in (0, 1, 2)),
+    *(R(name, X, LABELS, weight, reduction, 1) for name in ("nll_loss_forward", "cross_entropy_loss") for weight in (None, T(5, within=(1, 2))) for reduction in (0, 1, 2)),
+    *each("nll_loss nll_loss_nd", X, LABELS), R("nll_loss2d_forward", IMAGE, positions(2, 7, 6, below=4), None, 1, -100),
+]
+
+CHANNELS, VARIANCES = T(4), T(4, within=(0.5, 2))
+NORMS = [
+    *each("layer_norm native_layer_norm", CUBE, [3, 4], T(3, 4), T(3, 4), 1e-5), R("native_layer_norm", HALF, [5], None, None, 1e-5), R("rms_norm", CUBE, [4], T(4), 1e-6), R("rms_norm", HALF, [5]),
+    R("group_norm", IMAGE, 2, CHANNELS, CHANNELS), R("group_norm", T(2, 4, 5, of="f16"), 4), R("native_group_norm", IMAGE, CHANNELS, None, 2, 4, 42, 1, 1e-5),
+    R("batch_norm", IMAGE, CHANNELS, CHANNELS, CHANNELS, VARIANCES, False, 0.1, 1e-5, False), *each("native_batch_norm _native_batch_norm_legit", IMAGE, None, CHANNELS, CHANNELS, VARIANCES, False, 0.1, 1e-5),
+    R("_native_batch_norm_legit_no_training", T(3, 4), CHANNELS, CHANNELS, CHANNELS, VARIANCES, 0.1, 1e-5), R("_native_batch_norm_legit.no_stats", IMAGE, CHANNELS, None, True, 0.1, 1e-5),
+    R("instance_norm", IMAGE, CHANNELS, CHANNELS, None, None, True, 0.1, 1e-5, False),
+]
+
+QUERY, KEY = T(2, 4, 3, 8), T(2, 4, 5, 8)
+PRODUCTS = [
+    *(R("mm", T(3, 40, of=dtype), T(40, 2, of=dtype)) for dtype in ("f32", "f16", "bf16", "f64", "si32", "ui8")), R("mm", T(3, 0), T(0, 2)),
+    R("bmm", CUBE, T(2, 4, 5)), R("mv", X, T(5)), *each("dot vdot", T(5), T(5)), *each("outer ger", T(3), T(4, of="si64")),
+    R("addmm", T(2), X, T(5, 2), 0.5, 2), R("addmm", T(values=nan), X, T(5, 2), 0), *each("baddbmm addbmm", T(3, 1), CUBE, T(2, 4, 5)), R("addmv", T(3), X, T(5)),
+    *(R("matmul", T(*a), T(*b)) for a, b in [((4,), (4,)), ((4,), (2, 4, 3)), ((2, 3, 4), (4,)), ((2, 3, 4), (4, 5)), ((2, 1, 3, 4), (5, 4, 2)), ((1, 3, 4), (1, 4, 1))]),
+    R("linear", CUBE, T(5, 4), T(5)), R("linear", T(4), T(5, 4)), R("linear", HALF, T(2, 5, of="f16"), T(2, of="f16")),
+    *(R("einsum", equation, [T(*shape) for shape in shapes]) for equation, *shapes in [
+        ("bij,bkj->bik", (2, 3, 4), (2, 5, 4)), ("ii", (3, 3)), ("ji", (2, 3)), ("i,j", (2,), (3,)), ("...ij, ...jk", (2, 1, 3, 4), (5, 4, 2)), ("ab,bc,cd->d", (2, 3), (3, 4), (4, 5)), ("iij,j->ji", (2, 2, 3), (1,)),
+    ]),
+    *(R("scaled_dot_product_attention", QUERY, KEY, KEY, **named) for named in [{}, {"is_causal": True, "scale": 0.3}, {"attn_mask": X}, {"attn_mask": T(values=[[0] * 5, [1, 0, 1, 0, 0], [1] * 5], of="i1")}]),
+    R("scaled_dot_product_attention", QUERY, T(2, 2, 5, 8), T(2, 2, 5, 8), enable_gqa=True),
+]
+
+LINE, VOLUME = T(2, 4, 9), T(1, 2, 4, 5, 4)
+WINDOWS = [
+    R("conv1d", LINE, T(3, 4, 3), T(3), [2], [1], [2]), R("conv1d", LINE, T(4, 1, 3), None, [1], [0], [1], 4), R("conv2d", IMAGE, T(5, 4, 3, 2), T(5), [2, 1], [1, 0], [1, 2]), R("conv3d", VOLUME, T(3, 2, 2, 3, 1)),
+    R("conv2d", IMAGE, T(6, 2, 3, 3), T(6), groups=2), R("conv2d", IMAGE, T(4, 1, 3, 3), None, [2, 2], [1, 1], groups=4), R("conv2d", IMAGE, T(8, 1, 1, 1), groups=4), R("conv2d", T(4, 5, 5), T(2, 4, 3, 3)),
+    R("conv2d", T(1, 8, 5, 5, of="f16"), T(2, 8, 3, 3, of="f16"), T(2, of="f16"), [1, 1], [1, 1]),
+    R("conv1d.padding", LINE, T(2, 4, 3), None, [1], "valid"), R("conv2d.padding", IMAGE, T(2, 4, 3, 5), None, [1, 1], "same"), R("conv3d.padding", VOLUME, T(2, 2, 3, 3, 3), None, [1, 1, 1], "same"),
+    R("convolution", IMAGE, T(4, 3, 3, 2), T(6), [2, 3], [1, 2], [1, 2], True, [1, 0], 2), R("_convolution", IMAGE, T(2, 4, 3, 3), None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, False, False, True, True),
+    R("conv_transpose1d", LINE, T(4, 2, 2), None, [2], [3]), R("conv_transpose2d.input", IMAGE, T(4, 2, 4, 4), T(2), [2, 2], [1, 1]), R("conv_transpose3d.input", VOLUME, T(2, 1, 2, 2, 2)),
+    *(row for rank, x in enumerate([LINE, IMAGE, VOLUME], 1) for ceil in (False, True) for row in [
+        *each(f"max_pool{rank}d max_pool{rank}d_with_indices", x, [3] * rank, [2] * rank, [1] * rank, [1] * rank, ceil),
+        *(R(f"avg_pool{rank}d", x, [3] * rank, [2] * rank, [1] * rank, ceil, counted) for counted in (False, True)),
+    ]),
+    R("max_pool2d", T(2, 5, 7, of="f16"), [2, 2], [], [0, 0], [2, 1], True), R("max_pool2d_with_indices", T(values=[TIES.values]), [2, 3], [1, 1], [1, 1]), R("avg_pool2d", IMAGE, [2, 3], divisor_override=5),
+    *(R("adaptive_avg_pool2d", IMAGE, sizes) for sizes in ([1, 1], [7, 3], [3, 4], [9, 1])), R("adaptive_avg_pool1d", LINE, [4]), R("_adaptive_avg_pool2d", IMAGE, [2, 2]), *each("adaptive_avg_pool3d _adaptive_avg_pool3d", VOLUME, [2, 3, 1]),
+    *(row for rank, x in enumerate([LINE, IMAGE, VOLUME], 1) for name in ("upsample_nearest", "_upsample_nearest_exact") for row in [
+        R(f"{name}{rank}d.vec", x, None, [1.7, 2.0, 0.6][:rank]), R(f"{name}{rank}d", x, [S(11), 4, 8][:rank]),
+    ]),
+    *(row for name, x in [("linear1d", LINE), ("bilinear2d", IMAGE), ("trilinear3d", VOLUME), ("bicubic2d", IMAGE)] for align in (False, True) for row in [
+        R(f"upsample_{name}.vec", x, None, align, [1.7, 2.0, 0.6][: len(x.shape) - 2]), R(f"upsample_{name}", x, [S(11), 1, 8][: len(x.shape) - 2], align),
+    ]),
+]
+
+SCALARS = [
+    *each("size.int sym_size.int", CUBE, -1), *each("size sym_size numel sym_numel dim len.Tensor is_floating_point prim.dtype", CUBE),
+    *over("item _local_scalar_dense", [T(1, 1, of="f16"), T(of="ui8"), T(of="i1")]), *each("Int.Tensor Float.Tensor Bool.Tensor ScalarImplicit FloatImplicit", T(values=2.5)), R("IntImplicit", T(of="si32")),
+    *each(overloads("add sub mul div floordiv remainder eq ne lt le gt ge prim.max prim.min", "int") + " add sub mul div", S(-7), S(2)),
+    *each(overloads("add sub mul div eq ne lt le gt ge", "float"), S(1.5), -2.0), *each(overloads("add sub mul eq ne lt le gt ge", "float_int"), S(1.5), S(2)), *each(overloads("add sub mul eq ne lt le gt ge", "int_float"), 2, S(2.0)),
+    *each("__and__.bool __or__.bool eq.bool ne.bool", S(True), S(False)), *each("__not__ Int.bool Float.bool", S(True)),
+    *each("neg.int Float.int Bool.int sqrt.int ceil.int floor.int log.int Float.Scalar", S(5)), *each("neg.float Int.float Bool.float sqrt.float ceil.float floor.float log.float Int.Scalar", S(2.5)),
+    R("prim.abs.Scalar", S(-3)), *each("prim.max.self_int prim.min.self_int", [S(3), 9, -1]),
+]
+# fmt: on
+
+ROWS = [*POINTWISE, *ACTIVATIONS, *CREATION, *VIEWS, *INDEXING, *REDUCTIONS, *NORMS, *PRODUCTS, *WINDOWS, *SCALARS]
