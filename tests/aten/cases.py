@@ -121,7 +121,6 @@ class _Writer:
         if value is None:
             return self.define("torch.constant.none"), "!torch.none", None
         if isinstance(value, str) and value in CODES:
-
             return *self.operand(CODES[value])[:2], _to_torch(np.zeros(1, DTYPES[value])).dtype
         if isinstance(value, float):
             spelled = f"0x{np.float64(value).view(np.uint64):016X}"

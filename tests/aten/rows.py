@@ -41,6 +41,7 @@ POINTWISE = [
     *over("ceil floor trunc fix round neg negative abs absolute sign sgn signbit square positive", [SPECIAL, INTS, BYTES]),
     *over("isnan isinf isposinf isneginf isfinite logical_not nan_to_num", [SPECIAL, INTS, HALF]),
     *each("frac deg2rad rad2deg logit", SPECIAL), R("logit", SPECIAL, 0.1), R("nan_to_num", SPECIAL, 1.0, 2.0, 3.0),
+    R("square", BOOLS), R("prims.sqrt", X), *each("sinc special_sinc", T(values=[0, 0.3, -2.5])), R("heaviside", SPECIAL, COLUMN), R("div.Tensor_mode", T(values=[2047], of="f16"), T(values=[1.001], of="f16"), "trunc"),
     R("round.decimals", X, decimals=2), R("round.decimals", SPECIAL, decimals=-1),
     *over("bitwise_not", [INTS, BYTES, BOOLS]),
     *each(overloads("add sub subtract rsub mul multiply div divide true_divide fmod copysign xlogy " + COMPARISONS, "Tensor"), SPECIAL, COLUMN),
@@ -91,6 +92,7 @@ CREATION = [
     R("scalar_tensor", S(2.5)), R("scalar_tensor", S(3), "f16"), R("tensor.int", S(3)), R("tensor.bool", S(True)), R("tensor.float", S(0.5)),
     R("prim.NumToTensor.Scalar", S(3)), R("_shape_as_tensor", CUBE),
     R("arange", S(5)), R("arange", 0), R("arange", 4, "f16"), R("arange.start", S(-2), 3), R("arange.start_step", S(9), 1, S(-3)), R("arange.start_step", 0.5, S(2.0), 0.4),
+    R("arange.start_step", 0.1, -7.9, -4.0, "si64"), R("new_empty_strided", X, [0], [1]), R("view.dtype", X, "si32"), R("view.dtype", BYTES, "si8"),
     R("prims.iota", 4, 1, 2, "si32", "cpu", False), R("linspace", -1, S(2.0), S(7)), R("linspace", 3, 4, 1), R("eye", S(3)), R("eye.m", 2, 4, "si64"),
     *each("clone contiguous detach alias lift_fresh lift cpu resolve_conj resolve_neg prims.view_of", X),
     *(R("to.dtype", x, dtype) for x in (T(6, within=(0, 120)), DOUBLE, BRAIN, LONGS, BYTES, BOOLS) for dtype in ("i1", "si8", "si64", "f16", "f64")),
@@ -106,6 +108,8 @@ VIEWS = [
     *each("permute prims.transpose", CUBE, [2, 0, 1]), *each("transpose.int swapaxes swapdims movedim.int", CUBE, 0, -1), *each("t numpy_T mT", X), R("t", T(1, 4)),
     *each("expand broadcast_to", T(3, 1), [S(2), 3, 4]), R("expand", T(3, 1), [-1, 0]), R("expand_as", T(5), X), R("broadcast_tensors", [T(3, 1), T(5)]), R("prims.broadcast_in_dim", T(3), [2, 3, 4], [1]),
     *each("repeat tile", X, [2, 1, S(3)]), R("tile", X, [2]), R("repeat_interleave.self_int", X, S(2), 0), R("repeat_interleave.self_int", X, 3),
+    *each("movedim.intlist moveaxis.intlist", IMAGE, [0, -1], [2, 0]), R("moveaxis.int", CUBE, 2, 1), *each("hstack vstack", [T(3), T(3)]), R("hstack", [X, X]), R("cat", [T(0), X], 1), R("unsafe_chunk", X, 3, 1),
+    R("diag_embed", X, 1, 0, 2), R("diag_embed", BOOLS, -2, -1, 1), R("diag", T(3), 1), R("diag", X, -1), R("channel_shuffle", IMAGE, 2), R("unfold", POINT, 0, 1, 1), R("pad", IMAGE, [-1, 1, -2, 1], "circular"),
     R("meshgrid", [T(2), T(3)]), R("meshgrid.indexing", [T(2), T(3), T(4)], "xy"),
     *(R("diagonal", CUBE, offset, 2, 1) for offset in (0, 1, -2, 5)), R("unfold", IMAGE, 2, 3, 2), R("pixel_shuffle", IMAGE, 2), R("pixel_unshuffle", T(2, 4, 6), 2),
     *(R("slice.Tensor", X, 1, *span) for span in [(None, None), (1, 2**63 - 1, 2), (S(-3), S(-1)), (-99, 99, S(3)), (4, 2), (5, 9), (0, 1)]),
@@ -129,6 +133,7 @@ INDEXING = [
     R("index_put", IMAGE, [None, WRAPPING, None, WRAPPING], T(4, 2, 7), True), R("index_put", CUBE, [None, DISTINCT], T(2, 1, 4)), R("index_put", CUBE, [T(2, 3, of="i1")], POINT),
     R("index_put", BOOLS, [WRAPPING], T(4, 5, of="i1"), True),
     R("index_add", X, 1, positions(4, below=5), T(3, 4), 2), R("index_copy", X, 0, DISTINCT, T(2, 5)), R("index_fill.int_Scalar", X, 1, WRAPPING, 9), R("index_fill.int_Tensor", X, 0, DISTINCT, POINT),
+    R("take_along_dim", X, positions(1, 7, below=5), 1), R("take_along_dim", X, SPREAD), R("index_add", POINT, 0, positions(1, below=1), POINT),
     R("scatter.src", X, 1, SPREAD, X), R("scatter.value", BOOLS, 1, SPREAD, True), R("scatter.reduce", X, 1, SPREAD, X, "multiply"), R("scatter.value_reduce", X, 1, SPREAD, 2, "add"),
     R("scatter_add", INTS, 0, positions(3, 4, below=3), INTS),
     *(R("scatter_reduce.two", x, 0, positions(3, 5, below=2), x, how, own) for x in (X, INTS) for how in ("sum", "prod", "mean", "amax", "amin") for own in (True, False)),
@@ -144,6 +149,8 @@ REDUCTIONS = [
     *each("var std var_mean std_mean", CUBE), *each(overloads("var std var_mean std_mean", "dim"), CUBE, [1], False, True),
     *over(overloads("var std var_mean std_mean", "correction"), [CUBE, HALF], [-1], 2), R("var.correction", T(3, 1), [1]), R("var", T(50, of="f64", within=(1000, 1001))), R("prims.var", CUBE, [1], 1.0),
     *over("logsumexp", [CUBE, TIES, INTS], [1]), *(R("linalg_vector_norm", CUBE, order, [1], True) for order in (0, 1, 2, 3, -1, inf, -inf)),
+    R("isin.Tensor_Tensor", INTS, DIVISORS), *(R("bucketize.Tensor", SPECIAL, T(values=[-1, 0.5, 2]), right=right) for right in (False, True)), R("cosine_similarity", X, T(5)),
+    *each("huber_loss smooth_l1_loss", X, X, 0, 0.7), R("binary_cross_entropy", T(5, within=(0, 1)), T(5, within=(0, 1)), T(5)), R("binary_cross_entropy_with_logits", X, X, T(5), T(5), 2),
     R("norm.Scalar", X), R("norm.ScalarOpt_dim", HALF, 2, [0]), R("frobenius_norm.dim", X, [0, 1]),
     *(R(name, X, X, reduction) for name in ("mse_loss", "l1_loss") for reduction in (0, 1, 2)),
     *(R(name, X, LABELS, weight, reduction, 1) for name in ("nll_loss_forward", "cross_entropy_loss") for weight in (None, T(5, within=(1, 2))) for reduction in (0, 1, 2)),
@@ -156,6 +163,7 @@ NORMS = [
     R("group_norm", IMAGE, 2, CHANNELS, CHANNELS), R("group_norm", T(2, 4, 5, of="f16"), 4), R("native_group_norm", IMAGE, CHANNELS, None, 2, 4, 42, 1, 1e-5),
     R("batch_norm", IMAGE, CHANNELS, CHANNELS, CHANNELS, VARIANCES, False, 0.1, 1e-5, False), *each("native_batch_norm _native_batch_norm_legit", IMAGE, None, CHANNELS, CHANNELS, VARIANCES, False, 0.1, 1e-5),
     R("_native_batch_norm_legit_no_training", T(3, 4), CHANNELS, CHANNELS, CHANNELS, VARIANCES, 0.1, 1e-5), R("_native_batch_norm_legit.no_stats", IMAGE, CHANNELS, None, True, 0.1, 1e-5),
+    *(R("_weight_norm", CUBE, T(*shape), dim) for dim, shape in [(0, (2, 1, 1)), (2, (1, 1, 4)), (-1, ())]),
     R("instance_norm", IMAGE, CHANNELS, CHANNELS, None, None, True, 0.1, 1e-5, False),
 ]
 
@@ -165,6 +173,7 @@ PRODUCTS = [
     R("bmm", CUBE, T(2, 4, 5)), R("mv", X, T(5)), *each("dot vdot", T(5), T(5)), *each("outer ger", T(3), T(4, of="si64")),
     R("addmm", T(2), X, T(5, 2), 0.5, 2), R("addmm", T(values=nan), X, T(5, 2), 0), *each("baddbmm addbmm", T(3, 1), CUBE, T(2, 4, 5)), R("addmv", T(3), X, T(5)),
     *(R("matmul", T(*a), T(*b)) for a, b in [((4,), (4,)), ((4,), (2, 4, 3)), ((2, 3, 4), (4,)), ((2, 3, 4), (4, 5)), ((2, 1, 3, 4), (5, 4, 2)), ((1, 3, 4), (1, 4, 1))]),
+    R("tensordot", CUBE, T(4, 5, 3), [1, 2], [-1, 0]), R("_scaled_dot_product_flash_attention_for_cpu", QUERY, KEY, KEY, 0.0, True),
     R("linear", CUBE, T(5, 4), T(5)), R("linear", T(4), T(5, 4)), R("linear", HALF, T(2, 5, of="f16"), T(2, of="f16")),
     *(R("einsum", equation, [T(*shape) for shape in shapes]) for equation, *shapes in [
         ("bij,bkj->bik", (2, 3, 4), (2, 5, 4)), ("ii", (3, 3)), ("ji", (2, 3)), ("i,j", (2,), (3,)), ("...ij, ...jk", (2, 1, 3, 4), (5, 4, 2)), ("ab,bc,cd->d", (2, 3), (3, 4), (4, 5)), ("iij,j->ji", (2, 2, 3), (1,)),
@@ -180,6 +189,9 @@ WINDOWS = [
     R("conv2d", T(1, 8, 5, 5, of="f16"), T(2, 8, 3, 3, of="f16"), T(2, of="f16"), [1, 1], [1, 1]),
     R("conv1d.padding", LINE, T(2, 4, 3), None, [1], "valid"), R("conv2d.padding", IMAGE, T(2, 4, 3, 5), None, [1, 1], "same"), R("conv3d.padding", VOLUME, T(2, 2, 3, 3, 3), None, [1, 1, 1], "same"),
     R("convolution", IMAGE, T(4, 3, 3, 2), T(6), [2, 3], [1, 2], [1, 2], True, [1, 0], 2), R("_convolution", IMAGE, T(2, 4, 3, 3), None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, False, False, True, True),
+    R("im2col", IMAGE, [3, 2], [1, 2], [1, 0], [2, 1]),
+    *(R(name, T(1, 2, 3, 5), None, *corners, [2.3, 1.1]) for name, *corners in [("upsample_nearest2d.vec",), ("_upsample_nearest_exact2d.vec",), ("upsample_bilinear2d.vec", False), ("upsample_bicubic2d.vec", False)]),
+    *(R(name, T(1, 2, 3), None, *corners, [factor]) for factor in (2.3, 1.3) for name, *corners in [("upsample_nearest1d.vec",), ("upsample_linear1d.vec", False)]),
     R("conv_transpose1d", LINE, T(4, 2, 2), None, [2], [3]), R("conv_transpose2d.input", IMAGE, T(4, 2, 4, 4), T(2), [2, 2], [1, 1]), R("conv_transpose3d.input", VOLUME, T(2, 1, 2, 2, 2)),
     *(row for rank, x in enumerate([LINE, IMAGE, VOLUME], 1) for ceil in (False, True) for row in [
         *each(f"max_pool{rank}d max_pool{rank}d_with_indices", x, [3] * rank, [2] * rank, [1] * rank, [1] * rank, ceil),
@@ -202,7 +214,7 @@ SCALARS = [
     *each(overloads("add sub mul div eq ne lt le gt ge", "float"), S(1.5), -2.0), *each(overloads("add sub mul eq ne lt le gt ge", "float_int"), S(1.5), S(2)), *each(overloads("add sub mul eq ne lt le gt ge", "int_float"), 2, S(2.0)),
     *each("__and__.bool __or__.bool eq.bool ne.bool", S(True), S(False)), *each("__not__ Int.bool Float.bool", S(True)),
     *each("neg.int Float.int Bool.int sqrt.int ceil.int floor.int log.int Float.Scalar", S(5)), *each("neg.float Int.float Bool.float sqrt.float ceil.float floor.float log.float Int.Scalar", S(2.5)),
-    R("prim.abs.Scalar", S(-3)), *each("prim.max.self_int prim.min.self_int", [S(3), 9, -1]),
+    R("eq.str", "a", "b"), R("eq.int_list", [S(2), 3], [2, S(3)]), R("prim.abs.Scalar", S(-3)), *each("prim.max.self_int prim.min.self_int", [S(3), 9, -1]),
 ]
 # fmt: on
 

@@ -9,7 +9,7 @@ from irnb.aten.backend import Backend
 from irnb.aten.dtypes import DType, si64
 from irnb.aten.registry import aten, element_of
 from irnb.aten.scalars import Scalar, Shape, Size, require
-from irnb.aten.tensor import Tensor, as_tensor, concat, constant, iota, result_type, where
+from irnb.aten.tensor import Tensor, as_tensor, concat, constant, iota, pointwise, result_type, where
 from irnb.dialects.torch import signless
 from irnb.ir import Dense, Error, Op, Resource, TensorType
 from irnb.ir.types import f32, f64, index
@@ -81,6 +81,11 @@ def empty_strided(
     return filled(backend, shape, 0, _default(dtype, declared, f32))
 
 
+@aten("new_empty_strided")
+def new_empty_strided(x: Tensor, shape: Shape, strides: object, dtype: DType | None = None, *_: object) -> Tensor:
+    return new_full(x, shape, 0, dtype)
+
+
 @aten("zero")
 def zero(x: Tensor) -> Tensor:
     return full_like(x, 0)
@@ -131,8 +136,10 @@ def arange(
         count = scalars.to(ratio, index)
         count = count + scalars.to(scalars.compare(count, "lt", ratio), index)
     require(count, "ge", 0, "its step leads away from its end")
-    positions = iota(backend, count).to(si64 if natural is si64 else f64)
-    return (positions * step + start).to(_default(dtype, declared, natural))
+    positions, dtype = iota(backend, count), _default(dtype, declared, natural)
+    if natural is si64 or dtypes.kind(dtype) != dtypes.FLOAT:
+        return (positions * scalars.to(step, index) + scalars.to(start, index)).to(dtype)
+    return (positions.to(f64) * step + start).to(dtype)
 
 
 @aten("arange.start")
@@ -206,6 +213,13 @@ def to_device(x: Tensor, device: object, dtype: DType | None = None, *_: object)
 @aten("to.other", "type_as")
 def to_other(x: Tensor, other: Tensor, *_: object) -> Tensor:
     return x.to(other.dtype)
+
+
+@aten("view.dtype")
+def reinterpret(x: Tensor, dtype: DType) -> Tensor:
+    if dtype.width != x.dtype.width:
+        raise Error(f"irnb can view {x.dtype} only as a type of the same width, not as {dtype}")
+    return x.to(dtype) if signless(dtype) is signless(x.dtype) else pointwise("arith.bitcast", x, dtype=dtype)
 
 
 @aten("copy")

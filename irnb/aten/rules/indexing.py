@@ -8,7 +8,7 @@ from irnb.aten.registry import Axis, aten
 from irnb.aten.rules.pointwise import scaled
 from irnb.aten.rules.views import ravel
 from irnb.aten.scalars import Scalar, Size, require
-from irnb.aten.tensor import Tensor, as_tensor, broadcast, iota, where
+from irnb.aten.tensor import Tensor, as_tensor, broadcast, broadcast_shape, iota, where
 from irnb.ir import Error
 from irnb.ir.types import i1
 
@@ -92,8 +92,19 @@ def _at_least_vector(x: Tensor) -> Tensor:
 
 @aten("gather")
 def gather(x: Tensor, dim: Axis, positions: Tensor, *_: object) -> Tensor:
+    if 0 in positions.shape:
+        return as_tensor(x.backend, 0, x.dtype).expand(positions.shape)
     x = _at_least_vector(x)
     return x.gather(_coordinates(x, dim, _at_least_vector(positions))).reshape(positions.shape)
+
+
+@aten("take_along_dim")
+def take_along_dim(x: Tensor, positions: Tensor, dim: Axis | None = None) -> Tensor:
+    if dim is None:
+        return take(x, ravel(positions))
+    shape = broadcast_shape(x.shape_with(dim, 1), positions.shape)
+    x = x.expand([*shape[:dim], x.shape[dim], *shape[dim + 1 :]])
+    return gather(x, dim, _wrapped(_integers(positions).expand(shape), x.shape[dim]))
 
 
 @aten("one_hot")
@@ -104,6 +115,8 @@ def one_hot(positions: Tensor, classes: Size) -> Tensor:
 
 
 def _put(x: Tensor, indices: list[Tensor | None], values: Tensor, operation: str | None, wrap: bool) -> Tensor:
+    if not x.rank:
+        return _put(ravel(x), indices, values, operation, wrap).reshape([])
     selection = _Selection(x, indices)
     order = [*selection.indices, *selection.others]
     extra = max(values.rank - len(selection.shape), 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ml_dtypes
 
-from irnb.aten.registry import aten
+from irnb.aten.registry import aten, axis
 from irnb.aten.rules.creation import filled
 from irnb.aten.rules.reductions import moments
 from irnb.aten.rules.views import unflatten
@@ -162,3 +162,11 @@ def instance_norm(
     if mean or variance or not own_statistics:
         return batch_norm(x, weight, bias, mean, variance, own_statistics, momentum, eps)
     return _affine(_standardised(x, list(range(2, x.rank)), eps)[0], *_per_channel(x, weight, bias)).to(x.dtype)
+
+
+@aten("_weight_norm")
+def weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:
+    """A dim of -1 means the whole tensor."""
+    wide, kept = direction.widened(), None if dim == -1 else axis(dim, direction.rank)
+    norm = (wide * wide).sum([other for other in range(wide.rank) if other != kept], keep=True).sqrt()
+    return (wide * (length.widened() / norm)).to(direction.dtype)

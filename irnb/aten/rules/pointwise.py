@@ -9,10 +9,10 @@ from functools import reduce
 import ml_dtypes
 
 from irnb.aten import dtypes
-from irnb.aten.registry import Operand, Real, aten
+from irnb.aten.registry import Operand, Real, aten, element_of
 from irnb.aten.scalars import Scalar, Size, Symbol
 from irnb.aten.tensor import Tensor, as_tensor, result_type, where
-from irnb.ir import Error
+from irnb.ir import Error, TensorType
 from irnb.ir.types import dtype_of, f32, i1
 
 
@@ -53,8 +53,9 @@ def _logical(operation: str) -> None:
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _math(_name)
     _math(f"a{_name}", f"arc{_name}")
-for _name in ("exp", "exp2", "log", "log2", "log10", "sqrt", "rsqrt"):
+for _name in ("exp", "exp2", "log", "log2", "log10", "rsqrt"):
     _math(_name)
+_math("sqrt", "prims.sqrt")
 for _name in ("erf", "erfc", "expm1", "log1p"):
     _math(_name, f"special_{_name}")
 _rounding("ceil", "ceil")
@@ -124,12 +125,17 @@ def floor_divide(x: Operand, y: Operand) -> Tensor:
 
 
 @aten("div.Tensor_mode", "div.Scalar_mode", exact_scalars=True)
-def divide_rounding(x: Operand, y: Operand, mode: str | None) -> Tensor:
+def divide_rounding(x: Operand, y: Operand, mode: str | None, *, declared: TensorType | None) -> Tensor:
     if mode not in (None, "floor", "trunc"):
         raise Error(f"there is no rounding mode '{mode}'")
     if mode is None:
         return x / y if x.is_float else x.to(f32) / y.to(f32)
-    return floor_divide(x, y) if mode == "floor" else (x / y).math("trunc") if x.is_float else x / y
+    if mode == "floor":
+        return floor_divide(x, y)
+    if not x.is_float:
+        return x / y
+    # A narrow quotient is rounded before it is truncated, unless the divisor is a scalar.
+    return (x / y).to(element_of(declared) if declared and y.rank else x.dtype).to(x.dtype).math("trunc")
 
 
 @aten(*_overloads("remainder"), "remainder.Scalar_Tensor")
@@ -180,8 +186,8 @@ def signbit(x: Operand) -> Tensor:
 
 
 @aten("square")
-def square(x: Operand) -> Tensor:
-    return x * x
+def square(x: Tensor) -> Tensor:
+    return power_of(x, 2)
 
 
 @aten("reciprocal")
@@ -228,6 +234,17 @@ def log_add_exp(x: Real, y: Real) -> Tensor:
 @aten("xlogy.Tensor")
 def x_log_y(x: Real, y: Real) -> Tensor:
     return where(x.eq(0) & y.eq(y), 0, x * y.log())
+
+
+@aten("heaviside")
+def heaviside(x: Operand, at_zero: Operand) -> Tensor:
+    return where(x.eq(0), at_zero, (x > 0).to(x.dtype))
+
+
+@aten("sinc", "special_sinc")
+def sinc(x: Real) -> Tensor:
+    angle = x * math.pi
+    return where(x.eq(0), 1, angle.math("sin") / angle)
 
 
 @aten("logit")

@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from irnb.aten import scalars
-from irnb.aten.registry import aten
+from irnb.aten.registry import Order, aten, axis
 from irnb.aten.rules.activations import dropout, softmax_of
 from irnb.aten.rules.pointwise import scaled
+from irnb.aten.rules.reductions import log_sum_exp
 from irnb.aten.rules.views import repeat_interleave
 from irnb.aten.scalars import Scalar, Symbol, agreed
 from irnb.aten.tensor import Tensor, contract, promoted, where
@@ -128,6 +129,40 @@ def einsum(equation: str, tensors: list[Tensor], *_: object) -> Tensor:
     return x.permute([labels.index(label) for label in wanted])
 
 
+@aten("tensordot")
+def tensordot(a: Tensor, b: Tensor, a_dims: Order, b_dims: list[int]) -> Tensor:
+    shared = {axis(theirs, b.rank): ours for ours, theirs in zip(a_dims, b_dims, strict=True)}
+    left: list[Hashable] = list(range(a.rank))
+    right: list[Hashable] = [shared.get(dim, a.rank + dim) for dim in range(b.rank)]
+    return _multiply((a, left), (b, right), [label for label in left + right if label not in a_dims], a_dims).to(
+        a.dtype
+    )
+
+
+def _scores(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: Scalar | None) -> Tensor:
+    if scale is None:
+        depth = query.shape[-1]
+        scale = 1 / (scalars.apply("math.sqrt", f64, depth) if isinstance(depth, Symbol) else math.sqrt(depth or 1))
+    scores = _matmul(query, key, "nk") * scale
+    if is_causal:
+        scores = where(scores.positions(scores.rank - 1) <= scores.positions(scores.rank - 2), scores, -math.inf)
+    if mask is None:
+        return scores
+    bias = where(mask.expand(scores.shape), 0.0, -math.inf) if mask.dtype is i1 else mask.expand(scores.shape)
+    return scores + bias.to(scores.dtype)
+
+
+def _per_query_head(query: Tensor, *others: Tensor) -> list[Tensor]:
+    counts = [query.shape[-3] // x.shape[-3] for x in others]
+    return [
+        x if count == 1 else repeat_interleave(x, count, x.rank - 3) for x, count in zip(others, counts, strict=True)
+    ]
+
+
+def _weighted(scores: Tensor, value: Tensor, is_masked: bool) -> Tensor:
+    return _matmul(softmax_of(scores, scores.rank - 1, is_masked), value.widened()).to(value.dtype)
+
+
 @aten("scaled_dot_product_attention")
 def attention(
     query: Tensor,
@@ -139,18 +174,21 @@ def attention(
     scale: Scalar | None = None,
     grouped: bool = False,
 ) -> Tensor:
-    dropout(query, dropped, True)
-    if grouped:
-        key, value = (repeat_interleave(x, query.shape[-3] // x.shape[-3], x.rank - 3) for x in (key, value))
-    if scale is None:
-        depth = query.shape[-1]
-        scale = 1 / (scalars.apply("math.sqrt", f64, depth) if isinstance(depth, Symbol) else math.sqrt(depth or 1))
-    scores = _matmul(query, key, "nk") * scale
-    if is_causal:
-        scores = where(scores.positions(scores.rank - 1) <= scores.positions(scores.rank - 2), scores, -math.inf)
-    if mask is not None:
-        scores = scores + (where(mask, 0.0, -math.inf) if mask.dtype is i1 else mask).to(scores.dtype).expand(
-            scores.shape
-        )
-    weights = softmax_of(scores, scores.rank - 1, masked_rows_are_zero=mask is not None)
-    return _matmul(weights, value.widened()).to(query.dtype)
+    key, value = _per_query_head(query, key, value) if grouped else (key, value)
+    return _weighted(_scores(dropout(query, dropped, True), key, mask, is_causal, scale), value, mask is not None)
+
+
+@aten("_scaled_dot_product_flash_attention_for_cpu")
+def flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropped: float = 0,
+    is_causal: bool = False,
+    mask: Tensor | None = None,
+    scale: Scalar | None = None,
+) -> tuple[Tensor, Tensor]:
+    key, value = _per_query_head(query, key, value)
+    scores = _scores(dropout(query, dropped, True), key, mask, is_causal, scale)
+    logarithm = log_sum_exp(scores, [scores.rank - 1])
+    return _weighted(scores, value, mask is not None), where(logarithm.eq(-math.inf), 0, logarithm)

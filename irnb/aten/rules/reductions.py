@@ -1,4 +1,4 @@
-"""Sums, extremes, moments, vector norms and losses."""
+"""Sums, extremes, moments and vector norms."""
 
 from __future__ import annotations
 
@@ -7,22 +7,20 @@ from collections.abc import Callable
 from typing import Any
 
 from irnb.aten import scalars
-from irnb.aten.dtypes import DType, si64, ui8
-from irnb.aten.registry import Axes, Axis, Real, aten
-from irnb.aten.rules.activations import log_softmax_of
-from irnb.aten.rules.indexing import gather, index_select
+from irnb.aten.dtypes import DType, si32, si64, ui8
+from irnb.aten.registry import Axes, Axis, Real, aten, axis
 from irnb.aten.rules.pointwise import power_of
-from irnb.aten.scalars import Scalar, Size, require
-from irnb.aten.tensor import Tensor, as_tensor, where
+from irnb.aten.scalars import Scalar, require
+from irnb.aten.tensor import Tensor, as_tensor, broadcast, where
 from irnb.ir import Error
 from irnb.ir.types import i1
 
 
-def _every(x: Tensor) -> list[int]:
+def every_dim(x: Tensor) -> list[int]:
     return list(range(x.rank))
 
 
-def _floats(x: Tensor, dtype: DType | None = None) -> Tensor:
+def widened_floats(x: Tensor, dtype: DType | None = None) -> Tensor:
     if not (x := x.to(dtype or x.dtype)).is_float:
         raise Error(f"it needs floats, not {x.dtype}")
     return x.widened()
@@ -36,7 +34,7 @@ def _accumulation(operation: str, whole: str, *partial: str) -> None:
 
     @aten(whole)
     def over_all(x: Tensor, dtype: DType | None = None) -> Tensor:
-        return over_dims(x, _every(x), False, dtype)
+        return over_dims(x, every_dim(x), False, dtype)
 
 
 _accumulation("add", "sum", "sum.dim_IntList")
@@ -50,17 +48,17 @@ def prims_sum(x: Tensor, dims: Axes, dtype: DType | None = None) -> Tensor:
 
 @aten("mean.dim")
 def mean(x: Tensor, dims: Axes, keep: bool = False, dtype: DType | None = None) -> Tensor:
-    return _floats(x, dtype).mean(dims, keep).to(dtype or x.dtype)
+    return widened_floats(x, dtype).mean(dims, keep).to(dtype or x.dtype)
 
 
 @aten("mean")
 def mean_of_all(x: Tensor, dtype: DType | None = None) -> Tensor:
-    return mean(x, _every(x), False, dtype)
+    return mean(x, every_dim(x), False, dtype)
 
 
 @aten("count_nonzero", "count_nonzero.dim_IntList")
 def count_nonzero(x: Tensor, dims: Axes | None = None) -> Tensor:
-    return x.to(i1).to(si64).sum(_every(x) if dims is None else dims)
+    return x.to(i1).to(si64).sum(every_dim(x) if dims is None else dims)
 
 
 def _extreme(operation: str, x: Tensor, dims: list[int], keep: bool) -> Tensor:
@@ -84,7 +82,7 @@ def _with_position(operation: str, x: Tensor, dim: int, keep: bool) -> tuple[Ten
 def _extremes(name: str, operation: str) -> None:
     @aten(f"a{name}", name)
     def value(x: Tensor, dims: Axes | None = None, keep: bool = False) -> Tensor:
-        return _extreme(operation, x, _every(x) if dims is None else dims, keep)
+        return _extreme(operation, x, every_dim(x) if dims is None else dims, keep)
 
     @aten(f"{name}.dim")
     def both(x: Tensor, dim: Axis, keep: bool = False) -> tuple[Tensor, Tensor]:
@@ -109,7 +107,9 @@ def least_and_greatest(x: Tensor, dims: Axes, keep: bool = False) -> tuple[Tenso
 def _quantifier(name: str, operation: str) -> None:
     @aten(f"{name}.dims")
     def over_dims(x: Tensor, dims: list[Axis] | None = None, keep: bool = False) -> Tensor:
-        return x.to(i1).reduce(operation, _every(x) if dims is None else dims, keep).to(ui8 if x.dtype is ui8 else i1)
+        return (
+            x.to(i1).reduce(operation, every_dim(x) if dims is None else dims, keep).to(ui8 if x.dtype is ui8 else i1)
+        )
 
     @aten(name, f"{name}.dim")
     def over_one(x: Tensor, dim: Axis | None = None, keep: bool = False) -> Tensor:
@@ -118,6 +118,18 @@ def _quantifier(name: str, operation: str) -> None:
 
 _quantifier("any", "maximum")
 _quantifier("all", "minimum")
+
+
+@aten("isin.Tensor_Tensor")
+def is_in(x: Tensor, members: Tensor, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    found = x.unsqueeze(x.rank).eq(members.reshape([members.count()])).amax([x.rank])
+    return ~found if invert else found
+
+
+@aten("bucketize.Tensor")
+def bucketize(x: Tensor, bounds: Tensor, narrow: bool = False, right: bool = False) -> Tensor:
+    above = x.unsqueeze(x.rank).compare("lt" if right else "le", bounds)  # NaN goes in the last bucket
+    return (~above).to(si32 if narrow else si64).sum([x.rank])
 
 
 def moments(x: Tensor, dims: list[int], correction: Scalar = 0) -> tuple[Tensor, Tensor]:
@@ -130,7 +142,7 @@ def moments(x: Tensor, dims: list[int], correction: Scalar = 0) -> tuple[Tensor,
 def _spread(name: str, finish: Callable[[Tensor], Tensor], with_mean: bool) -> None:
     @aten(f"{name}.correction")
     def corrected(x: Tensor, dims: Axes, correction: Scalar | None = None, keep: bool = False) -> Any:
-        variance, average = moments(_floats(x), dims, 1 if correction is None else correction)
+        variance, average = moments(widened_floats(x), dims, 1 if correction is None else correction)
         results = tuple(part.to(x.dtype).squeeze(*([] if keep else dims)) for part in (finish(variance), average))
         return results if with_mean else results[0]
 
@@ -140,7 +152,7 @@ def _spread(name: str, finish: Callable[[Tensor], Tensor], with_mean: bool) -> N
 
     @aten(name)
     def over_all(x: Tensor, unbiased: bool = True) -> Any:
-        return over_dims(x, _every(x), unbiased)
+        return over_dims(x, every_dim(x), unbiased)
 
 
 for _suffix in ("", "_mean"):
@@ -150,7 +162,7 @@ for _suffix in ("", "_mean"):
 
 @aten("prims.var")
 def prims_var(x: Tensor, dims: Axes, correction: Scalar | None = 1, *_: object) -> Tensor:
-    return moments(_floats(x), dims, 1 if correction is None else correction)[0].to(x.dtype).squeeze(*dims)
+    return moments(widened_floats(x), dims, 1 if correction is None else correction)[0].to(x.dtype).squeeze(*dims)
 
 
 @aten("logsumexp")
@@ -164,7 +176,11 @@ def log_sum_exp(x: Real, dims: Axes, keep: bool = False) -> Tensor:
 def vector_norm(
     x: Tensor, order: float | None = 2, dims: Axes | None = None, keep: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    size, dims, order = abs(_floats(x, dtype)), _every(x) if dims is None else dims, 2 if order is None else order
+    size, dims, order = (
+        abs(widened_floats(x, dtype)),
+        every_dim(x) if dims is None else dims,
+        2 if order is None else order,
+    )
     if math.isinf(order):
         result = _extreme("maximum" if order > 0 else "minimum", size, dims, keep)
     elif order == 0:
@@ -179,45 +195,9 @@ def frobenius_norm(x: Tensor, dims: Axes, keep: bool = False) -> Tensor:
     return vector_norm(x, 2, dims, keep)
 
 
-def _reduced(losses: Tensor, reduction: int) -> Tensor:
-    """0 is none, 1 the mean and 2 the sum."""
-    return losses if not reduction else losses.mean(_every(losses)) if reduction == 1 else losses.sum(_every(losses))
-
-
-@aten("mse_loss")
-def squared_error(x: Real, target: Real, reduction: int = 1) -> Tensor:
-    return _reduced(power_of(x - target, 2), reduction)
-
-
-@aten("l1_loss")
-def absolute_error(x: Real, target: Real, reduction: int = 1) -> Tensor:
-    return _reduced(abs(x - target), reduction)
-
-
-@aten("nll_loss_forward", "nll_loss2d_forward")
-def likelihood_and_weight(
-    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: Size
-) -> tuple[Tensor, Tensor]:
-    dim, counted = min(x.rank - 1, 1), target.ne(ignored)
-    label = where(counted, target, 0)
-    share = counted if weight is None else where(counted, index_select(weight, 0, label).reshape(label.shape), 0)
-    picked = _floats(gather(x, dim, label.unsqueeze(dim)).squeeze(dim))
-    losses, total = where(counted, -picked * share, 0), share.to(picked.dtype).sum(_every(share))
-    if not reduction:
-        return losses.to(x.dtype), (total if x.rank == 1 else as_tensor(x.backend, 0, x.dtype)).to(x.dtype)
-    loss = losses.sum(_every(losses))
-    return (loss / total if reduction == 1 else loss).to(x.dtype), total.to(x.dtype)
-
-
-@aten("nll_loss", "nll_loss_nd")
-def likelihood(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: Size) -> Tensor:
-    return likelihood_and_weight(x, target, weight, reduction, ignored)[0]
-
-
-@aten("cross_entropy_loss")
-def cross_entropy(
-    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: Size, smoothing: float = 0
-) -> Tensor:
-    if smoothing or target.is_float:
-        raise Error("irnb supports only class indices, without label smoothing")
-    return likelihood(log_softmax_of(_floats(x), min(x.rank - 1, 1)), target, weight, reduction, ignored).to(x.dtype)
+@aten("cosine_similarity")
+def cosine_similarity(x: Real, y: Real, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    x, y = broadcast(x, y)
+    dims = [axis(dim, x.rank)]
+    x, y = (part / vector_norm(part, 2, dims, True).maximum(eps) for part in (x, y))
+    return (x * y).sum(dims)

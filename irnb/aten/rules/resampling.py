@@ -8,7 +8,7 @@ from typing import Any
 from irnb.aten import dtypes, scalars
 from irnb.aten.dtypes import DType, si64
 from irnb.aten.registry import aten
-from irnb.aten.rules.views import remapped
+from irnb.aten.rules.slicing import remapped
 from irnb.aten.scalars import Scalar, Shape, Size, require
 from irnb.aten.tensor import Tensor, constant, iota
 from irnb.ir import Error

@@ -45,6 +45,11 @@ def assertion(condition: Scalar, message: str = "", *, op: Op) -> tuple[()]:
     return ()
 
 
+@aten("_assert_async", "_assert_async.msg")
+def tensor_assertion(condition: Tensor, message: str = "its operand must be true", *, op: Op) -> tuple[()]:
+    return assertion(condition.to(i1).item(), message, op=op)
+
+
 @aten("prim.ListConstruct", "prim.TupleConstruct")
 def construct(*items: object) -> list[object]:
     return list(items)
@@ -87,6 +92,16 @@ def is_same(a: object, b: object) -> bool:
 @aten("__isnot__")
 def is_different(a: object, b: object) -> bool:
     return not is_same(a, b)
+
+
+@aten("eq.str", "eq.device")
+def same_text(a: str, b: str) -> bool:
+    return a == b
+
+
+@aten("eq.int_list")
+def same_sizes(a: list[Size], b: list[Size]) -> Scalar:
+    return len(a) == len(b) and reduce(_logical("and"), map(scalars.compare, a, ["eq"] * len(a), b), True)
 
 
 @aten("size.int", "sym_size.int")

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from irnb.aten import dtypes, scalars
 from irnb.aten.registry import aten
 from irnb.aten.rules.creation import filled
-from irnb.aten.rules.views import flatten, flip, pad_constant, remapped, unflatten
+from irnb.aten.rules.slicing import flip, pad_constant, remapped
+from irnb.aten.rules.views import flatten, unflatten
 from irnb.aten.scalars import Shape, Size, require
 from irnb.aten.tensor import Tensor, contract, iota, where
 from irnb.ir import AffineExpr, Error
@@ -153,6 +154,13 @@ def conv_transposed(
     dilations: list[int],
 ) -> Tensor:
     return convolution(x, weight, bias, strides, padding, dilations, True, extra, groups)
+
+
+@aten("im2col")
+def patches(x: Tensor, sizes: list[int], dilations: list[int], padding: Shape, strides: list[int]) -> Tensor:
+    pool, channel = _Pool(x, 2, sizes, strides, padding, dilations, False), x.rank - 3
+    columns = pool.over(x, 0).permute([*range(channel + 1), *pool.taps, channel + 1, channel + 2])
+    return flatten(flatten(columns, channel + 3, channel + 4), channel, channel + 2)
 
 
 class _Pool:

@@ -1,0 +1,85 @@
+"""Loss functions."""
+
+from __future__ import annotations
+
+from irnb.aten.registry import Real, aten
+from irnb.aten.rules.activations import log_sigmoid, log_softmax_of
+from irnb.aten.rules.indexing import gather, index_select
+from irnb.aten.rules.pointwise import power_of
+from irnb.aten.rules.reductions import every_dim, widened_floats
+from irnb.aten.scalars import Size
+from irnb.aten.tensor import Tensor, as_tensor, where
+from irnb.ir import Error
+
+
+def _reduced(losses: Tensor, reduction: int) -> Tensor:
+    """0 is none, 1 the mean and 2 the sum."""
+    return (
+        losses if not reduction else losses.mean(every_dim(losses)) if reduction == 1 else losses.sum(every_dim(losses))
+    )
+
+
+@aten("mse_loss")
+def squared_error(x: Real, target: Real, reduction: int = 1) -> Tensor:
+    return _reduced(power_of(x - target, 2), reduction)
+
+
+@aten("l1_loss")
+def absolute_error(x: Real, target: Real, reduction: int = 1) -> Tensor:
+    return _reduced(abs(x - target), reduction)
+
+
+@aten("huber_loss")
+def huber_loss(x: Real, target: Real, reduction: int = 1, delta: float = 1) -> Tensor:
+    gap = abs(x - target)
+    return _reduced(where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta)), reduction)
+
+
+@aten("smooth_l1_loss")
+def smooth_absolute_error(x: Real, target: Real, reduction: int = 1, beta: float = 1) -> Tensor:
+    return huber_loss(x, target, reduction, beta) / beta if beta else absolute_error(x, target, reduction)
+
+
+@aten("binary_cross_entropy")
+def binary_entropy(x: Real, target: Real, weight: Real | None = None, reduction: int = 1) -> Tensor:
+    losses = (target - 1) * (-x).math("log1p").maximum(-100) - target * x.log().maximum(-100)
+    return _reduced(losses * weight if weight else losses, reduction)
+
+
+@aten("binary_cross_entropy_with_logits")
+def logit_entropy(
+    x: Real, target: Real, weight: Real | None = None, positive: Real | None = None, reduction: int = 1
+) -> Tensor:
+    losses = (1 - target) * x - (log_sigmoid(x) * ((positive - 1) * target + 1) if positive else log_sigmoid(x))
+    return _reduced(losses * weight if weight else losses, reduction)
+
+
+@aten("nll_loss_forward", "nll_loss2d_forward")
+def likelihood_and_weight(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: Size
+) -> tuple[Tensor, Tensor]:
+    dim, counted = min(x.rank - 1, 1), target.ne(ignored)
+    label = where(counted, target, 0)
+    share = counted if weight is None else where(counted, index_select(weight, 0, label).reshape(label.shape), 0)
+    picked = widened_floats(gather(x, dim, label.unsqueeze(dim)).squeeze(dim))
+    losses, total = where(counted, -picked * share, 0), share.to(picked.dtype).sum(every_dim(share))
+    if not reduction:
+        return losses.to(x.dtype), (total if x.rank == 1 else as_tensor(x.backend, 0, x.dtype)).to(x.dtype)
+    loss = losses.sum(every_dim(losses))
+    return (loss / total if reduction == 1 else loss).to(x.dtype), total.to(x.dtype)
+
+
+@aten("nll_loss", "nll_loss_nd")
+def likelihood(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: Size) -> Tensor:
+    return likelihood_and_weight(x, target, weight, reduction, ignored)[0]
+
+
+@aten("cross_entropy_loss")
+def cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: Size, smoothing: float = 0
+) -> Tensor:
+    if smoothing or target.is_float:
+        raise Error("irnb supports only class indices, without label smoothing")
+    return likelihood(log_softmax_of(widened_floats(x), min(x.rank - 1, 1)), target, weight, reduction, ignored).to(
+        x.dtype
+    )
