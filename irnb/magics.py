@@ -166,6 +166,7 @@ def _run(module: Module, arguments: list[Any], entry: str | None, parameters: ap
     program = api.compile(module, parameters)
     if not arguments and (arguments := list(Signature.of(function).random_arguments(seed))):
         print(f"Running on random inputs (seed {seed}): {', '.join(map(_describe, arguments))}")
+        print("To use your own, name their variables after --run.")
     return program(*arguments) if entry is None else program[entry](*arguments)
 
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import nbformat
@@ -94,6 +95,7 @@ def test_the_graph_in_jupyterlab(lab, expect):
 
     width = node.bounding_box()["width"]
     graph.get_by_label("Zoom out").click()
+    node.hover()
     before = node.bounding_box()
     assert before["width"] == pytest.approx(0.8 * width, rel=0.02)
     mouse.move(before["x"] + 20, before["y"] + 20)
@@ -112,3 +114,17 @@ def test_a_long_modules_rows_arrive_as_it_is_scrolled(lab, expect):
     expect(rows).not_to_contain_text("%v200 =")
     rows.locator(".ir-more").scroll_into_view_if_needed()
     expect(rows).to_contain_text("%v200 =")
+
+
+@pytest.mark.browser
+def test_the_views_follow_the_dark_theme(lab, expect):
+    def brightness(selector, property):
+        color = lab.page.locator(selector).first.evaluate(
+            "(element, name) => getComputedStyle(element)[name]", property
+        )
+        return int(re.findall(r"\d+", color)[1])
+
+    lab.set_theme("Dark")
+    assert brightness(".ir-stepper", "backgroundColor") < 60
+    assert brightness(".ir-stepper .ir-op", "color") > 150
+    assert brightness(".ir-graph .dispatch text", "fill") > 150

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from irnb.dataflow.nodes import Dispatch, Edge, Kind, Node
 from irnb.dialects import flow, func, hal, util
-from irnb.ir import Error, Module, Op, ShapedType, SymbolTable, Type, Value
+from irnb.ir import Module, Op, ShapedType, SymbolTable, Type, Value
 
 MAX_CALLS = 100_000  # calls are followed, and a short text can make very many
 MAX_CALL_DEPTH = 64

@@ -23,6 +23,7 @@ _STYLES = {
 }
 _QUIET_STYLE = {"fillcolor": "#f6f8fa", "color": "#d0d7de"}
 _WIDTH = 44  # characters in a line of a label
+_WRAPPER = textwrap.TextWrapper(_WIDTH, subsequent_indent="    ", max_lines=2, placeholder=" …")
 _MOST_LINES = 6  # of ops, and of constants, in one node
 # dot is superlinear, so a large graph gets fewer rounds of refinement and straight edges.
 _LARGE = 200
@@ -49,7 +50,7 @@ def to_dot(nodes: Sequence[Node], edges: Sequence[Edge]) -> str:
     sources = {edge.source for edge in drawn}
     numbers = {node: number for number, node in enumerate(nodes) if not node.is_quiet or node in sources}
     scopes: dict[str | None, list[Node]] = defaultdict(list)
-    for node in numbers:
+    for node in sorted(numbers, key=lambda node: node.function is None):
         scopes[node.function].append(node)
 
     text = {"fontname": _FONT, "fontsize": "10", "fontcolor": QUIET_INK}
@@ -99,7 +100,7 @@ def describe(op: Op) -> str:
     if op.name != "linalg.generic":
         return op.name
     inner = dict.fromkeys(inner.name.partition(".")[2] for inner in op.walk()[1:] if does_work(inner))
-    return f"generic: {', '.join(inner) or 'copy'}"
+    return f"generic: {', '.join(inner) or ('copy' if op.inputs else 'fill')}"
 
 
 def _label(node: Node, constants: Sequence[Node]) -> str:
@@ -110,7 +111,7 @@ def _label(node: Node, constants: Sequence[Node]) -> str:
     title, kind = (parts[1], parts[2]) if parts else (node.name, None)
     rows = [f"<B>{_font(_clip(title), INK, 12)}</B>", *([_font(_clip(kind), INK, 11)] if kind else [])]
     main = [op for op in node.ops if op.name not in _SUPPORTING] or node.ops
-    ops = [line for op in main for line in textwrap.wrap(describe(op), _WIDTH, max_lines=2, placeholder=" …")]
+    ops = [line for op in main for line in _WRAPPER.wrap(describe(op))]
     rows += map(_escape, _first(ops))
     weights = [f"{_clip(constant.name)} : {short_type(constant.type)}" for constant in constants]
     rows += [f"<I>{_escape(line)}</I>" for line in _first(weights)]

@@ -56,13 +56,14 @@ class GraphView(View):
         return TextRows(dispatch.text)
 
     def answer_drawing(self) -> dict[str, Any]:
-        order = [number for number, node in enumerate(self.graph.nodes) if isinstance(node, Dispatch)]
+        numbers = {node: number for number, node in enumerate(self.graph.nodes)}
+        order = [numbers[dispatch] for dispatch in self.graph.dispatches + self.graph.initializers]
         return {"svg": self.graph.to_svg(), "summary": self.graph.summary(), "dispatches": order}
 
     def answer_heading(self, number: int) -> str:
         dispatch = self._dispatch(number)
         reasons = "".join(f"<div>{escape(reason)}</div>" for reason in dispatch.not_fused)
-        facts = {"takes": _types(dispatch.operand_types), "gives": _types(dispatch.result_types), "not fused": reasons}
+        facts = {"takes": _types(dispatch.operand_types), "gives": _types(dispatch.result_types), "fusion": reasons}
         listed = "".join(f"<dt>{name}</dt><dd>{text}</dd>" for name, text in facts.items() if text)
         return f'<div class="ir-title"><b>{escape(dispatch.name)}</b></div><dl>{listed}</dl>'
 

@@ -20,7 +20,8 @@ _TOKENS = {
         rf"(?P<comment>//.*)|(?P<string>{_STRING})|(?P<value>[%^][\w$.#-]+)|(?P<symbol>@(?:[\w$.-]+|{_STRING}))"
         r"|(?P<type>(?:![\w.]+|tensor|memref|vector|complex)<(?:[^<>\"]|<(?:[^<>\"]|<[^<>\"]*+>)*+>)*+>|![\w.]+"
         r"|(?:[su]?i[0-9]+|b?f[0-9]+(?:E\w+)?|index)\b)|(?P<faint>affine_map<[^<>]*+>[^<>]*+>)|(?P<name>#[\w$.]+)"
-        rf"|(?P<op>[a-z_]\w*+\.[\w$.]++(?! =|[,>}}])|(?:module|return|call)\b)|(?P<number>{_NUMBER}|(?:true|false)\b)|[\w.]+"
+        rf"|(?P<op>[a-z_]\w*+\.[\w$.]++(?! =|[,>}}])|(?:module|return|call)\b)"
+        rf"|(?P<number>{_NUMBER}|(?:true|false)\b)|[\w.]+"
     ),
     "python": re.compile(
         rf"(?P<comment>#.*)|(?P<string>\"\"\".*?(?:\"\"\"|$)|{_STRING}|'(?:[^'\\]|\\.)*+')"
@@ -28,7 +29,7 @@ _TOKENS = {
         rf"|(?P<number>{_NUMBER})|\w+"
     ),
 }
-_ARROW = '<span class="ir-arrow">-&gt;</span>'  # a browser would break the line after its hyphen
+_UNBROKEN = re.compile(r"-&gt;|\?x")  # a browser would wrap the line in the middle of these
 _WORDS = re.compile(r"[%@^#!]?[\w$.]+|\s+|.")
 
 
@@ -47,7 +48,7 @@ def highlight(line: str, language: str, marked: Sequence[range] = ()) -> str:
             while edges and edges[-1] <= start:
                 edges.pop()
             cut = min(stop, edges[-1]) if edges else stop
-            text = escape(line[start:cut], quote=False).replace("-&gt;", _ARROW)
+            text = _UNBROKEN.sub(r'<span class="ir-whole">\g<0></span>', escape(line[start:cut], quote=False))
             text = f'<span class="ir-{kind}">{text}</span>' if kind else text
             pieces.append(f"<mark>{text}</mark>" if len(edges) % 2 else text)
             start = cut

@@ -5,6 +5,7 @@ A stretch that is left out becomes a button that carries its range, which the br
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from irnb.widgets.highlight import changed_stretches, clip, highlight
 PAGE = 120  # rows in one answer
 _FEWEST_FOLDED = 3
 _DEEPEST_INDENT = 40
+# What tells that two lines are versions of one op. Results mostly keep their names from pass to pass.
+_RESULT, _OP = re.compile(r"\s*+([^\s(]*)"), re.compile(r"\s*+(?:%[^=]*+= )?([\w.]*)")
 
 
 class TextRows:
@@ -70,24 +73,26 @@ class DiffRows:
             self._folds[start] = stop
 
     def _add_change(self, change: Change) -> None:
-        pairs = self._paired(change)
+        pairs = self._paired(change.old, change.new, (_RESULT, _OP))
         if self._split:
             self._rows += [_Row(old, new, True) for old, new in pairs]
         else:
             self._rows += [_Row(old, None, True, new) for old, new in pairs if old is not None]
             self._rows += [_Row(None, new, True, old) for old, new in pairs if new is not None]
 
-    def _paired(self, change: Change) -> list[tuple[int | None, int | None]]:
-        """Lines that begin alike belong together, because results keep their names from pass to pass."""
-        old_heads = [self._diff.old[number].split(maxsplit=1)[:1] for number in change.old]
-        new_heads = [self._diff.new[number].split(maxsplit=1)[:1] for number in change.new]
+    def _paired(self, old: range, new: range, keys: Sequence[re.Pattern[str]]) -> list[tuple[int | None, int | None]]:
+        """Puts together the lines that agree on the first key, then those between them that agree on the next."""
+        if not keys or not old or not new or len(old) == len(new) == 1:
+            return list(zip_longest(old, new))
+        old_keys = [_key(keys[0], self._diff.old[number]) for number in old]
+        new_keys = [_key(keys[0], self._diff.new[number]) for number in new]
         pairs: list[tuple[int | None, int | None]] = []
-        old = new = 0
-        for unlike in differences(list(map(tuple, old_heads)), list(map(tuple, new_heads))):
-            pairs += zip(change.old[old : unlike.old.start], change.new[new : unlike.new.start], strict=True)
-            old, new = unlike.old.stop, unlike.new.stop
-            pairs += zip_longest(change.old[unlike.old.start : old], change.new[unlike.new.start : new])
-        return [*pairs, *zip(change.old[old:], change.new[new:], strict=True)]
+        i = j = 0
+        for unlike in differences(old_keys, new_keys):
+            pairs += zip(old[i : unlike.old.start], new[j : unlike.new.start], strict=True)
+            i, j = unlike.old.stop, unlike.new.stop
+            pairs += self._paired(old[unlike.old.start : i], new[unlike.new.start : j], keys[1:])
+        return [*pairs, *zip(old[i:], new[j:], strict=True)]
 
     def page(self, start: int = 0, stop: int | None = None, fold: bool = True) -> str:
         stop = len(self._rows) if stop is None else stop
@@ -119,6 +124,11 @@ class DiffRows:
         numbers = "".join(_number("" if index is None else index + 1) for index in indices)
         code = _code(lines[index], self._language, marked)
         return f'<div class="ir-row{kind}">{numbers}<span class="ir-sign">{sign}</span>{code}</div>'
+
+
+def _key(pattern: re.Pattern[str], line: str) -> str:
+    found = pattern.match(line)
+    return found[1] if found else ""
 
 
 def _number(number: int | str) -> str:

@@ -23,7 +23,6 @@ OPTIONS = [
 ]
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false"},
-    "notebook-extension/tracker": {"windowingMode": "none"},
 }
 
 

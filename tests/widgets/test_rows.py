@@ -27,7 +27,10 @@ def diff_rows(old, new, split=False):
 
 
 def codes(page, kind=""):
-    return [plain(code) for code in re.findall(rf'<div class="ir-row{kind}.*?(<span class="ir-code".*?)</div>', page)]
+    return [
+        plain(code)
+        for code in re.findall(rf'<div class="ir-row{kind}[^>]*><span.*?(<span class="ir-code".*?)</div>', page)
+    ]
 
 
 @pytest.mark.parametrize("language", ["mlir", "python"])
@@ -77,3 +80,9 @@ def test_a_changed_operand_is_marked_in_the_line_with_the_same_result(split):
     assert [plain(sign) for sign in re.findall('<span class="ir-sign">.*?</span>', page)] == ["\N{MINUS SIGN}"] * 2 + [
         "+"
     ]
+
+
+def test_a_renamed_result_stands_beside_the_same_op():
+    old, new = ["%a = math.exp %x : f32"], ["%b = tensor.empty() : tensor<4xf32>", "%c = math.exp %x : f32"]
+    page = diff_rows(old, new, split=True).page()
+    assert [codes(pair) for pair in page.split("ir-pair")[1:]] == [[new[0]], [old[0], new[1]]]

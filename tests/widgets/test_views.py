@@ -43,7 +43,7 @@ def test_a_dispatch_shows_its_ir_its_kernel_and_its_lines():
     view = GraphView(graph)
     view.selected = number = ask(view, "drawing")["answer"]["dispatches"][1]
     assert view.dispatch is graph.dispatches[1]
-    assert "not fused" in ask(view, "heading", number=number)["answer"]
+    assert graph.dispatches[1].not_fused[0] in ask(view, "heading", number=number)["answer"]
     for tab, expected in {"ir": "func.func", "numba": "def", "source": "%b"}.items():
         assert f">{expected}<" in ask(view, "rows", number=number, tab=tab)["answer"]
 

@@ -32,7 +32,7 @@ export default view("ir-graph", MARKUP, async (context) => {
   const { svg, summary, dispatches } = await ask("drawing");
   drawing.innerHTML = svg;
   find(".ir-summary").textContent = summary;
-  const viewport = new Viewport(drawing, signal);
+  const viewport = new Viewport(drawing, drawing.querySelector(`.node-${dispatches[0]}`), signal);
 
   const select = (number) => update(model, "selected", number);
   const move = (by) => dispatches.length && select(

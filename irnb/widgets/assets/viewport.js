@@ -1,9 +1,9 @@
-const NATURAL = 1.2; // pixels for each of Graphviz's points
+const NATURAL = 1.15; // pixels for each of Graphviz's points
 const LEGIBLE = 0.9;
 
-/** Pans and zooms an SVG inside an element. */
+/** Pans and zooms an SVG inside an element. A drawing too large to read whole opens at the node `first`. */
 class Viewport {
-  constructor(element, signal) {
+  constructor(element, first, signal) {
     this.element = element;
     this.svg = element.querySelector("svg");
     ({ width: this.width, height: this.height } = this.svg.viewBox.baseVal);
@@ -12,8 +12,12 @@ class Viewport {
     let width = 0;
     const resizing = new ResizeObserver(() => {
       if (!element.clientWidth) return;
-      if (width) this.pan((element.clientWidth - width) / 2, 0);
-      else this.fit(this.fittingScale() < LEGIBLE ? 1.1 : 0);
+      if (!this.moved && this.fittingScale() >= LEGIBLE) this.fit();
+      else if (width) this.pan((element.clientWidth - width) / 2, 0);
+      else {
+        this.fit(NATURAL);
+        if (first) this.bringIntoView(first);
+      }
       width = element.clientWidth;
       if (this.kept) this.bringIntoView(this.kept);
     });
@@ -48,6 +52,7 @@ class Viewport {
   }
 
   zoom(factor, x = this.element.clientWidth / 2, y = this.element.clientHeight / 2) {
+    this.moved = true;
     const scale = Math.min(4, Math.max(this.fittingScale() / 2, this.scale * factor));
     this.place(x - ((x - this.x) * scale) / this.scale, y - ((y - this.y) * scale) / this.scale, scale);
   }
@@ -70,6 +75,7 @@ class Viewport {
     const zooms = event.ctrlKey || event.metaKey;
     if (!zooms && !this.element.closest(".irnb").matches(":focus-within")) return;
     event.preventDefault();
+    this.moved = true;
     const { left, top } = this.element.getBoundingClientRect();
     const factor = Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120);
     if (zooms) this.zoom(factor, event.clientX - left, event.clientY - top);
@@ -85,7 +91,7 @@ class Viewport {
       if (!event.buttons) return (this.element.onpointermove = null);
       const [right, down] = [event.clientX - last.clientX, event.clientY - last.clientY];
       if (!this.dragged && Math.hypot(right, down) < 4) return;
-      this.dragged = true;
+      this.dragged = this.moved = true;
       this.element.setPointerCapture(event.pointerId);
       this.pan(right, down);
       last = event;
