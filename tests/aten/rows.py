@@ -189,8 +189,9 @@ WINDOWS = [
     R("conv2d", T(1, 8, 5, 5, of="f16"), T(2, 8, 3, 3, of="f16"), T(2, of="f16"), [1, 1], [1, 1]),
     R("conv1d.padding", LINE, T(2, 4, 3), None, [1], "valid"), R("conv2d.padding", IMAGE, T(2, 4, 3, 5), None, [1, 1], "same"), R("conv3d.padding", VOLUME, T(2, 2, 3, 3, 3), None, [1, 1, 1], "same"),
     R("convolution", IMAGE, T(4, 3, 3, 2), T(6), [2, 3], [1, 2], [1, 2], True, [1, 0], 2), R("_convolution", IMAGE, T(2, 4, 3, 3), None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, False, False, True, True),
+    *each("upsample_nearest2d.vec _upsample_nearest_exact2d.vec", IMAGE, None, [2.0, 4.0]), R("upsample_nearest2d", IMAGE, [7, 12]), R("upsample_nearest2d.vec", IMAGE, None, [3.0, 7.0]),
     R("im2col", IMAGE, [3, 2], [1, 2], [1, 0], [2, 1]),
-    *(R(name, T(1, 2, 3, 5), None, *corners, [2.3, 1.1]) for name, *corners in [("upsample_nearest2d.vec",), ("_upsample_nearest_exact2d.vec",), ("upsample_bilinear2d.vec", False), ("upsample_bicubic2d.vec", False)]),
+    *(R(name, T(1, 2, 3, 5), None, *corners, [2.3, 1.1]) for name, *corners in [("_upsample_nearest_exact2d.vec",), ("upsample_bilinear2d.vec", False), ("upsample_bicubic2d.vec", False)]),
     *(R(name, T(1, 2, 3), None, *corners, [factor]) for factor in (2.3, 1.3) for name, *corners in [("upsample_nearest1d.vec",), ("upsample_linear1d.vec", False)]),
     R("conv_transpose1d", LINE, T(4, 2, 2), None, [2], [3]), R("conv_transpose2d.input", IMAGE, T(4, 2, 4, 4), T(2), [2, 2], [1, 1]), R("conv_transpose3d.input", VOLUME, T(2, 1, 2, 2, 2)),
     *(row for rank, x in enumerate([LINE, IMAGE, VOLUME], 1) for ceil in (False, True) for row in [

@@ -9,6 +9,7 @@ from irnb.aten import dtypes, scalars
 from irnb.aten.dtypes import DType, si64
 from irnb.aten.registry import aten
 from irnb.aten.rules.slicing import remapped
+from irnb.aten.rules.views import repeated
 from irnb.aten.scalars import Scalar, Shape, Size, require
 from irnb.aten.tensor import Tensor, constant, iota
 from irnb.ir import Error
@@ -17,30 +18,40 @@ from irnb.ir.types import f32, index
 Targets = dict[int, tuple[Size, Scalar | None]]  # for each resized dim, its new size and the factor that was asked for
 
 
+def _scaled(length: Size, factor: Any) -> Size:
+    is_whole = isinstance(factor, float) and factor.is_integer()
+    return scalars.to(length * (int(factor) if is_whole else factor), index)
+
+
 def _targets(x: Tensor, sizes: Shape | None, factors: Sequence[Scalar | None] | None) -> Targets:
     lengths = x.shape[2:]
     if len(sizes or factors or ()) != len(lengths):
         raise Error(f"it needs a size or a factor for each of {len(lengths)} dims")
     scales: Sequence[Any] = factors or [None] * len(lengths)
-    sizes = sizes or [scalars.to(length * factor, index) for length, factor in zip(lengths, scales, strict=True)]
+    sizes = sizes or [_scaled(length, factor) for length, factor in zip(lengths, scales, strict=True)]
     for size in (*lengths, *sizes):
         require(size, "gt", 0, "the sizes before and after must be positive")
     return dict(enumerate(zip(sizes, scales, strict=True), 2))
 
 
 def _ratio(x: Tensor, length: Size, size: Size, factor: Scalar | None, dtype: DType) -> Tensor:
-    return constant(x.backend, 1 / factor, dtype) if factor else constant(x.backend, length, dtype) / size
+    return constant(x.backend, length, dtype) / size if factor is None else constant(x.backend, 1 / factor, dtype)
+
+
+def _repeats(length: Size, size: Size, factor: Scalar | None) -> int | None:
+    """How often each element is repeated, if that is a power of two, whose reciprocal is exact."""
+    counts = (count for count in (1, 2, 4, 8, 16) if factor in (None, count))
+    return next((count for count in counts if scalars.cancelled([size], [length]) == (count, 1)), None)
 
 
 def _nearest(x: Tensor, targets: Targets, offset: float) -> Tensor:
+    repeats = [count for dim, target in targets.items() if (count := _repeats(x.shape[dim], *target))]
+    if len(repeats) == len(targets):
+        return repeated(x, dict(zip(targets, repeats, strict=True)))
     sources = {}
     for dim, (size, factor) in targets.items():
-        length, place = x.shape[dim], iota(x.backend, size)
-        if isinstance(length, int) and size in (length, 2 * length) and not offset:
-            sources[dim] = place / (size // length)
-        else:
-            position = (place.to(f32) + offset) * _ratio(x, length, size, factor, f32)
-            sources[dim] = position.to(si64).minimum(length - 1)
+        position = (iota(x.backend, size).to(f32) + offset) * _ratio(x, x.shape[dim], size, factor, f32)
+        sources[dim] = position.to(si64).minimum(x.shape[dim] - 1)
     return remapped(x, sources)
 
 
@@ -57,6 +68,8 @@ def _interpolated(x: Tensor, targets: Targets, align_corners: bool, cubic: bool)
     y, dtype = x, dtypes.widened(x.dtype)
     for dim, (size, factor) in reversed(targets.items()):
         length, place = x.shape[dim], iota(x.backend, size).to(dtype)
+        if factor is not None and not cubic:  # a dim that keeps its size is copied, whatever the factor
+            factor = scalars.choose(scalars.compare(size, "eq", length), 1.0, factor)
         if align_corners:
             position = place * _ratio(x, length - 1, scalars.maximum(size - 1, 1), None, dtype)
         else:

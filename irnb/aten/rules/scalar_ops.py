@@ -205,6 +205,10 @@ def _overloads(name: str) -> list[str]:
     return [f"{name}.{types}" for types in ("int", "float", "int_float", "float_int")]
 
 
+def _relation(name: str) -> Callable[[Any, Any], Any]:
+    return lambda a, b: scalars.compare(a, name, b)
+
+
 def _logical(name: str) -> Callable[[Any, Any], Any]:
     def function(a: Any, b: Any) -> Any:
         if isinstance(a, Symbol) or isinstance(b, Symbol):
@@ -216,8 +220,10 @@ def _logical(name: str) -> Callable[[Any, Any], Any]:
 
 for _name in ("add", "sub", "mul"):
     _binary(getattr(operator, _name), _name, *_overloads(_name))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    _binary(lambda a, b, relation=_name: scalars.compare(a, relation, b), f"{_name}.bool", *_overloads(_name))  # type: ignore[misc]
+for _name in ("eq", "ne"):
+    _binary(_relation(_name), f"{_name}.bool", *_overloads(_name))
+for _name in ("lt", "le", "gt", "ge"):
+    _binary(_relation(_name), *_overloads(_name))
 for _name in ("and", "or"):
     _binary(_logical(_name), f"__{_name}__.bool")
 for _name in ("sqrt", "ceil", "floor", "log"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from irnb.aten import scalars
 from irnb.aten.registry import Axis, NewAxis, Order, aten, axis
 from irnb.aten.scalars import Shape, Size, Symbol, maximum, minimum, require
@@ -168,11 +170,16 @@ def tile(x: Tensor, counts: Shape) -> Tensor:
     return repeat(x, [*[1] * (x.rank - len(counts)), *counts])
 
 
+def repeated(x: Tensor, counts: Mapping[int, Size]) -> Tensor:
+    """Each element several times in a row, along each of the given dims."""
+    groups = [[size, counts[dim]] if dim in counts else [size] for dim, size in enumerate(x.shape)]
+    single = x.unsqueeze(*(dim + 1 + i for i, dim in enumerate(sorted(counts))))
+    return expand(single, [size for group in groups for size in group]).reshape(list(map(scalars.product, groups)))
+
+
 @aten("repeat_interleave.self_int")
 def repeat_interleave(x: Tensor, count: Size, dim: Axis | None = None, *_: object) -> Tensor:
-    x, dim = (ravel(x), 0) if dim is None else (x, dim)
-    single = x.unsqueeze(dim + 1)
-    return flatten(expand(single, single.shape_with(dim + 1, count)), dim, dim + 1)
+    return repeated(ravel(x), {0: count}) if dim is None else repeated(x, {dim: count})
 
 
 @aten("meshgrid", "meshgrid.indexing")

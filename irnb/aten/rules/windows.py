@@ -274,7 +274,7 @@ def _poolings(rank: int) -> None:
     ) -> Tensor:
         return _average(x, rank, sizes, strides, padding, ceil, with_padding, divisor)
 
-    @aten(f"adaptive_avg_pool{rank}d", f"_adaptive_avg_pool{rank}d")
+    @aten(f"adaptive_avg_pool{rank}d", *([f"_adaptive_avg_pool{rank}d"] if rank > 1 else []))
     def adaptive_average_pool(x: Tensor, sizes: Shape) -> Tensor:
         return _adaptive_average(x, _each(sizes, rank))
 
