@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -86,11 +87,14 @@ class Signature:
         shown = [slot.present(value) for slot, value in zip(self._all_results, results, strict=True) if slot]
         return shown[0] if len(shown) == 1 else tuple(shown) or None
 
-    def random_arguments(self, seed: int = 0) -> list[Any]:
-        """Standard normal floats, and integers that are 0 or 1 so that they are safe as indices."""
-        generator = np.random.default_rng(seed)
+    def random_arguments(self, seed: int = 0, sizes: Iterable[int] = ()) -> list[Any]:
+        """Standard normal floats, and integers that are 0 or 1 so that they are safe as indices.
+
+        `sizes` are those of the dynamic dims, in order; the rest are `RANDOM_SIZE`.
+        """
+        generator, dynamic = np.random.default_rng(seed), chain(sizes, repeat(RANDOM_SIZE))
         try:
-            return [_random(slot, generator) for slot in self.arguments]
+            return [_random(slot, generator, dynamic) for slot in self.arguments]
         except (MemoryError, ValueError):
             raise Error(f"the arguments of {self} do not fit in memory", self.function.location) from None
 
@@ -103,8 +107,8 @@ def _is_buffer(type: Type) -> bool:
     return type.text.startswith("!hal.buffer")
 
 
-def _random(slot: Slot, generator: np.random.Generator) -> Any:
-    shape = [RANDOM_SIZE if size is None else size for size in ((None,) if slot.shape is None else slot.shape)]
+def _random(slot: Slot, generator: np.random.Generator, dynamic: Iterator[int]) -> Any:
+    shape = [next(dynamic) if size is None else size for size in ((None,) if slot.shape is None else slot.shape)]
     dtype, size = np.dtype(np.float32) if slot.dtype is None else slot.dtype, math.prod(shape)
     count = min(size, _RANDOM_PERIOD) if slot.is_mutated else size  # state, such as a cache, is large and little read
     values: np.ndarray

@@ -36,7 +36,7 @@ def drop_fences(module: Op) -> Counter[str]:
     for name, op in table.items():
         if name.endswith("$async") and name.removesuffix("$async") in table:
             op.attributes["sym_visibility"] = "private"
-    return _fences.apply(module)
+    return _fences.apply(module, tidy=False)
 
 
 _tm_tensor = Patterns()
@@ -56,4 +56,4 @@ def convert_scatter(op: Op, build: Builder) -> Op:
 @register_pass("torch-iree-tm-tensor-to-linalg-ext")
 def tm_tensor_to_linalg_ext(root: Op) -> Counter[str]:
     """Turns torch-mlir's tm_tensor ops into IREE's equivalents."""
-    return _tm_tensor.apply(root)
+    return _tm_tensor.apply(root, tidy=False)

@@ -11,7 +11,7 @@ from irnb.ir import Builder, Op, TensorType, Value
 from irnb.passes.host import VIEWS, behind_views, host_blocks
 from irnb.rewrite import register_pass
 
-_FRESH = ("flow.dispatch", "flow.tensor.clone", "tensor.empty", "tensor.insert", "bufferization.to_tensor")
+_FRESH = ("flow.dispatch", "flow.tensor.clone", "tensor.empty")
 _READERS = ("flow.dispatch", "flow.tensor.clone", "tensor.extract")  # they keep no reference to what they read
 
 
@@ -109,6 +109,8 @@ def _is_own(value: Value, given_away: set[Value]) -> bool:
     storage = _storage(value)
     if storage.defined_by("hal.tensor.alias"):
         return True
-    is_own = storage.defined_by(*_FRESH) is not None and storage not in given_away
+    while view := storage.defined_by("bufferization.to_tensor", "memref.reinterpret_cast"):
+        storage = view.source
+    is_own = storage.defined_by(*_FRESH, "memref.alloc") is not None and storage not in given_away
     given_away.add(storage)
     return is_own

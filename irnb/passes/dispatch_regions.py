@@ -9,7 +9,7 @@ from irnb.dialects import flow, sizes, structured, tensor
 from irnb.dialects.linalg_ext import Scatter
 from irnb.ir import Block, Builder, Op, TensorType, Value
 from irnb.passes import loop_groups
-from irnb.passes.host import behind_views, host_blocks, is_loose
+from irnb.passes.host import VIEWS, host_blocks, is_loose, updated_tensor
 from irnb.rewrite import register_pass
 
 _SCATTER = "iree_linalg_ext.scatter"
@@ -41,9 +41,7 @@ def form_dispatch_regions(root: Op) -> Counter[str]:
 
 
 def _computes(op: Op) -> bool:
-    return (is_loose(op) and op.name != "linalg.fill") or (
-        op.name in (_SCATTER, "tensor.insert_slice") and bool(op.results)
-    )
+    return (is_loose(op) and op.name != "linalg.fill") or updated_tensor(op) is not None
 
 
 def _choose_groups(block: Block) -> list[_Group]:
@@ -53,7 +51,7 @@ def _choose_groups(block: Block) -> list[_Group]:
         group = _Group([op])
         for value in op.used_values():
             producer = _producer(value)
-            if producer not in group_of or producer in group.members:
+            if producer is None or producer not in group_of or producer in group.members:
                 continue
             other = group_of[producer]
             members = sorted([*other.members, *group.members], key=position.__getitem__)
@@ -65,9 +63,10 @@ def _choose_groups(block: Block) -> list[_Group]:
     return list(dict.fromkeys(group_of.values()))
 
 
-def _producer(value: Value) -> Op:
-    value = behind_views(value)
-    return _producer(value.op.source) if value.op and value.op.name == "tensor.extract_slice" else value.op  # type: ignore[return-value]
+def _producer(value: Value) -> Op | None:
+    while view := value.defined_by(*VIEWS, "tensor.extract_slice"):
+        value = view.source
+    return value.op
 
 
 def _refusal(value: Value, consumer: Op, members: list[Op], position: dict[Op, int]) -> str | None:
@@ -83,7 +82,7 @@ def _refusal(value: Value, consumer: Op, members: list[Op], position: dict[Op, i
                 return f"{user.name} (line {user.line}) needs its result first"
     if structured.is_structured(consumer):
         return loop_groups.refusal(members)
-    if value is (consumer.dest if consumer.name != _SCATTER else Scatter.of(consumer).dest):
+    if any(result is updated_tensor(consumer) for op in members for result in op.results):
         return "its result is the tensor to be updated, which must be complete first"
     if value.uses != {consumer: 1}:
         return "other ops read its result too"
@@ -105,7 +104,7 @@ def _is_strided_view(value: Value) -> bool:
 
 def _is_free(value: Value, user: Op) -> bool:
     """Whether a value costs nothing to have again inside the dispatch of its user."""
-    if user.name in (_SCATTER, "tensor.insert_slice") and value is user.operands[1 if user.name != _SCATTER else -1]:
+    if value is updated_tensor(user):
         return False  # it is updated in place, so it needs storage
     return bool(
         value.defined_by("tensor.empty", "linalg.fill")

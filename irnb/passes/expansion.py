@@ -14,7 +14,7 @@ from irnb.dialects.structured import indexing_maps
 from irnb.ir import AffineExpr, AffineMap, Builder, Op, ShapedType, Value
 from irnb.passes import canonicalize, concatenation
 from irnb.passes.host import behind_views, is_loose, on_host
-from irnb.passes.linalg_rules import copy_body
+from irnb.passes.linalg_rules import copy_body, keep_names
 from irnb.rewrite import Patterns, register_pass
 
 _patterns = Patterns(canonicalize.patterns, concatenation.raising)
@@ -66,9 +66,9 @@ def _split_loops(build: Builder, op: Op, operand: int, splits: Splits) -> list[V
     ]
     new_maps = [AffineMap.of(groups[-1].stop, (e for expr in map.results for e in split_expr(expr))) for map in maps]
     inputs, outputs = operands[: len(op.inputs)], operands[len(op.inputs) :]
-    return linalg.generic(
-        build, inputs, outputs, new_maps, lambda inner, values: copy_body(inner, op, values, old_loop)
-    ).results
+    new = linalg.generic(build, inputs, outputs, new_maps, lambda inner, values: copy_body(inner, op, values, old_loop))
+    keep_names(new, op)
+    return new.results
 
 
 @_patterns.on("tensor.expand_shape")

@@ -9,7 +9,7 @@ from irnb.dialects import linalg, structured
 from irnb.dialects.structured import STRUCTURES, indexing_maps
 from irnb.ir import AffineMap, Builder, IntegerType, Op, Value
 from irnb.passes import canonicalize
-from irnb.passes.host import is_loose
+from irnb.passes.host import host_ops, is_loose
 from irnb.passes.linalg_rules import copy_body, loops_through, sizes_all_loops
 from irnb.rewrite import Patterns, register_pass
 
@@ -101,7 +101,7 @@ def fuse_producer(op: Op, build: Builder) -> Op | None:
     def worthwhile(producer: Op, consumer: Op, map: AffineMap) -> bool:
         if structured.as_contraction(consumer):
             return False
-        is_small = len(structured.body(producer).ops) + len(consumer.body.ops) <= _LARGEST_BODY
+        is_small = _is_small(producer, consumer)
         return _only_counts(producer) or (is_small and producer.result.uses == {consumer: 1} and map.is_permutation)
 
     return _fuse(op, build, worthwhile)
@@ -111,3 +111,75 @@ def fuse_producer(op: Op, build: Builder) -> Op | None:
 def fuse_elementwise_ops(root: Op) -> Counter[str]:
     """Merges each elementwise op into its reader, so that the tensor between them is never stored."""
     return _elementwise.apply(root)
+
+
+@register_pass("iree-dispatch-creation-fuse-multi-use-elementwise-producer")
+def fuse_multi_use_producers(root: Op) -> Counter[str]:
+    """Merges the elementwise ops of a dispatch into one with several results, so that they share registers."""
+    fired: Counter[str] = Counter()
+    for region in host_ops(root):
+        if region.name == "flow.dispatch.region":
+            while any(map(_absorb_producer, region.body.ops)):
+                fired["merged"] += 1
+    return fired
+
+
+def _only_writes(op: Op) -> bool:
+    """Whether it is an elementwise generic that does not read its outputs."""
+    if op.name != "linalg.generic" or not structured.is_elementwise(op):
+        return False
+    return not any(argument.uses for argument in op.body.arguments[len(op.inputs) :])
+
+
+def _absorb_producer(consumer: Op) -> bool:
+    if not _only_writes(consumer):
+        return False
+    assert consumer.block is not None
+    ops = consumer.block.ops
+    earlier = set(ops[: ops.index(consumer)])
+    for producer in dict.fromkeys(value.op for value in consumer.inputs if value.op):
+        if producer not in earlier or not _only_writes(producer) or not _is_small(producer, consumer):
+            continue
+        reads = [
+            (value, map)
+            for value, map in zip(consumer.operands, consumer.indexing_maps, strict=True)
+            if value.op is producer
+        ]
+        loops = {structured.output_maps(producer)[value.index].inverse().compose(map) for value, map in reads}
+        is_next = not any(
+            user.ancestor_in(consumer.block) in earlier for value in producer.results for user in value.uses
+        )
+        if is_next and len(loops) == 1 and (only := loops.pop()).is_permutation:
+            _merge_keeping_results(producer, consumer, only)
+            return True
+    return False
+
+
+def _merge_keeping_results(producer: Op, consumer: Op, loops: AffineMap) -> None:
+    build, count = Builder.before(consumer), len(producer.inputs)
+    producer_maps = [map.compose(loops) for map in producer.indexing_maps]
+    own = [i for i, value in enumerate(consumer.inputs) if value.op is not producer]
+    kept = [value.index for value in producer.results if set(value.uses) - {consumer}]
+    inputs = [*producer.inputs, *(consumer.inputs[i] for i in own)]
+    maps = [*producer_maps[:count], *(consumer.indexing_maps[i] for i in own)]
+    maps += [*(producer_maps[count + i] for i in kept), *structured.output_maps(consumer)]
+
+    def compute(inner: Builder, arguments: list[Value]) -> list[Value]:
+        unread = arguments[-1]  # a stand-in for the outputs
+        elements = copy_body(
+            inner, producer, [*arguments[:count], *[unread] * len(producer.outputs)], loops_through(loops)
+        )
+        others = iter(arguments[count:])
+        read = [elements[value.index] if value.op is producer else next(others) for value in consumer.inputs]
+        return [*(elements[i] for i in kept), *copy_body(inner, consumer, [*read, *[unread] * len(consumer.outputs)])]
+
+    merged = linalg.generic(build, inputs, [*(producer.outputs[i] for i in kept), *consumer.outputs], maps, compute)
+    consumer.replace(merged.results[len(kept) :])
+    for i, result in zip(kept, merged.results, strict=False):
+        result.name = producer.results[i].name
+        producer.results[i].replace_uses(result)
+    producer.erase()
+
+
+def _is_small(*ops: Op) -> bool:
+    return sum(len(structured.body(op).ops) for op in ops) <= _LARGEST_BODY

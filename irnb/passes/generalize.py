@@ -63,7 +63,7 @@ def reshape_to_collapse_and_expand(op: Op, build: Builder) -> Value:
 @register_pass("convert-elementwise-to-linalg")
 def convert_elementwise_to_linalg(root: Op) -> Counter[str]:
     """Turns arithmetic on whole tensors, splats and generators into linalg ops."""
-    return _to_linalg.apply(root)
+    return _to_linalg.apply(root, tidy=False)
 
 
 _named = Patterns()
@@ -102,4 +102,4 @@ def detach_bias(op: Op, build: Builder) -> Op | None:
 @register_pass("iree-global-opt-generalize-linalg-named-ops")
 def generalize_named_ops(root: Op) -> Counter[str]:
     """Turns copies, transposes, broadcasts and reductions into generics, and moves biases out of contractions."""
-    return _named.apply(root)
+    return _named.apply(root, tidy=False)

@@ -43,6 +43,13 @@ def enclosing_function(op: Op) -> Op:
     return next(outer for outer in op.ancestors() if outer.name in (*FUNCTIONS, "util.initializer"))
 
 
+def updated_tensor(op: Op | None) -> Value | None:
+    """The tensor that an op's result is an in-place update of."""
+    if op is None or not op.results:
+        return None
+    return op.dest if op.name == "tensor.insert_slice" else op.outputs[0] if op.name in SCATTERS else None
+
+
 def behind_views(value: Value) -> Value:
     while view := value.defined_by(*VIEWS):
         value = view.source

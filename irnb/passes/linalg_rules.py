@@ -44,6 +44,12 @@ def loops_through(map: AffineMap) -> Callable[[Builder, int], Size]:
     return loop_value
 
 
+def keep_names(new: Op, old: Op) -> None:
+    """A rebuilt op keeps its name in diffs, and a reshape around it takes a new one."""
+    for result, original in zip(new.results, old.results, strict=True):
+        result.name, original.name = original.name, None
+
+
 def sizes_all_loops(maps: Sequence[AffineMap]) -> bool:
     """Whether some operand gives the size of each loop, as linalg requires."""
     return len({loop for map in maps for loop in map.positions} - {None}) == maps[0].dim_count

@@ -12,7 +12,7 @@ from irnb.dialects.directives import Size
 from irnb.ir import Block, Builder, FunctionType, Number, Op, SymbolRef, TensorType, Value, symbols
 from irnb.ir.types import element_of, index
 from irnb.passes.cse import structure_of
-from irnb.passes.host import enclosing_function, host_ops
+from irnb.passes.host import enclosing_function, host_ops, updated_tensor
 from irnb.rewrite import register_pass
 
 
@@ -29,12 +29,6 @@ def outline_dispatch_regions(module: Op) -> Counter[str]:
     return Counter(executables=len(regions)) if regions else Counter()
 
 
-def _updated_tensor(value: Value) -> Value | None:
-    """The tensor that a region's result is an in-place update of."""
-    op = value.defined_by("tensor.insert_slice", "iree_linalg_ext.scatter")
-    return None if op is None else op.dest if op.name == "tensor.insert_slice" else op.outputs[0]
-
-
 class _Outliner:
     def __init__(self, region: Op) -> None:
         self.region = region
@@ -42,33 +36,28 @@ class _Outliner:
         self.body = Block()
         self.device = self.host.inside(self.body)
         self.inner: dict[Value, Value] = {}  # the device's stand-in for each of the host's values
-        self.returned = region.body.terminator.operands
-        self.updated = list(map(_updated_tensor, self.returned))
 
     def outline(self, name: str, before_function: Builder) -> None:
         region, host = self.region, self.host
-        captured = dict.fromkeys(
-            value for op in region.body.ops for value in op.used_values() if not self._is_local(value)
-        )
-        dims = {value: sizes.dynamic_sizes_of(host, value) for value in (*captured, *region.results)}
+        updated = self._separate_destinations()
+        captured = dict.fromkeys(updated)
+        captured |= {value: None for op in region.body.ops for value in op.used_values() if not self._is_local(value)}
+        dims = {
+            value: sizes.dynamic_sizes_of(host, updated.get(value, value)) for value in (*captured, *region.results)
+        }
         captured |= dict.fromkeys(size for listed in dims.values() for size in listed)
         arguments = [value for value in captured if value.constant is None]
-        for value in captured:
-            if value.constant is not None:
-                self.inner[value] = self.device.constant(value.constant, value.type)
-        bindings = {
-            value: self._bind(value, "readwrite" if value in self.updated else "readonly") for value in arguments
-        }
-        self.inner |= {
-            value: argument for value, argument in bindings.items() if not isinstance(value.type, TensorType)
-        }
-        for value in arguments:
+        bindings = {value: self._bind(value, "readwrite" if value in updated else "readonly") for value in arguments}
+        for value in sorted(captured, key=lambda value: isinstance(value.type, TensorType)):  # loads need the sizes
             if isinstance(value.type, TensorType):
                 self.inner[value] = self._access(flow.LOAD, [bindings[value]], value, dims[value]).result
-        yielded = self.device.inline(region.body, [], self.inner)
-        for result, value, updated in zip(region.results, yielded, self.updated, strict=True):
-            binding = bindings[updated] if updated else self._bind(result, "writeonly")
-            self._store(value, binding, result, dims[result])
+            else:
+                self.inner[value] = bindings.get(value) or self.device.constant(value.constant, value.type)
+        ties = [updated_tensor(value.op) for value in region.body.terminator.operands]
+        for result, value, tie in zip(
+            region.results, self.device.inline(region.body, [], self.inner), ties, strict=True
+        ):
+            self._store(value, bindings[tie] if tie else self._bind(result, "writeonly"), result, dims[result])
         self.device.op("func.return", [], [])
         for op in reversed(self.body.ops):
             if op.is_pure and not any(value.uses for value in op.results):
@@ -78,10 +67,25 @@ class _Outliner:
         before_function.location = region.location
         _executable(before_function, name, entry, self.body)
         attributes = dict(region.attributes, entry_points=(SymbolRef((name, entry)),))
-        if any(self.updated):
-            attributes["tied_operands"] = tuple(Number(arguments.index(v) if v else -1, index) for v in self.updated)
-        groups = [[], arguments, [size for value in arguments for size in dims.get(value, ())], region.result_dims]
+        if updated:
+            attributes["tied_operands"] = tuple(Number(arguments.index(tie) if tie else -1, index) for tie in ties)
+        argument_dims = [size for value in arguments for size in dims.get(value, ())]
+        groups = [[], [updated.get(value, value) for value in arguments], argument_dims, region.result_dims]
         region.replace(host.op("flow.dispatch", groups, [value.type for value in region.results], **attributes).results)
+
+    def _separate_destinations(self) -> dict[Value, Value]:
+        """A tensor that is updated in place gets a binding of its own, even if the region also reads it.
+
+        Gives the host's tensor for each stand-in.
+        """
+        updated = {}
+        for op in self.region.body.ops:
+            if dest := updated_tensor(op):
+                if self._is_local(dest) or op.result not in self.region.body.terminator.operands:
+                    raise op.error("a dispatch can update only a tensor from outside it, and must return the result")
+                updated[stand_in := Value(dest.type)] = dest
+                op.set_groups(**{"dest" if op.name == "tensor.insert_slice" else "outputs": [stand_in]})
+        return updated
 
     def _is_local(self, value: Value) -> bool:
         return value.op is not None and value.op.block is self.region.body

@@ -54,7 +54,8 @@ PHASES = {
         iree-dispatch-creation-elementwise-op-fusion,
         irnb-decompose-concat-and-pad,
         cse,
-        iree-dispatch-creation-form-dispatch-regions
+        iree-dispatch-creation-form-dispatch-regions,
+        iree-dispatch-creation-fuse-multi-use-elementwise-producer
     """,
     "flow": """
         iree-flow-outline-dispatch-regions,

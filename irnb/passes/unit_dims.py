@@ -10,7 +10,7 @@ from irnb.ir import AffineExpr, AffineMap, Builder, Op, Value
 from irnb.ir.types import shape_of
 from irnb.passes import canonicalize
 from irnb.passes.host import is_loose
-from irnb.passes.linalg_rules import copy_body, loops_through
+from irnb.passes.linalg_rules import copy_body, keep_names, loops_through
 from irnb.rewrite import Patterns, register_pass
 
 _patterns = Patterns(canonicalize.patterns)
@@ -43,6 +43,7 @@ def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
         maps,
         lambda inner, arguments: copy_body(inner, op, arguments, loops_through(old_loops)),
     )
+    keep_names(new, op)
     return [
         _with_dims(build, result, dims, old)
         for result, dims, old in zip(new.results, dropped[count:], op.results, strict=True)

@@ -33,14 +33,19 @@ class Patterns:
 
         return register
 
-    def apply(self, root: Op) -> Counter[str]:
-        """Rewrites, folds and drops dead ops inside `root` until nothing changes. Counts the rules that fired."""
-        return _Driver(self._rules, root).run()
+    def apply(self, root: Op, *, tidy: bool = True) -> Counter[str]:
+        """Rewrites, folds and drops dead ops inside `root` until nothing changes. Counts the rules that fired.
+
+        Without `tidy`, only the rules and the removal of what they orphan happen, so a diff shows nothing else.
+        """
+        return _Driver(self._rules, root, tidy).run()
 
 
 class _Driver:
-    def __init__(self, rules: dict[str, list[Rule]], root: Op) -> None:
+    def __init__(self, rules: dict[str, list[Rule]], root: Op, tidy: bool) -> None:
         self._rules = rules
+        self._tidy = tidy
+        self._orphans: set[Op] = set()
         self._root = root
         self._pending: dict[Op, None] = dict.fromkeys(root.walk()[:0:-1])  # a stack without repeats
         self._budget = _MOST_REWRITES_PER_OP * (len(self._pending) + 1)
@@ -53,10 +58,10 @@ class _Driver:
             op, _ = self._pending.popitem()
             if op.block is None:
                 continue
-            if not any(result.uses for result in op.results) and op.is_pure:
+            if (self._tidy or op in self._orphans) and not any(result.uses for result in op.results) and op.is_pure:
                 self._revisit_producers(op.used_values())
                 op.erase()
-            elif op.definition.constant:
+            elif op.definition.constant and self._tidy:
                 self._hoist(op)
             elif op.definition.fold or op.name in self._rules:
                 self._rewrite(op)
@@ -69,6 +74,8 @@ class _Driver:
     def _revisit_producers(self, values: Sequence[Value]) -> None:
         """A value that lost a use may be dead, or may now fuse with its only user."""
         for value in values:
+            if value.op and not self._tidy:
+                self._orphans.add(value.op)
             for op in (value.op or value.owner.op, *(value.uses if len(value.uses) <= 2 else ())):  # type: ignore[union-attr]
                 if op is not None and op is not self._root and op not in self._pending:
                     self._pending[op] = None
@@ -93,7 +100,7 @@ class _Driver:
 
     def _rewrite(self, op: Op) -> None:
         build, used = Builder.before(op), op.used_values()
-        outcome: Value | Sequence[Value] | Op | bool | None = build.fold(op)
+        outcome: Value | Sequence[Value] | Op | bool | None = build.fold(op) if self._tidy else None
         name = "fold"
         for rule in self._rules.get(op.name, ()) if outcome is None else ():
             outcome, name = rule(op, build), rule.__name__

@@ -15,10 +15,10 @@ import numpy as np
 from irnb.abi import Parameters
 from irnb.dialects.func import TASK_COST
 from irnb.interp import Interpreter
-from irnb.ir import Module, Op, symbols
+from irnb.ir import Error, Module, Op, ScalarType, symbols
 from irnb.runtime.executor import Address, Commands
 from irnb.runtime.kernels import CompiledKernel
-from irnb.runtime.replay import Recording
+from irnb.runtime.recording import Recording
 
 
 class _Thread(threading.local):
@@ -39,9 +39,11 @@ class Host(Interpreter):
         """The results of a call, and what it took to get them."""
         recording = self._calls.recording = Recording(function, arguments)
         try:
-            return self.call(function, arguments), recording
+            results = self.call(function, arguments)
         finally:
             self._calls.recording = None
+        recording.finish(results)
+        return results, recording
 
     def execute(self, op: Op, operands: Sequence[Any]) -> list[Any]:
         kernel = self.kernels.get(op.callee.path[0]) if op.name == "func.call" else None
@@ -49,15 +51,28 @@ class Host(Interpreter):
         if kernel is None:
             results = super().execute(op, operands)
         else:
-            commands = Commands()
+            commands, arrays = Commands(), [value for value in operands if isinstance(value, np.ndarray)]
             self._calls.recording = None  # counting the tasks runs ops of the kernel's own
-            kernel.record(commands, self, operands, Address)
+            kernel.record(commands, self, operands, map(Address, range(len(arrays))))
             self._calls.recording = recording
-            if fault := commands.run([value if isinstance(value, np.ndarray) else _UNUSED for value in operands]):
+            if fault := commands.run(arrays):
                 raise kernel.error(fault)
         if recording:
             recording.note(op, operands, results, kernel)
         return results
 
-
-_UNUSED = np.empty(0)
+    def admits(self, function: Op, arguments: Sequence[Any]) -> bool:
+        """Whether the arguments pass those of a function's assertions that need no kernel to have run."""
+        known = dict(zip(function.body.arguments, arguments, strict=True))
+        try:
+            for op in function.body.ops:
+                if op.name == "cf.assert" and not known.get(op.condition, True):
+                    return False
+                is_scalar = op.is_pure and not op.regions and isinstance(op.results[0].type, ScalarType)
+                if is_scalar and all(operand in known for operand in op.operands):
+                    known.update(
+                        zip(op.results, self.evaluate(op.results, {v: known[v] for v in op.operands}), strict=True)
+                    )
+        except Error:
+            return False
+        return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,14 @@ class CompiledKernel:
         self._code = load_kernel(self._source.text)
 
     def record(
-        self, commands: Commands, host: Interpreter, values: Sequence[Any], locate: Callable[[int], Address]
+        self, commands: Commands, host: Interpreter, values: Sequence[Any], addresses: Iterable[Address]
     ) -> None:
-        """Adds a call to the commands. `locate` gives the address of the buffer at a position in `values`."""
+        """Adds a call to the commands. `addresses` are those of the buffers among `values`."""
         arguments, words = self.function.body.arguments, list[int | Address]()
-        for position, (argument, value) in enumerate(zip(arguments, values, strict=True)):
+        places = iter(addresses)
+        for argument, value in zip(arguments, values, strict=True):
             if isinstance(argument.type, MemRefType):
-                words += [locate(position), *(value.shape[dim] for dim in argument.type.dynamic_dims)]
+                words += [next(places), *(value.shape[dim] for dim in argument.type.dynamic_dims)]
             else:
                 words.append(int.from_bytes(np.asarray(value, dtype_of(argument.type)).tobytes(), "little"))
         dynamic = iter(

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import operator
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
 from irnb.abi import Parameters, Signature, entry_point, entry_points
+from irnb.abi.signature import RANDOM_SIZE
+from irnb.interp import require_runnable
 from irnb.ir import Error, Module, Op, symbols
 from irnb.passes import lowered
 from irnb.runtime.host import Host
-from irnb.runtime.replay import Replay, Workspaces
+from irnb.runtime.replay import Replay
 
 _REMEMBERED_SHAPES = 256
+_RANDOM_TRIES, _MOST_RANDOM_ELEMENTS = 128, 1 << 14
+_UNUSED = np.empty(0)
 
 
 class Program:
@@ -23,7 +29,9 @@ class Program:
         self._source = module
         signatures = {name: Signature.of(function) for name, function in entry_points(module).items()}
         self.module = lowered(module)
-        host, workspaces, functions = Host(self.module, parameters), Workspaces(), symbols(self.module.op)
+        functions = symbols(self.module.op)
+        require_runnable([functions[name] for name in signatures])
+        host, workspaces = Host(self.module, parameters), list[np.ndarray]()
         self._functions = {name: Function(host, functions[name], signatures[name], workspaces) for name in signatures}
         self._default: Function | None = None
 
@@ -49,27 +57,48 @@ class Program:
 class Function:
     """NumPy arrays in; an array, a tuple of them, or None out."""
 
-    def __init__(self, host: Host, function: Op, signature: Signature, workspaces: Workspaces) -> None:
+    def __init__(self, host: Host, function: Op, signature: Signature, workspaces: list[np.ndarray]) -> None:
         self.signature = signature
         self._host = host
         self._function = function
         self._workspaces = workspaces
-        self._replays: dict[tuple, Replay] = {}
+        self._replays: dict[tuple, Replay] = {}  # by the bound arguments' shapes
+        self._shortcuts: dict[tuple, Replay] = {}  # by the layouts of arguments that binding left as they were
+        self._only_reads = not any(slot.is_mutated for slot in signature.arguments)
 
     def __call__(self, *arguments: Any) -> Any:
+        layouts = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in arguments])
+        if replay := self._shortcuts.get(layouts):
+            return self.signature.wrap(replay(arguments))
         bound = self.signature.bind(arguments)
-        key = tuple([value.shape if type(value) is np.ndarray else repr(value) for value in bound])
-        if replay := self._replays.get(key):
+        shapes = tuple([value.shape if type(value) is np.ndarray else repr(value) for value in bound])
+        if replay := self._replays.get(shapes):
+            if (
+                self._only_reads
+                and None not in layouts
+                and len(bound) == len(arguments)
+                and all(map(operator.is_, bound, arguments))
+            ):
+                self._shortcuts[layouts] = replay
             return self.signature.wrap(replay([value if type(value) is np.ndarray else _UNUSED for value in bound]))
         results, recording = self._host.record(self._function, bound)
-        if replay := Replay.of(recording, self._host, bound, results, self._workspaces):
+        if recording.is_replayable:
             if len(self._replays) >= _REMEMBERED_SHAPES:
-                self._replays.clear()
-            self._replays[key] = replay
+                self._replays, self._shortcuts = {}, {}
+            self._replays[shapes] = Replay(recording, self._host, self._workspaces)
         return self.signature.wrap(results)
+
+    def random_arguments(self, seed: int = 0) -> list[Any]:
+        """Seeded inputs. Dynamic sizes are small, or else numbers from the program, if its checks demand that."""
+        counts = [slot.shape.count(None) for slot in self.signature.arguments if slot.shape]
+        limit = _MOST_RANDOM_ELEMENTS ** (1 / max([1, *counts]))
+        mentioned = (op.result.constant for op in self._function.body.ops if op.definition.constant)
+        choices = dict.fromkeys([RANDOM_SIZE, *(n for n in mentioned if type(n) is int and 1 < n <= limit)])
+        for sizes in islice(product(choices, repeat=sum(counts)), _RANDOM_TRIES):
+            arguments = self.signature.random_arguments(seed, sizes)
+            if self._host.admits(self._function, self.signature.bind(arguments)):
+                return arguments
+        return self.signature.random_arguments(seed)
 
     def __repr__(self) -> str:
         return f"<irnb.Function {self.signature}>"
-
-
-_UNUSED = np.empty(0)

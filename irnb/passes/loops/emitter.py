@@ -19,7 +19,7 @@ def _depth(value: Value) -> tuple[int, int]:
     """How many loops stand around a value's definition, and then its place among a loop's counters."""
     if value.op:
         return len(list(value.op.ancestors())), 1 << 8
-    return len(list(value.owner.op.ancestors())) + 1 if value.owner and value.owner.op else 0, value.index  # type: ignore[union-attr]
+    return len(list(value.owner.op.ancestors())) + 1 if value.owner and value.owner.op else 0, value.index
 
 
 class Emitter:

@@ -53,6 +53,7 @@ class _Kernel:
             op for op in function.body.ops if any(isinstance(v.type, TensorType) for v in (*op.operands, *op.results))
         ]
         members = [op for op in old if self._computes(op)]
+        _require_one_pass(members)
         for op in old:
             self._lay_out(op, op in members)
         if members and members[-1].name == _SCATTER:
@@ -158,6 +159,8 @@ class _Kernel:
         boxes = {op: list(map(Span.whole, structured.loop_sizes(emitter.build, op))) for op in members}
         whole = [boxes[members[-1]][loop[members[-1]]] for loop in shared]
         packed = next(filter(None, map(PackedContraction.of, members)), None)
+        if packed and loop_groups.refusal(members):  # a grouping of another compiler's
+            packed = None
         others = [op for op in members if not packed or op is not packed.op]
         tile = self._tile(others, shared, boxes)
         task_tile = [packed.task_tile().get(loop[packed.op], 1) for loop in shared] if packed else tile
@@ -196,6 +199,26 @@ class _Kernel:
                 offset = sum((span.start * -stride for span, stride in zip(spans, strides, strict=True)), Index())
                 buffer = self.emitter.scratch("tile", math.prod(shape), result.type.element)
                 self.views[result] = View(buffer, self.views[result].sizes, strides, offset)
+
+
+def _require_one_pass(members: list[Op]) -> None:
+    """Another compiler's dispatch may hold ops that need the whole of each other's results."""
+    for op in members:
+        for result in op.results:
+            for user in result.uses:
+                if user.name == _SCATTER:
+                    is_fine = members == [op, user] and result is user.inputs[1] and structured.is_elementwise(op)
+                elif user.name == "tensor.insert_slice":
+                    is_fine = result is user.source
+                else:
+                    is_fine = user.name == _STORE or (user in members and op.name != _SCATTER)
+                if not is_fine:
+                    raise user.error(f"irnb cannot compile it in the same dispatch as {op.name}")
+        if op.name == _SCATTER:
+            dest, stores = op.outputs[0].defined_by("bufferization.to_tensor"), list(op.result.uses)
+            is_alone = all(other is op or other is op.inputs[1].op for other in members)
+            if not is_alone or not dest or [store.operands[1] for store in stores] != [dest.source]:
+                raise op.error("irnb can compile it only as a dispatch that updates its destination in place")
 
 
 def _points(op: Op, shared: Sequence[SharedLoop]) -> int:
