@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from irnb.dialects.elementwise import is_elementwise
 from irnb.ir import Op
+from irnb.ir.definitions import why_display_only
 
 Rule = Callable[..., Any]
 Refusal = Callable[[Op], str | None]
@@ -46,6 +47,8 @@ def rule_family(prefix: str, refusal: Refusal | None = None) -> Callable[[_F], _
 
 def find_rule(op: Op) -> Rule:
     """The op's rule. If it has none, an Error says why."""
+    if (cause := why_display_only(op)) is not None:
+        raise op.error(f"irnb cannot run this op{cause}")
     if not op.is_opaque:
         if is_elementwise(op):
             RULES.setdefault(op.name, RULES[ELEMENTWISE])

@@ -27,7 +27,8 @@ class OpDefinition:
     isolated: bool = False  # its regions cannot see outer values
     commutative: bool = False
     constant: bool = False  # its result is its `value` attribute
-    display_only: bool = False  # it can be read, checked and shown, but neither lowered nor run
+    # It can be read, checked and shown, but neither lowered nor run. A predicate picks such forms, and may say why.
+    display_only: bool | Callable[[Op], object] = False
     default_dialect: str | None = None  # the prefix that ops in its regions may leave out
     implicit_terminator: str | None = None  # may be left out when it has no operands
     infer: Callable[[Op], Sequence[Type]] | None = None  # result types that the format does not spell
@@ -69,3 +70,15 @@ def lookup(name: str) -> OpDefinition:
         if name.startswith(prefix):
             return DEFINITIONS.setdefault(name, replace(family, name=name))
     return OPAQUE
+
+
+def is_display_only(op: Op) -> bool:
+    """Whether irnb knows the op in this form, but can neither lower nor run it."""
+    return why_display_only(op) is not None
+
+
+def why_display_only(op: Op) -> str | None:
+    """None unless the op is display-only. Otherwise, an ending for a message that says so: ": cause", or nothing."""
+    trait = op.definition.display_only
+    found = trait(op) if callable(trait) else trait
+    return None if not found else f": {found}" if isinstance(found, str) else ""

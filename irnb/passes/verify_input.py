@@ -6,6 +6,7 @@ from irnb import aten
 from irnb.dialects import elementwise, structured, torch
 from irnb.dialects.linalg_ext import SCATTERS
 from irnb.ir import ErrorList, MemRefType, Op, ScalarType, Type, plural
+from irnb.ir.definitions import is_display_only, why_display_only
 from irnb.ir.types import element_of
 from irnb.rewrite import register_pass
 
@@ -24,12 +25,12 @@ def verify_input(root: Op) -> None:
 
 
 def _obstacle(op: Op) -> str | None:
-    if any(outer.is_opaque or outer.definition.display_only for outer in op.ancestors()):
+    if any(outer.is_opaque or is_display_only(outer) for outer in op.ancestors()):
         return None  # its owner is reported
     if op.is_opaque:
         return "irnb does not know this op, so it can show it but not lower it"
-    if op.definition.display_only:
-        return "irnb can show this op but not lower it"
+    if (cause := why_display_only(op)) is not None:
+        return f"irnb can show this op but not lower it{cause}"
     if op.name.startswith(("torch.", "torch_c.")) and not aten.has_rule(op):
         return f"irnb has no rule for {op.attributes.get('name', 'this op')}"
     for value in (*op.results, *(op.operands if structured.is_structured(op) else ())):
