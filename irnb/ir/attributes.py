@@ -6,6 +6,8 @@ affine maps stand for themselves. The classes here cover the rest.
 
 from __future__ import annotations
 
+import binascii
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,12 +15,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from irnb.ir.diagnostics import Error
+from irnb.ir.diagnostics import Error, Location
 from irnb.ir.types import FloatType, IntegerType, ScalarType, ShapedType, Type, dtype_of, i1, i64
 
 Attribute = Any
 DYNAMIC = -(2**63)  # marks the entries of a static list that an operand supplies
 ELIDED = "__elided__"
+_DECODED_AT_ONCE = 1 << 18  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,13 @@ class OpaqueAttribute:
 
 
 UNIT = OpaqueAttribute("unit")
+
+
+class FloatBits(float):
+    """A float whose bits a Python float would lose: a NaN's payload, or a format that NumPy lacks (read as NaN)."""
+
+    bits: int
+    type: Type
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,12 +55,18 @@ class Number:
     def __float__(self) -> float:
         return float(self.value)
 
+    def _identity(self) -> object:
+        """Floats go by their bits, so that a NaN equals itself and the two zeros differ."""
+        value = self.value
+        if isinstance(value, FloatBits):
+            return value.bits
+        return struct.pack("d", value) if isinstance(value, float) else value
+
     def __eq__(self, other: object) -> bool:
-        # By spelling, so that NaN equals itself and the two zeros differ.
-        return isinstance(other, Number) and self.type is other.type and repr(self.value) == repr(other.value)
+        return isinstance(other, Number) and self.type is other.type and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash((repr(self.value), self.type))
+        return hash((self._identity(), self.type))
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,31 +110,99 @@ class Dense:
     def array(self) -> np.ndarray:
         return np.broadcast_to(self.data, self.type.shape)  # type: ignore[arg-type]
 
+    @property
+    def stored(self) -> int:
+        """How many elements it holds: one for a splat."""
+        return self.data.size
+
+    def head(self, count: int) -> bytes:
+        """The bytes of its first elements."""
+        return self.data.flat[:count].tobytes()
+
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, Dense) and self.type is other.type and self.data.tobytes() == other.data.tobytes()
-        )
+        if self is other:
+            return True
+        if not isinstance(other, Dense) or self.type is not other.type or self.head(16) != other.head(16):
+            return False
+        return np.array_equal(np.ravel(self.data).view(np.uint8), np.ravel(other.data).view(np.uint8))
 
     def __hash__(self) -> int:
-        return hash((self.type, self.data.flat[:16].tobytes()))
+        return hash((self.type, self.head(16)))
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Hex:
+    """Hexadecimal digits, left where they lie in a text. `start` is just past the `0x`."""
+
+    text: str
+    start: int
+    end: int
+
+    def __len__(self) -> int:
+        """How many bytes they spell."""
+        return (self.end - self.start) // 2
+
+    def decode(self, owner: str, skip: int = 0, count: int | None = None) -> np.ndarray:
+        """The bytes from `skip` on, read-only. Decoded in pieces, so that the digits are never copied whole."""
+        start = self.start + 2 * skip
+        end = self.end if count is None else min(self.end, start + 2 * count)
+        data = np.empty(max(end - start, 0) // 2, np.uint8)
+        try:
+            for at in range(start, end, 2 * _DECODED_AT_ONCE):
+                piece = binascii.a2b_hex(self.text[at : min(at + 2 * _DECODED_AT_ONCE, end)])
+                data[(at - start) // 2 :][: len(piece)] = np.frombuffer(piece, np.uint8)
+        except ValueError:
+            raise Error(f"{owner} is not valid hexadecimal") from None
+        data.flags.writeable = False
+        return data
+
+    def __str__(self) -> str:
+        return self.text[self.start - 2 : self.end]
+
+
+class EncodedDense(Dense):
+    """A long `dense<"0x...">`, decoded when its elements are first needed."""
+
+    def __init__(self, digits: Hex, type: ShapedType, location: Location) -> None:
+        self.digits = digits
+        self.type = type
+        self._location = location
+
+    def _decode(self, count: int | None = None) -> np.ndarray:
+        try:
+            return self.digits.decode("this constant", count=count)
+        except Error as error:
+            raise Error(error.message, self._location) from None
+
+    @cached_property
+    def data(self) -> np.ndarray:  # type: ignore[override]
+        return self._decode().view(dtype_of(self.type)).reshape(self.type.shape)  # type: ignore[arg-type]
+
+    @property
+    def is_splat(self) -> bool:
+        return False
+
+    @property
+    def stored(self) -> int:
+        return self.type.size or 0
+
+    def head(self, count: int) -> bytes:
+        return self._decode(count * dtype_of(self.type).itemsize).tobytes()
 
 
 @dataclass(eq=False)
 class Blob:
-    """An entry of `dialect_resources`. `digits` is its hex text, or None if the file does not have it."""
+    """An entry of `dialect_resources`. `digits` is None if the file does not have it."""
 
     name: str
-    digits: str | None = None
+    digits: Hex | None = None
 
     @cached_property
     def data(self) -> np.ndarray:
         if self.digits is None:
             cause = "were elided from the text" if self.name == ELIDED else f"('{self.name}') are not in the text"
             raise Error(f"the values of this constant {cause}")
-        try:
-            return np.frombuffer(bytes.fromhex(self.digits[10:]), np.uint8)  # past "0x" and the alignment
-        except ValueError:
-            raise Error(f"resource '{self.name}' is not valid hexadecimal") from None
+        return self.digits.decode(f"resource '{self.name}'", skip=4)  # past the alignment
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +228,8 @@ def make_constant(value: Any, type: Type) -> Attribute:
         with np.errstate(over="ignore"):
             return Dense(np.asarray(value).astype(dtype_of(type), order="C", copy=False), type)
     if isinstance(type, FloatType):
+        if isinstance(value, FloatBits) and value.type is type:
+            return Number(value, type)
         with np.errstate(over="ignore"):
             return Number(float(type.dtype.type(value) if type.dtype else value), type)
     assert isinstance(type, IntegerType), type

@@ -20,9 +20,12 @@ class Source:
     text: str
     first_line: int = 1
     location_aliases: dict[str, str] = field(default_factory=dict)  # "#loc1": what stands inside its loc(...)
+    whole: Source | None = None  # for one part of a split file, which has the same text but aliases of its own
 
     @cached_property
     def line_starts(self) -> list[int]:
+        if self.whole:
+            return self.whole.line_starts
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
 

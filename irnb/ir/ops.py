@@ -12,18 +12,28 @@ from irnb.ir.diagnostics import Error, Location
 from irnb.ir.types import Type, i32
 
 SEGMENTS = "operandSegmentSizes"
+UNREAD = "<unread>"  # on an op that irnb knows but kept opaque: why its text matched none of its spellings
+MALFORMED = (AssertionError, AttributeError, LookupError, TypeError, ValueError, ArithmeticError, StopIteration)
+
+
+class MissingPart(Error, AttributeError):
+    """Code that goes by an op's name has asked an unread op for one of its parts."""
 
 
 class Value:
-    """An op's result or a block's argument. `uses` counts how often each op has it as an operand."""
+    """An op's result or a block's argument. `uses` counts how often each op has it as an operand.
 
-    __slots__ = ("name", "owner", "type", "uses")
+    Only an argument that was written with a `loc(...)` has a `location`.
+    """
+
+    __slots__ = ("location", "name", "owner", "type", "uses")
 
     def __init__(self, type: Type, owner: Op | Block | None = None, name: str | None = None) -> None:
         self.type: Any = type
         self.owner = owner
         self.name = name
         self.uses: dict[Op, int] = {}
+        self.location: Location | None = None
 
     @property
     def op(self) -> Op | None:
@@ -92,10 +102,12 @@ class Op:
         successors: Sequence[Block] = (),
         definition: OpDefinition | None = None,
     ) -> None:
-        self.definition = definition or lookup(name)
-        self.name = self.definition.name or name
+        self.definition = definition = definition or lookup(name)
+        self.name = definition.name or name
         self.operands: tuple[Value, ...] = tuple(operands)
-        self.results = [Value(type, self) for type in types]
+        self.results: list[Value] = []
+        for type in types:
+            self.results.append(Value(type, self))
         self.attributes = {} if attributes is None else attributes
         self.regions = tuple(regions)
         self.successors = tuple(successors)
@@ -104,31 +116,49 @@ class Op:
         self.previous: Op | None = None
         self.next: Op | None = None
         for operand in operands:
-            operand.uses[self] = operand.uses.get(self, 0) + 1
+            uses = operand.uses
+            uses[self] = uses[self] + 1 if self in uses else 1
         for region in regions:
             region.op = self
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        value = self._part(name)
+        if not hasattr(Op, name):  # a property is several times faster than failing the usual lookup each time
+            setattr(Op, name, property(lambda op: op._part(name)))
+        return value
+
+    def _part(self, name: str) -> Any:
         if group := self.definition.groups.get(name):
             values = self.group(name)
             return values if group[1] == "*" else values[0] if values else None
         try:
             return self.attributes[name]
         except KeyError:
+            if UNREAD in self.attributes:
+                raise self._unread() from None
             raise AttributeError(f"{self.name} has no '{name}'", name=name) from None
+
+    def _unread(self) -> Error:
+        return MissingPart(self.error("it can only be shown").message, self.location)
 
     def group(self, name: str) -> tuple[Value, ...]:
         """The operands of one group."""
-        groups = self.definition.groups
-        position, _ = groups[name]
-        if not self.definition.variadic_groups:
-            return self.operands[position : position + 1]
-        spare = len(self.operands) - len(groups) + 1
-        sizes = self.attributes.get(SEGMENTS) or [spare if arity else 1 for _, arity in groups.values()]
-        start = sum(sizes[:position])
-        return self.operands[start : start + sizes[position]]
+        definition, operands = self.definition, self.operands
+        groups = definition.groups
+        if name not in groups and UNREAD in self.attributes:
+            raise self._unread()
+        position = groups[name][0]
+        if not definition.variadic_groups:
+            return operands[position : position + 1]
+        if len(groups) == 1:
+            return operands
+        if not (sizes := self.attributes.get(SEGMENTS)):
+            spare = len(operands) - len(groups) + 1
+            sizes = [spare if arity else 1 for _, arity in groups.values()]
+        start = sum(sizes[:position]) if position else 0
+        return operands[start : start + sizes[position]]
 
     @property
     def result(self) -> Value:
@@ -137,7 +167,8 @@ class Op:
 
     @property
     def type(self) -> Any:
-        return self.result.type
+        (result,) = self.results
+        return result.type
 
     @property
     def body(self) -> Block:
@@ -157,6 +188,11 @@ class Op:
         return self.definition is OPAQUE
 
     @property
+    def has_graph_regions(self) -> bool:
+        """Whether an op in its regions may use a value that a later one defines."""
+        return self.definition is OPAQUE or self.name == "builtin.module"
+
+    @property
     def is_pure(self) -> bool:
         """Whether it can be dropped or repeated unnoticed."""
         if not self.definition.pure or not self.results:  # on memrefs, an op has effects in place of results
@@ -165,15 +201,23 @@ class Op:
         return all(op.definition.terminator or op.is_pure for op in inner)
 
     def error(self, message: str) -> Error:
+        if UNREAD in self.attributes:
+            message += f" (irnb does not know this spelling of it: {self.attributes[UNREAD]})"
         return Error(f"{self.name}: {message}", self.location)
+
+    def malformed(self, cause: Exception) -> Error:
+        """The error for one of `MALFORMED`, raised by code that read the op as if it were well formed."""
+        if isinstance(cause, Error):
+            return cause
+        return self.error(f"its operands, attributes or regions are not of the kinds it takes ({cause})")
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Guards code that reads the op as if it were well formed. Generic syntax can put anything anywhere."""
         try:
             yield
-        except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise self.error(f"its operands, attributes or regions are not of the kinds it takes ({error})") from error
+        except MALFORMED as error:
+            raise self.malformed(error) from error
 
     def ancestors(self) -> Iterator[Op]:
         op = self.parent
@@ -341,8 +385,10 @@ class Region:
             mapping[block] = new = copy.append(Block(name=block.name))
             for argument in block.arguments:
                 mapping[argument] = new.add_argument(argument.type, argument.name)
+                mapping[argument].location = argument.location
         copies = [mapping[block].insert(op.clone(mapping)) for block in self.blocks for op in block.ops]
-        if len(self.blocks) > 1:  # a block may use a value that a later one defines
+        is_graph = self.op and self.op.has_graph_regions and any(op.results for op in copies)
+        if is_graph or len(self.blocks) > 1:  # a use may come before its definition
             for op in (inner for outer in copies for inner in outer.walk()):
                 op.set_operands([mapping.get(operand, operand) for operand in op.operands])
         return copy

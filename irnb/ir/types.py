@@ -18,6 +18,7 @@ class Type:
 
     _interned: ClassVar[WeakValueDictionary[tuple, Any]] = WeakValueDictionary()
     text: str
+    is_definite = True  # whether irnb knows enough of it to check the ops that use it
 
     @classmethod
     def _intern(cls, **fields: object) -> Self:
@@ -42,6 +43,28 @@ class OpaqueType(Type):
 
     def __new__(cls, text: str) -> Self:
         return cls._intern(text=text)
+
+
+class IndefiniteType(OpaqueType):
+    """An unranked tensor or memref, or a scalable vector. `head` is what precedes the element, as in `tensor<*x`."""
+
+    is_definite = False
+    head: str
+    element: Type
+    suffix: str
+
+    def __new__(cls, head: str, element: Type, suffix: str = "") -> Self:
+        return cls._intern(head=head, element=element, suffix=suffix)
+
+    def _spell(self) -> str:
+        return f"{self.head}{self.element}{self.suffix and ', '}{self.suffix}>"
+
+    def with_element(self, element: Type) -> Self:
+        return type(self)(self.head, element)
+
+
+class _UnknownType(OpaqueType):
+    is_definite = False
 
 
 class ScalarType(Type):
@@ -89,8 +112,8 @@ class ShapedType(Type):
         return cls._intern(shape=tuple(shape), element=element, suffix=suffix)
 
     def _spell(self) -> str:
-        sizes = "".join(f"{'?' if size is None else size}x" for size in self.shape)
-        return f"{self.keyword}<{sizes}{self.element}{self.suffix and ', '}{self.suffix}>"
+        sizes = "".join(["?x" if size is None else f"{size}x" for size in self.shape])
+        return f"{self.keyword}<{sizes}{self.element.text}{self.suffix and ', '}{self.suffix}>"
 
     @property
     def rank(self) -> int:
@@ -141,6 +164,9 @@ class FunctionType(Type):
         return f"({', '.join(map(str, self.inputs))}) -> {spell_results(self.results)}"
 
 
+_CONTAINERS = (ShapedType, IndefiniteType)
+
+
 def spell_results(types: Sequence[Type]) -> str:
     """What follows an arrow: parentheses are needed unless there is one plain type."""
     if len(types) == 1 and not isinstance(types[0], FunctionType):
@@ -154,7 +180,7 @@ def static_product(sizes: Sequence[int | None]) -> int | None:
 
 
 def element_of(type: Type) -> Type:
-    return type.element if isinstance(type, ShapedType) else type
+    return type.element if isinstance(type, _CONTAINERS) else type
 
 
 def shape_of(type: Type) -> Shape:
@@ -168,7 +194,7 @@ def dtype_of(type: Type) -> np.dtype:
 
 def like(type: Type, element: Type) -> Type:
     """`element`, in the shape of `type` if that has one."""
-    return type.with_element(element) if isinstance(type, ShapedType) else element
+    return type.with_element(element) if isinstance(type, _CONTAINERS) else element
 
 
 def integer(width: int) -> IntegerType:
@@ -202,4 +228,4 @@ _DTYPES: dict[str, np.dtype] = {
 i1, i8, i16, i32, i64 = map(integer, (1, 8, 16, 32, 64))
 index = IntegerType("index", 64)
 f16, bf16, f32, f64 = FloatType("f16", 16), FloatType("bf16", 16), FloatType("f32", 32), FloatType("f64", 64)
-UNKNOWN = OpaqueType("<unknown>")  # an opaque op's result, until a use spells its type
+UNKNOWN = _UnknownType("<unknown>")  # an opaque op's result, until a use spells its type

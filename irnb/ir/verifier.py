@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irnb.ir.attributes import SymbolRef
+from irnb.ir.collector import collector_paused
+from irnb.ir.definitions import OPAQUE
 from irnb.ir.diagnostics import plural
+from irnb.ir.dominance import dominator_tree
 from irnb.ir.module import SymbolTable
-from irnb.ir.ops import SEGMENTS, Block, Op, Region, Value
+from irnb.ir.ops import MALFORMED, SEGMENTS, Block, MissingPart, Op, Region, Value
 from irnb.ir.types import UNKNOWN, Type
 
 
 def verify(root: Op) -> None:
     """Raises an `Error` at the first op that is malformed."""
-    _verify_op(root, set(), SymbolTable())
+    with collector_paused():
+        _verify_op(root, set(), SymbolTable())
 
 
 def require(op: Op, condition: object, message: str) -> None:
@@ -31,73 +35,86 @@ def require_types(op: Op, values: Sequence[Value], types: Sequence[Type], wanted
 
 
 def _verify_op(op: Op, visible: set[Value], table: SymbolTable) -> None:
-    for operand in op.operands:
+    definition, operands, results, regions = op.definition, op.operands, op.results, op.regions
+    is_checkable = True
+    for operand in operands:
         if operand not in visible:
             raise op.error(f"{operand} is not defined on every path to this use")
-    definition = op.definition
-    if not op.is_opaque:
-        _verify_arity(op)
-    for region in op.regions:
-        _verify_region(region, set() if definition.isolated else visible, table)
-    if (definition.verify or definition.symbol) and all(operand.type is not UNKNOWN for operand in op.operands):
-        with op.reading():
+        if not operand.type.is_definite:
+            is_checkable = False
+    for result in results:
+        if not result.type.is_definite:
+            is_checkable = False
+    if definition is not OPAQUE:
+        if len(operands) != len(definition.groups) or definition.variadic_groups > 1:
+            _verify_operand_count(op)
+        if len(results) != definition.results and definition.results is not None:
+            raise op.error(f"it has {plural(definition.results, 'result')}, not {len(results)}")
+        if len(regions) != definition.regions and definition.regions is not None:
+            raise op.error(f"it has {plural(definition.regions, 'region')}, not {len(regions)}")
+        if definition.terminator and op.next:
+            raise op.error("it must be the last op of its block")
+    for region in regions:
+        _verify_region(region, op.has_graph_regions, set() if definition.isolated else visible, table)
+    if is_checkable:
+        try:
             if definition.verify:
                 definition.verify(op)
             if definition.symbol:
                 attribute, check = definition.symbol
                 require(op, isinstance(op.attributes.get(attribute), SymbolRef), f"'{attribute}' must be a symbol")
                 check(op, table.resolve(op.attributes[attribute], op))
+        except MissingPart:
+            pass  # it is checked against an op that irnb could not read
+        except MALFORMED as error:
+            raise op.malformed(error) from error
 
 
-def _verify_arity(op: Op) -> None:
-    definition = op.definition
-    count, groups = len(op.operands), definition.groups
-    if definition.variadic_groups > 1:
+def _verify_operand_count(op: Op) -> None:
+    count, groups, variadic = len(op.operands), op.definition.groups, op.definition.variadic_groups
+    if variadic > 1:
         sizes = op.attributes.get(SEGMENTS)
-        fits = isinstance(sizes, tuple) and len(sizes) == len(groups) and all(type(size) is int for size in sizes)
-        require(op, fits and sum(op.attributes[SEGMENTS]) == count, f"{SEGMENTS} does not match its operands")
-    elif count != len(groups) and (not definition.variadic_groups or count < len(groups) - 1):
-        raise op.error(f"it takes {plural(len(groups) - definition.variadic_groups, 'operand')}, not {count}")
-    if definition.results is not None and len(op.results) != definition.results:
-        raise op.error(f"it has {plural(definition.results, 'result')}, not {len(op.results)}")
-    if definition.regions is not None and len(op.regions) != definition.regions:
-        raise op.error(f"it has {plural(definition.regions, 'region')}, not {len(op.regions)}")
-    if definition.terminator and op.next:
-        raise op.error("it must be the last op of its block")
+        fits = isinstance(sizes, tuple) and len(sizes) == len(groups) and {*map(type, sizes)} == {int}
+        if not (fits and sum(op.attributes[SEGMENTS]) == count and min(op.attributes[SEGMENTS]) >= 0):
+            raise op.error(f"{SEGMENTS} does not match its operands")
+    elif not variadic or count < len(groups) - 1:
+        raise op.error(f"it takes {plural(len(groups) - variadic, 'operand')}, not {count}")
 
 
-def _verify_region(region: Region, visible: set[Value], table: SymbolTable) -> None:
-    dominators = _dominators(region) if len(region.blocks) > 1 else {}
-    for block in region.blocks:
-        ops = block.ops
-        added = list(block.arguments)
-        for dominator in dominators.get(block, {block}) - {block}:
-            added += [*dominator.arguments, *(result for op in dominator.ops for result in op.results)]
-        visible.update(added)
-        names: set[str] = set()
-        for op in ops:
-            _verify_op(op, visible, table)
-            visible.update(op.results)
-            added += op.results
-            if isinstance(name := op.attributes.get("sym_name"), str):
-                require(op, name not in names, f"@{name} is defined twice")
-                names.add(name)
-        visible.difference_update(added)
+def _verify_region(region: Region, is_graph: bool, visible: set[Value], table: SymbolTable) -> None:
+    blocks = unordered = region.blocks
+    if len(blocks) == 1 and not is_graph:
+        visible.difference_update(_verify_block(blocks[0], visible, table))
+        return
+    if len(blocks) > 1:
+        tree = dominator_tree(region)
+        pending: list[Block | list[Value]] = [blocks[0]]  # a block to enter, or the values that leaving one hides
+        while pending:
+            if isinstance(item := pending.pop(), Block):
+                pending += [_verify_block(item, visible, table), *tree[item][::-1]]
+            else:
+                visible.difference_update(item)
+        unordered = [block for block in blocks if block not in tree]
+    # Order means nothing in a graph region, or in a block that is never reached.
+    values = [value for block in blocks for value in block.arguments]
+    values += [result for block in blocks for op in block.ops for result in op.results]
+    visible.update(values)
+    for block in unordered:
+        _verify_block(block, visible, table)
+    visible.difference_update(values)
 
 
-def _dominators(region: Region) -> dict[Block, set[Block]]:
-    entry, *others = region.blocks
-    predecessors: dict[Block, list[Block]] = {block: [] for block in region.blocks}
-    for block in region.blocks:
-        for successor in block.last.successors if block.last else ():
-            predecessors[successor].append(block)
-    dominators = {entry: {entry}} | {block: set(region.blocks) for block in others}
-    changed = True
-    while changed:
-        changed = False
-        for block in others:
-            if predecessors[block]:
-                common = {block} | set.intersection(*(dominators[other] for other in predecessors[block]))
-                changed |= common != dominators[block]
-                dominators[block] = common
-    return dominators
+def _verify_block(block: Block, visible: set[Value], table: SymbolTable) -> list[Value]:
+    """Gives the values that the block defines, which it leaves in `visible`."""
+    defined, names, op = list(block.arguments), set[str](), block.first
+    visible.update(defined)
+    while op is not None:
+        _verify_op(op, visible, table)
+        if results := op.results:
+            visible.update(results)
+            defined += results
+        if "sym_name" in op.attributes and isinstance(name := op.attributes["sym_name"], str) and not op.is_opaque:
+            require(op, name not in names, f"@{name} is defined twice")
+            names.add(name)
+        op = op.next
+    return defined

@@ -1,6 +1,7 @@
 """The parser and the printer, both driven by one format string per op."""
 
-from irnb.syntax.parser import parse_module
+from irnb.syntax.files import parse_module
 from irnb.syntax.printer import print_module, print_op
+from irnb.syntax.text import clean, decode, read_source, split_sources
 
-__all__ = ["parse_module", "print_module", "print_op"]
+__all__ = ["clean", "decode", "parse_module", "print_module", "print_op", "read_source", "split_sources"]

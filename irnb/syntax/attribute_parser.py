@@ -1,4 +1,4 @@
-"""Reads types, attributes and affine maps."""
+"""Reads types and attributes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 
 from irnb.ir import (
     UNIT,
-    AffineExpr,
     AffineMap,
     Attribute,
     DenseArray,
@@ -15,6 +14,7 @@ from irnb.ir import (
     FloatType,
     FunctionType,
     IntegerType,
+    Location,
     MemRefType,
     OpaqueAttribute,
     OpaqueType,
@@ -28,26 +28,39 @@ from irnb.ir import (
     VectorType,
     make_constant,
 )
-from irnb.ir.attributes import Blob
-from irnb.ir.types import ComplexType, bf16, f64, i64, index
-from irnb.syntax.dense import read_dense, read_number
-from irnb.syntax.scanner import IDENTIFIER, SPACE, STRING, SUFFIX, Scanner, token
+from irnb.ir.attributes import Blob, Hex
+from irnb.ir.types import ComplexType, IndefiniteType, bf16, f64, i64, index
+from irnb.syntax.affine_parser import read_affine_map
+from irnb.syntax.dense import read_dense, read_hex, read_number
+from irnb.syntax.locations import spell_out
+from irnb.syntax.scanner import MAX_NESTING, SPACE, STRING, SUFFIX, Misuse, Scanner, token, unquote
 from irnb.syntax.spelling import spell
 
 # By dialect: turns the old spellings of its types into today's.
 TYPE_UPGRADES: dict[str, Callable[[str], str]] = {}
 
 _SHAPED = {kind.keyword: kind for kind in (TensorType, MemRefType, VectorType)}
-_CARRIED_ATTRIBUTES = ("affine_set", "opaque", "sparse", "strided", "distinct")
-# Most types and maps are matched whole and looked up by their text.
-_FLAT_TYPE = token(r"(!?[\w.]++(?:<[^<>\"\n]*+>|(?!\s*<)))")
+_CARRIED_ATTRIBUTES = ("affine_set", "opaque", "sparse", "distinct")
+_NAMED_TYPES = {"index": index, "bf16": bf16, "tf32": FloatType("tf32", 19), "none": OpaqueType("none")}
+MAX_ALIAS_GROWTH = 1 << 20  # characters by which an alias, spelled out, may outgrow the whole text
+_MOST_LOCATION_ALIASES = 4096  # in a location that is used as an attribute, and so is spelled out
+
+# Most types, maps and dictionaries are matched whole and looked up by their text.
+FLAT_TYPE = r"!?[\w.$]++(?:<(?:[^<>\"\n]++|<[^<>\"\n]*+>)*+>|(?!-(?!>)|\s*<))"
+_FLAT_TYPE = token(f"({FLAT_TYPE})")
 _FLAT_MAP = token(r"(affine_map<[^<>]*+>[^<>]*+>)")
-_SIZES = token(rf"((?:(?:[0-9]{{1,18}}|\?){SPACE}x{SPACE})*+)")
+_FLAT_DICTIONARY = token(r"(\{[^{}\n]{0,2000}+\})")
+_FLAT_ARRAY = token(r"(\[[^\[\]\n]{0,2000}+\])")
+_FLAT_LOCATION = token(r'loc\((#\w++|"[^"\\\n]*+":[0-9]++:[0-9]++|unknown)\)')
+_PLAIN_TENSOR = re.compile(r"tensor<((?:(?:[0-9]{1,18}|\?)x)*+)(\w++)>")
+_SIZES = token(r"((?:(?:[0-9]{1,18}|[?*]|\[\s*[0-9]{1,18}(?:x[0-9]{1,18})*\s*\])\s*x\s*)*+)")
+_HEX_CONSTANT = re.compile(r'<\s*(?="0x)')
+_LINE_BREAK = re.compile(rf"({STRING})|(?<!\s)[ \t]*+(?=\n|//){SPACE}")
 _NUMBER = token(r"(-?(?:0x[0-9A-Fa-f]{1,999}|[0-9]{1,999}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?)|true|false)")
-_DIALECT_NAME = re.compile(f"[#!]{IDENTIFIER}")
+_DIALECT_NAME = re.compile(f"[#!]{SUFFIX}")
 _ALIAS_USE = re.compile(rf"{STRING}|[#!]{SUFFIX}(?!<)")
-_INTEGER_NAME = re.compile(r"[su]?i([0-9]{1,7})")
-_FLOAT_NAME = re.compile(r"t?f(16|32|64|80|128)|f([468])E[0-9]M[0-9]\w*")
+_INTEGER_NAME = re.compile(r"[su]?i(0|[1-9][0-9]{0,6})")
+_FLOAT_NAME = re.compile(r"f(16|32|64|80|128)|f([468])E[0-9]M[0-9]\w*")
 
 
 class AttributeParser(Scanner):
@@ -57,20 +70,56 @@ class AttributeParser(Scanner):
         self.blobs: dict[str, Blob] = {}
         self._constants = constants
         self._known: dict[str, Attribute] = {}
+        self._dialect_types: dict[str, Type] = {}  # by their text without spaces
+        self._alias_extents: dict[str, tuple[int, int]] = {}  # how long and how deep each is, spelled out
+
+    def forget(self) -> None:
+        """Drops what was remembered by its text, which may hold an alias that now means something else."""
+        self._known.clear()
+        self._dialect_types.clear()
+
+    def define_alias(self, name: str, start: int) -> None:
+        """Reads what follows `#name =` or `!name =`."""
+        if (location := self.debug_location()) is not None:
+            self.source.location_aliases[name] = location
+            return
+        value = self.type() if name[0] == "!" else self._member()
+        size, depth = self.position - start, 0
+        if any(self.text.find(sigil, start + 1, self.position) >= 0 for sigil in "#!"):
+            for use in _ALIAS_USE.findall(self.text, start + 1, self.position):
+                inner_size, inner_depth = self._alias_extents.get(use, (0, 0))
+                size, depth = size + inner_size, max(depth, inner_depth)
+        if depth >= MAX_NESTING or size > len(self.text) + MAX_ALIAS_GROWTH:
+            cause = f"is more than {MAX_NESTING} aliases deep" if depth >= MAX_NESTING else f"has {size:,} characters"
+            raise self.error(f"{name} is too large: spelled out, it {cause}", start)
+        if name in self.aliases:
+            self.forget()
+        self.aliases[name], self._alias_extents[name] = value, (size, depth + 1)
 
     def _remembered(self, pattern: re.Pattern[str], parse: Callable[[], Attribute]) -> Attribute:
         found = pattern.match(self.text, self.position)
         if found and (known := self._known.get(found[1])) is not None:
             self.position = found.end()
             return known
-        parsed = parse()
+        parsed = self.nested(parse)
         if found and self.position == found.end():
             self._known[found[1]] = parsed
         return parsed
 
     def type(self) -> Type:
         """type ::= scalar | (`tensor` | `memref` | `vector`) `<` ... `>` | function-type | `!` name body?"""
-        return self._remembered(_FLAT_TYPE, self._type)
+        found = _FLAT_TYPE.match(self.text, self.position)
+        if found:
+            type = self._known.get(found[1])
+            if type is None and (plain := _PLAIN_TENSOR.fullmatch(found[1])) and (element := self._known.get(plain[2])):
+                type = self._known[found[1]] = TensorType(_shape(plain[1]), element)
+            if isinstance(type, Type):
+                self.position = found.end()
+                return type
+        type = self.nested(self._type)
+        if found and self.position == found.end():
+            self._known[found[1]] = type
+        return type
 
     def _type(self) -> Type:
         start = self.position
@@ -81,7 +130,8 @@ class AttributeParser(Scanner):
             if text in self.aliases:
                 return self.aliases[text]
             upgrade = TYPE_UPGRADES.get(text[1:].partition(".")[0])
-            return OpaqueType(upgrade(text) if upgrade else text)
+            text = upgrade(text) if upgrade else text
+            return self._dialect_types.setdefault(text if '"' in text else text.replace(" ", ""), OpaqueType(text))
         word = self.word("a type")
         if word in _SHAPED:
             return self._shaped_type(word)
@@ -96,23 +146,50 @@ class AttributeParser(Scanner):
             return IntegerType(word, int(found[1]))
         if found := _FLOAT_NAME.fullmatch(word):
             return FloatType(word, int(found[1] or found[2]))
-        if word in ("index", "bf16", "none"):
-            return {"index": index, "bf16": bf16, "none": OpaqueType("none")}[word]
+        if word in _NAMED_TYPES:
+            return _NAMED_TYPES[word]
         self.position = start
         raise self.expected("a type")
 
     def _shaped_type(self, keyword: str) -> Type:
-        start = self.position
+        """`<` (size `x`)* element (`,` encoding, layout or memory space)* `>`"""
         self.expect("<")
-        sizes = self.require(_SIZES, "sizes").split("x")[:-1]
-        if self.peek(("*", "[")):  # unranked or scalable
-            self.position = start
-            return OpaqueType(keyword + self.expand_aliases(self.balanced()))
-        element, suffix = self.type(), []
+        start, sizes = self.position, "".join(self.require(_SIZES, "sizes").split())
+        if ("*" in sizes and (sizes != "*x" or keyword == "vector")) or ("[" in sizes and keyword != "vector"):
+            raise self.error(f"a {keyword} cannot have the shape {sizes[:-1]}", start)
+        element, extras = self.type(), []
         while self.accept(","):
-            suffix.append(spell(self.attribute(), bare=True))
+            extra = self._old_layout() if self.peek("offset") else self._member()
+            is_default = extra.is_identity and not extra.symbol_count if isinstance(extra, AffineMap) else extra == 0
+            if not (is_default and keyword == "memref"):
+                extras.append(spell(extra, bare=True))
         self.expect(">")
-        return _SHAPED[keyword]([None if "?" in size else int(size) for size in sizes], element, ", ".join(suffix))
+        if "*" in sizes or "[" in sizes:
+            return IndefiniteType(f"{keyword}<{sizes}", element, ", ".join(extras))
+        return _SHAPED[keyword](_shape(sizes), element, ", ".join(extras))
+
+    def _stride(self) -> str:
+        return "?" if self.accept("?") else str(self.integer())
+
+    def _labelled(self, label: str, read: Callable[[], Attribute]) -> Attribute:
+        self.expect(label)
+        self.expect(":")
+        return read()
+
+    def _old_layout(self) -> OpaqueAttribute:
+        """`offset` `:` stride `,` `strides` `:` `[` strides `]`"""
+        offset = self._labelled("offset", self._stride)
+        self.expect(",")
+        return _strided(self._labelled("strides", lambda: self.bracketed("[]", self._stride)), offset)
+
+    def _strided_layout(self) -> OpaqueAttribute:
+        """`strided` `<` `[` strides `]` (`,` `offset` `:` stride)? `>`"""
+        self.word()
+        self.expect("<")
+        strides = self.bracketed("[]", self._stride)
+        offset = self._labelled("offset", self._stride) if self.accept(",") else "0"
+        self.expect(">")
+        return _strided(strides, offset)
 
     def function_type(self) -> FunctionType:
         """function-type ::= `(` types `)` `->` result-types"""
@@ -132,14 +209,29 @@ class AttributeParser(Scanner):
         name = found[0]
         if self.text.startswith("<", found.end()):
             self.position = found.end()
-            return name + self.expand_aliases(self.balanced())
-        if name not in self.aliases and "." not in name:
-            raise self.error(f"{name} is not defined: its definition belongs above this use", start)
+            return name + self._carried_body()
+        if name not in self.aliases and "." not in name and name not in self.source.location_aliases:
+            raise Misuse(f"{name} is not defined: its definition belongs above this use", Location(self.source, start))
         self.move_to(found.end())
         return name
 
-    def expand_aliases(self, text: str) -> str:
-        return _ALIAS_USE.sub(lambda use: spell(self.aliases[use[0]]) if use[0] in self.aliases else use[0], text)
+    def _carried_body(self, keep_locations: bool = False) -> str:
+        """The bracketed text that is next, on one line and without aliases."""
+        return self.expand_aliases(_one_line(self.balanced()), keep_locations)
+
+    def expand_aliases(self, text: str, keep_locations: bool = False) -> str:
+        def expand(use: re.Match[str]) -> str:
+            if use[0] in self.aliases:
+                return spell(self.aliases[use[0]])
+            is_location = not keep_locations and use[0] in self.source.location_aliases
+            return self._location_attribute(use[0], self.position).text if is_location else use[0]
+
+        return _ALIAS_USE.sub(expand, text) if "#" in text or "!" in text else text
+
+    def _member(self) -> Attribute:
+        """An attribute where no other syntax can claim a `:` after it, so that a string may have a type."""
+        attribute = self.attribute()
+        return self._carried(spell(attribute)) if isinstance(attribute, str) and self.peek(":") else attribute
 
     def attribute(self) -> Attribute:
         """attribute ::= number (`:` type)? | string | array | dictionary | symbol | type | `#` name body? | ..."""
@@ -147,11 +239,15 @@ class AttributeParser(Scanner):
         first = self.text[start : start + 1]
         if first == "#":
             text = self._dialect_text()
-            return self.aliases[text] if text in self.aliases else self._carried(text)
+            if text in self.aliases:
+                return self.aliases[text]
+            return (
+                self._location_attribute(text, start) if text in self.source.location_aliases else self._carried(text)
+            )
         if first == '"':
             return self.string()
         if first == "[":
-            return tuple(self.bracketed("[]", self.attribute))
+            return self._remembered(_FLAT_ARRAY, lambda: tuple(self.bracketed("[]", self._member)))
         if first == "{":
             return Dictionary(self.dictionary())
         if first == "@":
@@ -163,34 +259,46 @@ class AttributeParser(Scanner):
             literal = self.require(_NUMBER, "a number")
             default = i64 if "x" in literal or literal.lstrip("-").isdigit() else f64
             type = self.type() if self.accept(":") else default
-            return make_constant(self._convert(read_number, literal, type, start), type)
+            value = self._convert(read_number, literal, type, start)
+            return value if type is i64 else make_constant(value, type)
         return self._keyword_attribute()
 
     def _keyword_attribute(self) -> Attribute:
         word = self.peek_word()
         if word == "affine_map":
-            return self._remembered(_FLAT_MAP, self._affine_map)
+            return self._remembered(_FLAT_MAP, lambda: read_affine_map(self))
         if word in ("true", "false", "unit"):
             return {"true": True, "false": False, "unit": UNIT}[self.word()]
         if word in ("dense", "dense_resource"):
             return self._elements()
         if word == "array":
             return self._dense_array()
+        if word == "strided":
+            return self._strided_layout()
         if word == "loc":
-            return OpaqueAttribute(f"loc({self.location()})")
+            start, location = self.position, self.debug_location()
+            if location is not None:
+                return self._location_attribute(location, start)
         if word in _CARRIED_ATTRIBUTES:
             text = self.word() + (self.balanced() if self.peek("[") else "")
             if not self.peek("<"):
                 raise self.expected("'<'")
-            return self._carried(text + self.expand_aliases(self.balanced()))
+            return self._carried(text + self._carried_body())
         if word is None and not self.peek(("!", "(")):
             raise self.expected("an attribute")
         return self.type()
 
+    def _location_attribute(self, text: str, start: int) -> OpaqueAttribute:
+        if (spelled := spell_out(self.source, text, _MOST_LOCATION_ALIASES)) is None:
+            raise self.error(
+                f"a location used as an attribute may hold {_MOST_LOCATION_ALIASES} aliases at most", start
+            )
+        return OpaqueAttribute(f"loc({spelled})")
+
     def _carried(self, text: str) -> OpaqueAttribute:
         return OpaqueAttribute(text, self.type() if self.accept(":") else None)
 
-    def _convert(self, read: Callable, text: str, type: Type, start: int) -> Attribute:
+    def _convert(self, read: Callable, text: object, type: Type, start: int) -> Attribute:
         try:
             return read(text, type)
         except ValueError as error:
@@ -213,67 +321,66 @@ class AttributeParser(Scanner):
         start, keyword = self.position, self.word()
         if not self.peek("<"):
             raise self.expected("'<'")
-        contents = self.balanced()[1:-1].strip()
+        opening, end = self.position, self.balanced_end(self.position)
+        self.move_to(end)
         self.expect(":")
         type = self.type()
-        if not isinstance(type, ShapedType):
+        if not isinstance(type, ShapedType | OpaqueType):
             raise self.error(f"a dense constant needs a shaped type, not {type}", start)
-        if keyword == "dense_resource":
-            name = contents.strip('"')
+        if keyword == "dense_resource" and isinstance(type, ShapedType):
+            name = self.text[opening + 1 : end - 1].strip()
+            name = unquote(name) if name.startswith('"') else name
             known = self._constants.get(name) or self.blobs.setdefault(name, Blob(name))
             return Resource(known, type) if isinstance(known, Blob) else known
-        if not isinstance(type.element, ScalarType) or type.element.dtype is None:
-            return OpaqueAttribute(f"dense<{contents}>", type)
+        element = type.element if isinstance(type, ShapedType) else None
+        is_numeric = isinstance(element, ScalarType) and element.dtype is not None
+        if is_numeric and (found := _HEX_CONSTANT.match(self.text, opening)):
+            digits, place = self.hex_string(found.end()), Location(self.source, start)
+            return self._convert(lambda digits, type: read_hex(digits, type, place), digits, type, start)
+        contents = _one_line(self.text[opening + 1 : end - 1]).strip()
+        if not is_numeric:
+            return OpaqueAttribute(f"{keyword}<{contents}>", type)
         return self._convert(read_dense, contents, type, start)
+
+    def hex_string(self, start: int) -> Hex:
+        """The digits of the `"0x..."` at `start`."""
+        return Hex(self.text, start + len('"0x'), self.string_end(start) - 1)
 
     def dictionary(self, brackets: str = "{}") -> dict[str, Attribute]:
         """dictionary ::= `{` (key (`=` attribute)?),* `}`"""
-        return dict(self.bracketed(brackets, lambda: (self.key(), self.attribute() if self.accept("=") else UNIT)))
+        if brackets != "{}":
+            return self._entries(brackets)
+        return dict(self._remembered(_FLAT_DICTIONARY, self._entries))
 
-    def location(self) -> str | None:
-        """What stands inside the `loc(...)` that is next, if one is. Aliases stay: they may be defined later."""
-        if not self.peek("loc("):
+    def _entries(self, brackets: str = "{}") -> dict[str, Attribute]:
+        entries: dict[str, Attribute] = {}
+
+        def entry() -> None:
+            start, key = self.position, self.key()
+            if key in entries:
+                raise self.error(f"'{key}' is given twice", start)
+            entries[key] = self._member() if self.accept("=") else UNIT
+
+        self.bracketed(brackets, entry)
+        return entries
+
+    def debug_location(self) -> str | None:
+        """What stands inside the `loc(...)` that is next, if one is. Its aliases stay: they may be defined later."""
+        if not self.text.startswith("loc(", self.position):
             return None
+        if found := self.match(_FLAT_LOCATION):
+            return found[1]
         self.position += len("loc")
-        return self.balanced()[1:-1]
+        return self._carried_body(keep_locations=True)[1:-1].strip()
 
-    def _affine_map(self) -> AffineMap:
-        """`affine_map<` `(` names `)` (`[` names `]`)? `->` `(` expressions `)` `>`"""
-        self.word()
-        self.expect("<")
-        dims = self.bracketed("()", self.word)
-        symbols = self.bracketed("[]", self.word) if self.peek("[") else []
-        names = {name: AffineExpr(kind, i) for kind, group in zip("ds", (dims, symbols), strict=True)
-                 for i, name in enumerate(group)}  # fmt: skip
-        self.expect("->")
-        results = self.bracketed("()", lambda: self._affine_sum(names))
-        self.expect(">")
-        return AffineMap(len(dims), tuple(results), len(symbols))
 
-    def _affine_sum(self, names: dict[str, AffineExpr]) -> AffineExpr:
-        total = self._affine_product(names)
-        while (plus := self.accept("+")) or self.accept("-"):
-            total = total + self._affine_product(names) if plus else total - self._affine_product(names)
-        return total
+def _one_line(text: str) -> str:
+    return _LINE_BREAK.sub(lambda found: found[1] or " ", text) if "\n" in text else text
 
-    def _affine_product(self, names: dict[str, AffineExpr]) -> AffineExpr:
-        product = self._affine_atom(names)
-        while kind := "*" if self.accept("*") else self.accept_word("floordiv", "ceildiv", "mod"):
-            start, factor = self.position, self._affine_atom(names)
-            if kind != "*" and factor == AffineExpr.of(0):
-                raise self.error("division by zero in an affine map", start)
-            product = product.combine(kind, factor)
-        return product
 
-    def _affine_atom(self, names: dict[str, AffineExpr]) -> AffineExpr:
-        if self.accept("-"):
-            return -self._affine_atom(names)
-        if self.accept("("):
-            inner = self._affine_sum(names)
-            self.expect(")")
-            return inner
-        if (word := self.peek_word()) is None:
-            return AffineExpr.of(self.integer())
-        if word not in names:
-            raise self.error(f"'{word}' is not a dimension or symbol of this map")
-        return names[self.word()]
+def _shape(sizes: str) -> list[int | None]:
+    return [None if size == "?" else int(size) for size in sizes.split("x")[:-1]]
+
+
+def _strided(strides: list[str], offset: str) -> OpaqueAttribute:
+    return OpaqueAttribute(f"strided<[{', '.join(strides)}]{'' if offset == '0' else f', offset: {offset}'}>")

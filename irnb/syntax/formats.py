@@ -14,13 +14,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar, dataclass_transform
+from itertools import groupby, takewhile
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
-from irnb.ir import UNIT, Attribute, Block, DenseArray, Number, Op, OpDefinition, Region, Type, Value, plural
+from irnb.ir import UNIT, Attribute, Block, DenseArray, Number, Op, OpDefinition, Region, Type, Value
 from irnb.ir.ops import SEGMENTS
 from irnb.ir.types import index, spell_results
+from irnb.syntax.scanner import SPACE
 from irnb.syntax.spelling import spell_key, spell_symbol
 
 if TYPE_CHECKING:
@@ -28,18 +30,23 @@ if TYPE_CHECKING:
     from irnb.syntax.printer import Printer
 
 
-@dataclass(slots=True)
 class State:
     """The parts of the op being read."""
 
-    definition: OpDefinition
-    result_count: int  # how many names stand before the `=`
-    groups: dict[str, list[Value]] = field(default_factory=dict)
-    attributes: dict[str, Attribute] = field(default_factory=dict)
-    types: list[Type] | None = None
-    regions: list[Region] = field(default_factory=list)
-    successors: list[Block] = field(default_factory=list)
-    arguments: list[Argument] = field(default_factory=list)  # named ahead of the region that they belong to
+    __slots__ = (
+        "arguments", "attributes", "definition", "groups", "is_guess", "regions", "result_count", "successors", "types",
+    )  # fmt: skip
+
+    def __init__(self, definition: OpDefinition, result_count: int) -> None:
+        self.definition = definition
+        self.result_count = result_count  # how many names stand before the `=`
+        self.groups: dict[str, list[Value]] = {}
+        self.attributes: dict[str, Attribute] = {}
+        self.types: list[Type] | None = None
+        self.is_guess = False  # whether a later use may overrule `types`
+        self.regions: list[Region] = []
+        self.successors: list[Block] = []
+        self.arguments: list[Argument] = []  # named ahead of the region that they belong to
 
 
 class Element:
@@ -79,7 +86,7 @@ class Literal(Element):
     text: str
 
     def is_next(self, parser: Parser) -> bool:
-        return parser.peek_word() == self.text if self.text[0].isalpha() else parser.peek(self.text)
+        return parser.peek(self.text) and (not self.text[0].isalpha() or parser.peek_word() == self.text)
 
     def parse(self, parser: Parser, state: State) -> None:
         parser.expect(self.text)
@@ -136,6 +143,22 @@ class NamedAttribute(Element):
         return (_ATTRIBUTE_KINDS[self.kind][1] if self.kind else printer.attribute)(op.attributes[self.name])
 
 
+class _Literals(Element):
+    """Literals in a row, matched at once."""
+
+    def __init__(self, literals: list[Literal]) -> None:
+        self._literals = literals
+        words = (re.escape(each.text) + (r"(?![\w$.])" if each.text[0].isalpha() else "") for each in literals)
+        self.match = re.compile("".join(word + SPACE for word in words)).match
+
+    def parse(self, parser: Parser, state: State) -> None:
+        if found := self.match(parser.text, parser.position):
+            parser.position = found.end()
+        else:
+            for literal in self._literals:  # to say which one is missing
+                literal.parse(parser, state)
+
+
 class Sequence(Element):
     """Elements in a row; the strings among them are spaces."""
 
@@ -143,25 +166,54 @@ class Sequence(Element):
         self.parts = parts
         self.elements = [part for part in parts if isinstance(part, Element)]
         self.spells = tuple(name for element in self.elements for name in element.spells)
+        self._readers: list[Callable[[Parser, State], None]] = []
+        for is_literal, run in groupby(self.elements, lambda element: isinstance(element, Literal)):
+            elements: list[Any] = list(run)
+            self._readers += [_Literals(elements).parse] if is_literal else [each.parse for each in elements]
+        self._writers: list[tuple[str, Callable[[Printer, Op], str]]] = []  # each with the fixed text before it
+        self._tail = ""
+        for part in parts:
+            if isinstance(part, str | Literal):
+                self._tail += part if isinstance(part, str) else part.text
+            else:
+                self._writers.append((self._tail, part.print))
+                self._tail = ""
 
     def parse(self, parser: Parser, state: State) -> None:
-        for element in self.elements:
-            element.parse(parser, state)
+        for read in self._readers:
+            read(parser, state)
 
     def print(self, printer: Printer, op: Op) -> str:
-        return "".join([part if isinstance(part, str) else part.print(printer, op) for part in self.parts])
+        text = ""
+        for fixed, write in self._writers:
+            text += fixed + write(printer, op)
+        return text + self._tail
 
 
 class Optional(Sequence):
+    def __init__(self, parts: list[Element | str]) -> None:
+        super().__init__(parts)
+        leading: list[Any] = list(takewhile(lambda element: isinstance(element, Literal), self.elements))
+        self._opening = _Literals(leading).match if leading else None
+        self._rest = self._readers[1:]
+        self._tellers = [element.is_present for element in self.elements if not isinstance(element, Literal)]
+
     def is_present(self, op: Op) -> bool:
-        return any(element.is_present(op) for element in self.elements)
+        for is_present in self._tellers:  # noqa: SIM110 (a generator takes twice as long)
+            if is_present(op):
+                return True
+        return False
 
     def parse(self, parser: Parser, state: State) -> None:
-        if self.elements[0].is_next(parser):
-            super().parse(parser, state)
+        if self._opening and (found := self._opening(parser.text, parser.position)):
+            parser.position = found.end()
+            for read in self._rest:
+                read(parser, state)
+        elif self.elements[0].is_next(parser):
+            Sequence.parse(self, parser, state)
 
     def print(self, printer: Printer, op: Op) -> str:
-        return super().print(printer, op) if self.is_present(op) else ""
+        return Sequence.print(self, printer, op) if self.is_present(op) else ""
 
 
 @directive("type")
@@ -206,10 +258,7 @@ class Signature(Element):
     def parse(self, parser: Parser, state: State) -> None:
         start, type = parser.position, parser.function_type()
         operands = [value for name in state.definition.groups for value in state.groups.get(name, ())]
-        if len(operands) != len(type.inputs):
-            raise parser.error(f"{plural(len(operands), 'operand')}, but {plural(len(type.inputs), 'type')}", start)
-        for operand, declared in zip(operands, type.inputs, strict=True):
-            parser.check_type(operand, declared, start)
+        parser.check_signature(operands, type, start)
         state.types = list(type.results)
 
     def print(self, printer: Printer, op: Op) -> str:
@@ -227,6 +276,8 @@ class AttributeDictionary(Element):
             state.attributes.update(parser.dictionary())
 
     def print(self, printer: Printer, op: Op) -> str:
+        if not op.attributes:
+            return ""
         spelled = compile_format(op.definition.formats[0]).spells
         entries = [entry for entry in op.attributes.items() if entry[0] not in spelled]
         return f"{self.keyword and ' '}{self.keyword} {{{printer.entries(entries)}}}" if entries else ""
@@ -271,7 +322,7 @@ class RegionElement(Element):
     number: str = "0"
 
     def is_next(self, parser: Parser) -> bool:
-        return parser.peek("{")
+        return parser.peek("{") and not parser.peek("{-#")
 
     def is_present(self, op: Op) -> bool:
         return int(self.number) < len(op.regions) and bool(op.regions[int(self.number)].blocks)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import count
 
 from irnb.ir import Op, Region, Value
@@ -21,19 +22,26 @@ def assign_names(op: Op) -> None:
 
 class _Namer:
     def __init__(self, scope: Op) -> None:
-        self._taken: set[str] = set()
-        self._collect(scope)
+        self._scope = scope
         self._visible: set[str] = set()
-        self._numbers = count(max((int(name) + 1 for name in self._taken if name.isdecimal()), default=0))
         self._suffixes: dict[str, count[int]] = defaultdict(count)
 
-    def _collect(self, op: Op) -> None:
-        for block in (block for region in op.regions for block in region.blocks):
-            self._taken.update(value.name for value in block.arguments if value.name)
-            for inner in block.ops:
-                self._taken.update(value.name.partition("#")[0] for value in inner.results if value.name)
-                if inner.regions and not inner.definition.isolated:
-                    self._collect(inner)
+    @cached_property
+    def _taken(self) -> set[str]:
+        """Every name in the scope. Most printing needs no new name, and so never asks."""
+        taken: set[str] = set()
+        pending = [self._scope]
+        while pending:
+            for block in (block for region in pending.pop().regions for block in region.blocks):
+                taken.update([value.name for value in block.arguments if value.name])
+                ops = block.ops
+                taken.update([value.name.partition("#")[0] for op in ops for value in op.results if value.name])
+                pending += [op for op in ops if op.regions and not op.definition.isolated]
+        return taken
+
+    @cached_property
+    def _numbers(self) -> count[int]:
+        return count(max((int(name) + 1 for name in self._taken if name.isdecimal() and len(name) < 19), default=0))
 
     def _fresh(self, hint: str | None) -> str:
         if not hint or hint[0].isdigit():
@@ -57,9 +65,9 @@ class _Namer:
             defined.append(group)
             self._visible.add(group)
             return
-        for value in values:
+        for position, value in enumerate(values):
             if not value.name or "#" in value.name:
-                hint = op.definition.name_hint if op else f"arg{value.index}"
+                hint = op.definition.name_hint if op else f"arg{position}"
                 value.name = self._fresh(hint(op) if op and callable(hint) else hint)  # type: ignore[arg-type]
             elif value.name in self._visible:
                 value.name = self._fresh(value.name)
@@ -68,19 +76,27 @@ class _Namer:
 
     def name_region(self, region: Region) -> None:
         defined: list[str] = []
-        labels = [block.name for block in region.blocks]
-        if None in labels or len(set(labels)) < len(labels):
-            for i, block in enumerate(region.blocks):
+        blocks, visible = region.blocks, self._visible
+        if len({block.name for block in blocks} - {None}) < len(blocks):
+            for i, block in enumerate(blocks):
                 block.name = f"bb{i}"
-        for block in region.blocks:
+        for block in blocks:
             if block.arguments:
                 self._name(block.arguments, None, defined)
-            for op in block.ops:
-                if op.definition.isolated:
-                    assign_names(op)
-                else:
-                    for inner in op.regions:
-                        self.name_region(inner)
-                if op.results:
-                    self._name(op.results, op, defined)
-        self._visible.difference_update(defined)
+            op = block.first
+            while op is not None:
+                if op.regions:
+                    if op.definition.isolated:
+                        assign_names(op)
+                    else:
+                        for inner in op.regions:
+                            self.name_region(inner)
+                if results := op.results:
+                    name = results[0].name
+                    if name and len(results) == 1 and name not in visible and "#" not in name:
+                        defined.append(name)
+                        visible.add(name)
+                    else:
+                        self._name(results, op, defined)
+                op = op.next
+        visible.difference_update(defined)

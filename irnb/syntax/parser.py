@@ -1,145 +1,169 @@
-"""Reads ops, blocks, regions and whole files."""
+"""Reads ops, blocks and regions."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 from irnb.ir import (
     Attribute,
     Block,
-    Builder,
+    Dense,
+    DenseArray,
     Dictionary,
     Error,
+    FunctionType,
     Location,
-    Module,
     Op,
     OpDefinition,
     Region,
     Source,
-    Type,
     Value,
     plural,
 )
-from irnb.ir.attributes import Blob
-from irnb.ir.definitions import OPAQUE, lookup
-from irnb.ir.ops import SEGMENTS, flatten_groups
-from irnb.ir.types import UNKNOWN
-from irnb.syntax.attribute_parser import AttributeParser
+from irnb.ir.definitions import DEFINITIONS, OPAQUE, lookup
+from irnb.ir.ops import MALFORMED, SEGMENTS, UNREAD
+from irnb.ir.types import i32
 from irnb.syntax.formats import State, compile_format
-from irnb.syntax.opaque import PROPERTIES, read_opaque
-from irnb.syntax.scanner import IDENTIFIER, SPACE, STRING, SUFFIX, token
+from irnb.syntax.opaque import OP_START, PROPERTIES, may_end_block, read_opaque
+from irnb.syntax.scanner import IDENTIFIER, MAX_NESTING, SPACE, STRING, SUFFIX, Misuse, token
+from irnb.syntax.templates import Template, match_line, split_line, template_of
+from irnb.syntax.value_parser import RESULTS, Argument, Scope, ValueParser
 
-MAX_NESTING = 64
+__all__ = ["Argument", "Parser"]
 
-_RESULT = rf"%{SUFFIX}(?::[0-9]{{1,4}})?"
-_RESULTS = token(rf"({_RESULT}(?:\s*,\s*{_RESULT})*){SPACE}=(?!>)")
-_OPERAND = token(rf"%({SUFFIX}(?:#[0-9]+)?)")
-_BLOCK = token(rf"\^({SUFFIX})")
-_ALIAS = token(rf"([#!]{SUFFIX}){SPACE}=(?:\s*type\b)?")
-_DICTIONARY = re.compile(rf"\{{{SPACE}(?:\}}|(?:{IDENTIFIER}|{STRING})\s*[=,}}])")
+# People write these by hand, and irnb knows their spellings, so text that matches none is a mistake. Any other op that
+# matches none is likelier to come from another version of a compiler, and is kept opaque.
+STRICT = (
+    "arith.", "builtin.", "cf.", "complex.", "func.", "index.", "linalg.", "math.", "memref.", "scf.", "tensor.",
+    "torch.aten.", "torch.constant.",
+)  # fmt: skip
+_MOST_REREADINGS = 8  # of the whole text, as nested ops give up spellings whose regions they have read
 
-Argument = tuple[str, Type, int]  # a name, its type and its position in the text
-
-
-@dataclass
-class _Scope:
-    """The names of one region. `hidden` holds what they meant outside it."""
-
-    definition: OpDefinition
-    default_dialect: str | None
-    hidden: dict[str, Value | None] = field(default_factory=dict)
-    blocks: dict[str, tuple[Block, int]] = field(default_factory=dict)
+_PLAIN_HEAD = token(rf"(?:%({SUFFIX}) = )?({IDENTIFIER})")
+_RESULTS = token(f"({RESULTS})")
+_RESULT = re.compile(rf"%({SUFFIX})(?::([0-9]+))?|//[^\n]*")
+_DICTIONARY = re.compile(rf"\{{{SPACE}(?:\}}|(?:{IDENTIFIER}|{STRING}){SPACE}[=,}}])")
+_REGION_START = token(rf"\{{{SPACE}(?!{IDENTIFIER}\s*+=)")  # a dictionary is left for the op's other spellings
+_OP_END = re.compile(rf"{OP_START}|loc\(")
+_CONTINUATION = re.compile(rf"{IDENTIFIER}\s*+[(\[{{<=]")  # as in a line that begins `outs(` or `attributes {`
+_new_tuple = tuple.__new__  # skips the Python code in a NamedTuple's constructor
 
 
-class Parser(AttributeParser):
+class Parser(ValueParser):
     def __init__(self, source: Source, constants: Mapping[str, Attribute]) -> None:
         super().__init__(source, constants)
-        self.values: dict[str, Value] = {}
         self.region_end = 0  # just past the last region's `}`
-        self._forward: dict[str, tuple[Value, int]] = {}
-        self._scopes = [_Scope(OPAQUE, None)]
-        self._regions_opened = 0
-        self._upgradable: list[Op] = []
+        self.upgradable: list[Op] = []
+        self._nesting = 0
+        self._reread = 0
+        # What a name without its dialect means depends on the region, so each kind has its own.
+        self._all_templates: dict[object, dict[str, Template | None]] = defaultdict(dict)
+        self._templates = self._all_templates[None]
 
-    def module(self) -> Module:
-        """file ::= (op | alias `=` attribute | `{-#` metadata `#-}`)*"""
-        block, metadata = Block(), dict[str, Any]()
-        while self.position < len(self.text):
-            if alias := self.match(_ALIAS):
-                if (location := self.location()) is not None:
-                    self.source.location_aliases[alias[1]] = location
-                else:
-                    self.aliases[alias[1]] = self.attribute()
-            elif self.accept("{-#"):
-                metadata.update(self.separated(self._metadata_entry) if not self.peek("#-}") else ())
-                self.expect("#-}")
-            else:
-                self._op(block)
-        self._check_forward_uses()
-        if block.first is None:
-            raise self.error("there is no MLIR here", 0)
-        for op in self._upgradable:
-            self._upgrade(op)
-        resources = metadata.get("dialect_resources")
-        for name, digits in (resources.pop("builtin", {}) if isinstance(resources, dict) else {}).items():
-            self.blobs.setdefault(name, Blob(name)).digits = digits
-        if block.first is block.last and block.first.name == "builtin.module":
-            return Module(block.first.detach(), metadata)
-        return Module(Op("builtin.module", regions=[Region(block)], location=Location(self.source, 0)), metadata)
+    def forget(self) -> None:
+        super().forget()
+        for templates in self._all_templates.values():
+            templates.clear()
 
-    def _metadata_entry(self) -> tuple[str, Any]:
-        """entry ::= key `:` (`{` entries `}` | string | boolean)"""
-        key = self.key()
-        self.expect(":")
-        return key, dict(self.bracketed("{}", self._metadata_entry)) if self.peek("{") else self.attribute()
-
-    def _upgrade(self, op: Op) -> None:
-        assert op.definition.upgrade is not None
-        with op.reading():
-            op.definition.upgrade(op, Builder.before(op))
-
-    def _op(self, block: Block) -> None:
-        """op ::= (names `=`)? (string generic-form | name custom-form) location?"""
-        names: list[str] = []
+    def op(self, block: Block) -> None:
+        """Reads an op into the block: from the template of an earlier line if there is one."""
         first = self.position
-        if results := self.match(_RESULTS):
-            for result in results[1].split(","):
-                name, _, count = result.strip()[1:].partition(":")
-                names += [f"{name}#{i}" for i in range(int(count))] if count else [name]
-        start = self.position
-        if self.peek('"'):
-            name = self.string()
+        if not (found := match_line(self.text, first)):
+            self._op(block)
+            return
+        line, debug = found[1], None
+        if line[-1] == ")":
+            head, _, alias = line.rpartition(" loc(#")
+            if head and alias[:-1].isalnum():
+                line, debug = head + " loc", "#" + alias[:-1]
+        pieces = split_line(line)
+        key = "\n".join(pieces[::2])
+        template = self._templates.get(key)
+        if template is None:
+            op = self._op(block)
+            if key not in self._templates and self.position == found.end() and op.location:
+                is_guess = not self.guessed.isdisjoint(op.results)
+                if debug in (None, op.location.debug):
+                    self._templates[key] = template_of(op, pieces, self.values, op.location.offset - first, is_guess)
+            return
+        name, definition, places, types, attributes, is_named, offset, own_debug, is_guess = template
+        operands, values = [], self.values
+        for place, type in places:
+            value = values.get(pieces[place])
+            if value is None or value.type is not type:
+                self._op(block)
+                return
+            operands.append(value)
+        start = first + offset + len(pieces[1]) if is_named else first
+        location = _new_tuple(Location, (self.source, start, debug or own_debug))
+        op = block.insert(Op(name, operands, types, attributes.copy(), (), location, (), definition))
+        if is_named:
+            if "#" in pieces[1]:
+                raise self.error("a result's name cannot have a '#'", first)
+            self.define(pieces[1], op.results[0], first)
+        if is_guess:
+            self.guessed.update(op.results)
+        if definition.upgrade:
+            self.upgradable.append(op)
+        self.position = found.end()
+
+    def _op(self, block: Block) -> Op:
+        """op ::= (names `=`)? (string generic-form | name custom-form) location?"""
+        text, first = self.text, self.position
+        if head := _PLAIN_HEAD.match(text, first):
+            names, name, start, self.position = [head[1]] if head[1] else [], head[2], head.start(2), head.end()
+        else:
+            names, start = self._result_names(), self.position
+            name = (
+                self.key()
+                if self.peek('"')
+                else self.word("an op" if names or not self.peek("%") else "'=' after the result's name")
+            )
+        if text[start] == '"':
             state = State(lookup(name), len(names))
             operands = self._generic_form(state)
         else:
-            name = self.word("an op" if results or not self.peek("%") else "'=' after the result's name")
             state = self._custom_form(name, len(names), start)
-            groups = [state.groups.get(group, ()) for group in state.definition.groups]
-            operands = flatten_groups(state.definition, groups, state.attributes)
-        definition = state.definition
-        if definition.regions:
-            state.regions += [Region() for _ in range(definition.regions - len(state.regions))]
-        location = Location(self.source, start, self.location())
-        op = Op(
-            name, operands, state.types or (), state.attributes, state.regions, location, state.successors, definition
-        )
+            operands = _operands(state)
+        definition, regions = state.definition, state.regions
+        while definition.regions and len(regions) < definition.regions:
+            regions.append(Region())
+        debug = self.debug_location() if text.startswith("loc(", self.position) else None
+        location = _new_tuple(Location, (self.source, start, debug))
+        op = Op(name, operands, state.types or (), state.attributes, regions, location, state.successors, definition)
         if state.types is None and definition.infer:
-            with op.reading():
+            try:
                 op.results = [Value(type, op) for type in definition.infer(op)]
-        if names and len(names) != len(op.results):
-            raise op.error(f"it has {plural(len(op.results), 'result')}, but {plural(len(names), 'name')} for them")
-        for result, name in zip(op.results, names, strict=False):
-            self._define(name, result, first)
-        block.insert(op)
+            except MALFORMED as error:
+                raise op.malformed(error) from error
+        if state.is_guess:
+            self.guessed.update(op.results)
+        if names:
+            if len(names) != len(op.results):
+                raise op.error(f"it has {plural(len(op.results), 'result')}, but {plural(len(names), 'name')} for them")
+            for i, name in enumerate(names):
+                self.define(name, op.results[i], first)
         if definition.upgrade:
-            self._upgradable.append(op)
+            self.upgradable.append(op)
+        return block.insert(op)
+
+    def _result_names(self) -> list[str]:
+        """names ::= name (`:` count)? (`,` names)?"""
+        names: list[str] = []
+        if results := self.match(_RESULTS):
+            for name, count in _RESULT.findall(results[1]):
+                if count and not int(count):
+                    raise self.error(f"%{name} must name at least one result", results.start())
+                names += [f"{name}#{i}" for i in range(int(count))] if count else [name] * bool(name)
+        return names
 
     def _generic_form(self, state: State) -> list[Value]:
         """`(` operands `)` successors? (`<` dictionary `>`)? (`(` regions `)`)? dictionary? `:` function-type"""
-        operands = self.bracketed("()", self.operand)
+        self.expect("(")
+        operands = self.operands()
+        self.expect(")")
         if self.peek("["):
             state.successors = self.bracketed("[]", self.successor)
         if self.accept("<"):
@@ -149,179 +173,154 @@ class Parser(AttributeParser):
         if self.peek("("):
             self.bracketed("()", lambda: self.region(state, may_be_empty=True))
         if self.peek("{"):
-            state.attributes.update(self.dictionary())
-        if "operand_segment_sizes" in state.attributes and state.definition is not OPAQUE:
-            state.attributes[SEGMENTS] = state.attributes.pop("operand_segment_sizes")
+            start, attributes = self.position, self.dictionary()
+            if reserved := [name for name in attributes if name.startswith("<")]:
+                raise self.error(f"irnb keeps the attribute name '{reserved[0]}' for its own use", start)
+            state.attributes.update(attributes)
+        if state.definition is not OPAQUE:
+            sizes = state.attributes.pop("operand_segment_sizes", state.attributes.get(SEGMENTS))
+            if sizes is not None:  # until mid-2022 they were a dense vector
+                is_dense = isinstance(sizes, Dense) and sizes.type.shape == (len(state.definition.groups),)
+                state.attributes[SEGMENTS] = DenseArray(sizes.array.tolist(), i32) if is_dense else sizes
         self.expect(":")
-        state.groups = dict.fromkeys(list(state.definition.groups)[:1], operands)
-        compile_format("&signature").parse(self, state)
+        start, type = self.position, self.function_type()
+        self.check_signature(operands, type, start)
+        state.types = list(type.results)
         return operands
+
+    def check_signature(self, operands: Sequence[Value], type: FunctionType, start: int) -> None:
+        if len(operands) != len(type.inputs):
+            raise self.error(f"{plural(len(operands), 'operand')}, but {plural(len(type.inputs), 'type')}", start)
+        for operand, declared in zip(operands, type.inputs, strict=True):
+            self.check_type(operand, declared, start)
+
+    def _definition(self, name: str, start: int) -> OpDefinition:
+        if "." in name:
+            return lookup(name)
+        scope = self.scope
+        if scope.definition is OPAQUE and name not in ("module", "func"):
+            return OPAQUE  # it is of that op's own dialect
+        definition = lookup(f"{scope.default_dialect}.{name}") if scope.default_dialect else OPAQUE
+        definition = lookup(name) if definition is OPAQUE else definition
+        if definition is OPAQUE and not scope.within_opaque:
+            raise self.error(f"expected an op, found '{name[:40]}'", start)
+        return definition
 
     def _custom_form(self, name: str, result_count: int, start: int) -> State:
         """Tries each of the op's spellings, and reports the error of the one that got furthest."""
-        default = self._scopes[-1].default_dialect
-        definition = lookup(f"{default}.{name}") if default and "." not in name else OPAQUE
-        definition = lookup(name) if definition is OPAQUE else definition
+        definition = ("." in name and DEFINITIONS.get(name)) or self._definition(name, start)
         if definition is OPAQUE:
-            if "." not in name and not any(scope.definition is OPAQUE for scope in self._scopes[1:]):
-                raise self.error(f"expected an op, found '{name}'", start)
-            return read_opaque(self, State(OPAQUE, result_count), start + len(name))
-        position, regions_opened, errors = self.position, self._regions_opened, []
+            return read_opaque(self, State(OPAQUE, result_count), name, start + len(name))
+        position, scope, errors = self.position, self.scope, []
+        upgradable, settled = len(self.upgradable), len(self._settled)
         for spelling in definition.formats:
             state = State(definition, result_count)
             try:
                 compile_format(spelling).parse(self, state)
+                if _OP_END.match(self.text, self.position) or self._is_at_bare_op():
+                    return state
+                raise self.expected("the end of the op")
             except Error as error:
-                if self._regions_opened != regions_opened:  # it has defined values: there is no going back
+                if self.scope is not scope:  # the fault is that of an op inside its region
                     raise
                 errors.append(error)
-                self.position = position
-            else:
-                return state
-        furthest = max(errors, key=lambda error: error.location.offset if error.location else 0)
-        raise Error(f"{definition.name}: {furthest.message}", furthest.location)
+            except MALFORMED:
+                errors.append(self.expected("something else"))
+            self._give_up(state, position, errors[-1])
+            self.unsettle(settled)
+            del self.upgradable[upgradable:]
+        furthest = max(errors, key=_offset)
+        failure = Error(f"{definition.name}: {furthest.message}", furthest.location)
+        if not definition.display_only and (definition.name.startswith(STRICT) or isinstance(furthest, Misuse)):
+            raise failure
+        try:
+            state = read_opaque(self, State(OPAQUE, result_count), name, start + len(name))
+        except Error as error:
+            raise max(failure, error, key=_offset) from None
+        state.attributes[UNREAD] = furthest.message
+        return state
+
+    def _is_at_bare_op(self) -> bool:
+        """Whether what is next could be an op without its dialect, or else is a line with a fault of its own."""
+        word = self.peek_word()
+        if word and (word in DEFINITIONS or f"{self.scope.default_dialect}.{word}" in DEFINITIONS):
+            return True
+        line = self.text[max(self.position - 200, 0) : self.position].rpartition("\n")
+        is_first = bool(line[1]) and not line[2].strip()
+        return is_first and (self.peek("%") or (bool(word) and not _CONTINUATION.match(self.text, self.position)))
+
+    def _give_up(self, state: State, position: int, error: Error) -> None:
+        """Goes back to where a spelling began."""
+        if state.regions:
+            self._reread += self.position - position
+            if self._reread > _MOST_REREADINGS * len(self.text):
+                raise error
+            for op in [op for region in state.regions for block in region.blocks for op in block.ops]:
+                op.erase()
+        self.position = position
 
     def at_dictionary(self) -> bool:
         return _DICTIONARY.match(self.text, self.position) is not None
 
-    def at_operand(self) -> bool:
-        """Whether a value is next that does not begin the next op."""
-        return self.peek("%") and not _RESULTS.match(self.text, self.position)
-
-    def operand(self) -> Value:
-        start = self.position
-        name = self.require(_OPERAND, "a value such as %x")
-        return self.values.get(name) or self.resolve(name, start)
-
-    def is_defined(self, name: str) -> bool:
-        return name in self.values or name.removesuffix("#0") in self.values or f"{name}#0" in self.values
-
-    def resolve(self, name: str, position: int) -> Value:
-        """The value of that name, or a stand-in until it is defined."""
-        for spelling in (name, name.removesuffix("#0"), f"{name}#0"):
-            if spelling in self.values:
-                return self.values[spelling]
-        return self._forward.setdefault(name, (Value(UNKNOWN, None, name), position))[0]
-
-    def operands(self) -> list[Value]:
-        """(value (`,` value)*)?, leaving a comma that something else follows."""
-        values = [self.operand()] if self.at_operand() else []
-        while values and self.peek(","):
-            comma = self.position
-            self.accept(",")
-            if not self.peek("%"):
-                self.position = comma
-                break
-            values.append(self.operand())
-        return values
-
-    def types_of(self, values: Sequence[Value]) -> None:
-        """Reads one type for each value."""
-        for i, value in enumerate(values):
-            if i and not self.accept(","):
-                raise self.expected(f"',' and the type of {value}")
-            start = self.position
-            self.check_type(value, self.type(), start)
-
-    def check_type(self, value: Value, type: Type, position: int) -> None:
-        if value.type is UNKNOWN:
-            value.type = type
-        elif value.type is not type:
-            raise self.error(f"{value} has type {value.type}, but is used here as {type}", position)
-
-    def new_name(self) -> tuple[str, int]:
-        """The name of a value that a region is about to define, and its position."""
-        start = self.position
-        return self.require(_OPERAND, "a name such as %x"), start
-
-    def argument(self) -> Argument:
-        """argument ::= name `:` type location?"""
-        name, start = self.new_name()
-        self.expect(":")
-        type = self.type()
-        self.location()
-        return name, type, start
-
-    def _define(self, name: str, value: Value, position: int) -> None:
-        hidden = self._scopes[-1].hidden
-        if name in hidden:
-            raise self.error(f"%{name} is defined twice", position)
-        hidden[name] = self.values.get(name)
-        self.values[name] = value
-        value.name = name
-        if name in self._forward:
-            stand_in, used_at = self._forward.pop(name)
-            if stand_in.type is not UNKNOWN:
-                self.check_type(value, stand_in.type, used_at)
-            stand_in.replace_uses(value)
-
-    def _check_forward_uses(self) -> None:
-        for name, (_, position) in self._forward.items():
-            raise self.error(f"%{name} is not defined", position)
-
-    def successor(self) -> Block:
-        start = self.position
-        name = self.require(_BLOCK, "a block such as ^bb1")
-        return self._scopes[-1].blocks.setdefault(name, (Block(name=name), start))[0]
-
     def region(self, state: State, arguments: Sequence[Argument] = (), may_be_empty: bool = False) -> Region:
         """region ::= `{` op* (block-name (`(` arguments `)`)? `:` op*)* `}`. It is added to `state`."""
-        start, definition = self.position, state.definition
-        self.expect("{")
-        if len(self._scopes) > MAX_NESTING:
+        text, start, definition = self.text, self.position, state.definition
+        if not self.match(_REGION_START):
+            raise self.expected("a region" if self.peek("{") else "'{'")
+        outer = self.scope, self.values, self._forward, self._templates
+        scope = self.scope = Scope(definition, self.scope)
+        if self._nesting == MAX_NESTING:
             raise self.error(f"regions are nested more than {MAX_NESTING} deep", start)
-        self._regions_opened += 1
-        outer = self.values, self._forward
+        self._nesting += 1
         if definition.isolated:
             self.values, self._forward = {}, {}
-        scope = _Scope(definition, definition.default_dialect or self._scopes[-1].default_dialect)
-        self._scopes.append(scope)
+        self._templates = self._all_templates[scope.default_dialect, definition is OPAQUE, scope.within_opaque]
         region = Region()
-        if arguments or not (self.peek("^") or (may_be_empty and self.peek("}"))):
+        if arguments or not text.startswith(("^", "}") if may_be_empty else "^", self.position):
             self._block(region.append(Block()), arguments, start)
-        while self.peek("^"):
+        while text.startswith("^", self.position):
             label, block = self.position, self.successor()
             if block.region:
                 raise self.error(f"^{block.name} is defined twice", label)
-            arguments = self.bracketed("()", self.argument) if self.peek("(") else ()
+            arguments = self.bracketed("()", self.argument) if text.startswith("(", self.position) else ()
             self.expect(":")
             self._block(region.append(block), arguments, start)
         self.region_end = self.position + 1
         self.expect("}")
-        self._leave(scope)
-        self.values, self._forward = outer
+        self.leave(scope, definition.isolated)
+        self._nesting -= 1
+        self.scope, self.values, self._forward, self._templates = outer
         state.regions.append(region)
         return region
 
     def _block(self, block: Block, arguments: Sequence[Argument], opened_at: int) -> None:
         for name, type, position in arguments:
-            self._define(name, block.add_argument(type), position)
-        while not self.peek(("}", "^")):
-            if self.position == len(self.text):
-                raise self.error("this '{' is never closed: is the text cut short?", opened_at)
-            self._op(block)
-        implicit = self._scopes[-1].definition.implicit_terminator
-        if implicit and not (block.last and (block.last.definition.terminator or block.last.is_opaque)):
+            block.arguments.append(value := Value(type, block))
+            self.define(name, value, position)
+            if self.argument_locations:
+                value.location = self.argument_locations.get(position)
+            if position in self.guessed_arguments:
+                self.guessed.add(value)
+        text, end = self.text, len(self.text)
+        while self.position < end and text[self.position] not in "}^":
+            self.op(block)
+        if self.position == end:
+            raise self.never_closed(opened_at)
+        implicit = self.scope.definition and self.scope.definition.implicit_terminator
+        if implicit and not (block.last and may_end_block(block.last)):
             block.insert(Op(implicit, location=Location(self.source, self.position)))
 
-    def _leave(self, scope: _Scope) -> None:
-        self._scopes.pop()
-        for name, (block, position) in scope.blocks.items():
-            if block.region is None:
-                raise self.error(f"^{name} is not defined", position)
-        if scope.definition.isolated:
-            self._check_forward_uses()
-        for name, value in scope.hidden.items():
-            if value is None:
-                del self.values[name]
-            else:
-                self.values[name] = value
+
+def _offset(error: Error) -> int:
+    return error.location.offset if error.location else 0
 
 
-def parse_module(source: Source, constants: Mapping[str, Attribute] | None = None) -> Module:
-    """Parses without verifying. `constants` are those that `print_module` set aside."""
-    parser = Parser(source, constants or {})
-    try:
-        return parser.module()
-    except RecursionError:
-        raise parser.error("types or attributes are nested too deeply") from None
+def _operands(state: State) -> list[Value]:
+    """The operands of the groups that were read. Their sizes go into the attributes if they would be ambiguous."""
+    groups, operands, sizes = state.groups, list[Value](), []
+    for name in state.definition.groups:
+        operands += (group := groups.get(name, ()))
+        sizes.append(len(group))
+    if state.definition.variadic_groups > 1:
+        state.attributes[SEGMENTS] = DenseArray(sizes, i32)
+    return operands

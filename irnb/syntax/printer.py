@@ -2,73 +2,97 @@
 
 from __future__ import annotations
 
-import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from irnb.ir import Attribute, Block, Dense, Location, Module, Op, Region, Resource, Value
-from irnb.ir.attributes import Blob
+from irnb.ir.attributes import Blob, Hex
+from irnb.ir.collector import collector_paused
 from irnb.ir.definitions import OPAQUE
+from irnb.ir.ops import MALFORMED
 from irnb.ir.types import spell_results
 from irnb.syntax.formats import compile_format
+from irnb.syntax.locations import LocationWriter
 from irnb.syntax.naming import assign_names
 from irnb.syntax.opaque import PROPERTIES, TEXT, print_opaque
-from irnb.syntax.scanner import STRING, SUFFIX
 from irnb.syntax.spelling import quote, spell, spell_elements, spell_entries, spell_key
 
 _MOST_INLINE_WHEN_SET_ASIDE = 64
-_LOCATION_ALIAS = re.compile(f"{STRING}|#{SUFFIX}")
 
 
 class Printer:
     def __init__(self, constants: dict[str, Attribute] | None, locations: bool) -> None:
         self.blobs: dict[str, Blob] = {}
         self._constants = constants
-        self._locations = locations
+        self._locations = LocationWriter() if locations else None
         self._indent = ""
+        self._malformed: set[Op] = set()
+
+    def with_aliases(self, text: str) -> str:
+        """The text that was printed, below the aliases that it uses."""
+        return "".join([*self._locations.definitions, text]) if self._locations else text
 
     def values(self, values: Sequence[Value]) -> str:
+        if len(values) == 1:
+            return f"%{values[0].name}"
         return ", ".join([f"%{value.name}" for value in values])
 
     def types(self, values: Sequence[Value]) -> str:
-        return ", ".join([value.type.text for value in values])
+        return values[0].type.text if len(values) == 1 else ", ".join([value.type.text for value in values])
 
     def arguments(self, block: Block) -> str:
-        return ", ".join([f"%{value.name}: {value.type}" for value in block.arguments])
+        return ", ".join(
+            [f"%{value.name}: {value.type.text}{self.location(value.location)}" for value in block.arguments]
+        )
+
+    def location(self, location: Location | None) -> str:
+        """` loc(...)`, if there is one and locations are being printed."""
+        if self._locations and location and location.debug:
+            return f" {self._locations.spell(location.source, location.debug)}"
+        return ""
 
     def attribute(self, attribute: Attribute) -> str:
-        return spell(attribute, self._elements)
+        return spell(attribute, self.elements)
 
     def entries(self, entries: Iterable[tuple[str, Attribute]]) -> str:
-        return spell_entries(entries, self._elements)
+        return spell_entries(entries, self.elements)
 
-    def _elements(self, attribute: Dense | Resource) -> str:
+    def elements(self, attribute: Dense | Resource) -> str:
         if isinstance(attribute, Resource):
             self.blobs[attribute.blob.name] = attribute.blob
-        elif self._constants is not None and attribute.data.size > _MOST_INLINE_WHEN_SET_ASIDE:
-            name = f"constant_{zlib.crc32(attribute.data.flat[:4096].tobytes()):08x}"
+        elif self._constants is not None and attribute.stored > _MOST_INLINE_WHEN_SET_ASIDE:
+            name = f"constant_{zlib.crc32(attribute.head(4096)):08x}"
             while self._constants.setdefault(name, attribute) != attribute:
                 name += "_"
             return f"dense_resource<{name}>"
         return spell_elements(attribute)
 
     def op(self, op: Op) -> str:
-        if op.definition is not OPAQUE:
-            text = self._short_name(op) + compile_format(op.definition.formats[0]).print(self, op)
-        else:
+        definition, results, indent = op.definition, op.results, self._indent
+        if definition is OPAQUE:
             text = print_opaque(self, op) if TEXT in op.attributes else self._generic(op)
-        if self._locations and op.location and op.location.debug:
-            text += f" loc({_expand_location(op.location, op.location.debug)})"
-        if not op.results:
+        elif op in self._malformed:
+            text = self._generic(op)
+        else:
+            name = self._short_name(op) if definition.name.startswith(("builtin.", "func.")) else definition.name
+            try:
+                text = name + compile_format(definition.formats[0]).print(self, op)
+            except MALFORMED:  # as in MLIR, an op that its own syntax cannot spell takes the generic form
+                self._malformed.add(op)
+                self._indent = indent
+                text = self._generic(op)
+        if self._locations:
+            text += self.location(op.location)
+        if not results:
             return text
-        group, is_group, _ = (op.results[0].name or "").partition("#")
-        return f"%{group}:{len(op.results)} = {text}" if is_group else f"{self.values(op.results)} = {text}"
+        first = results[0].name or ""
+        if "#" in first:
+            return f"%{first.partition('#')[0]}:{len(results)} = {text}"
+        return f"{self.values(results)} = {text}"
 
     def _short_name(self, op: Op) -> str:
         dialect, _, short = op.name.partition(".")
-        if dialect not in ("builtin", "func"):
-            return op.name
         return short if dialect == (op.parent.definition.default_dialect if op.parent else "builtin") else op.name
 
     def _generic(self, op: Op) -> str:
@@ -76,31 +100,42 @@ class Printer:
         text = f"{quote(op.name)}({self.values(op.operands)})"
         if op.successors:
             text += f"[{', '.join(f'^{block.name}' for block in op.successors)}]"
-        if PROPERTIES in attributes:
+        if isinstance(attributes.get(PROPERTIES), dict):
             text += f" <{self.attribute(attributes.pop(PROPERTIES))}>"
         if op.regions:
-            text += f" ({', '.join(map(self.region, op.regions))})"
+            text += f" ({', '.join([self._region(region, True, None, True) for region in op.regions])})"
         if attributes:
             text += f" {self.attribute(attributes)}"
         return f"{text} : ({self.types(op.operands)}) -> {spell_results([value.type for value in op.results])}"
 
     def region(self, region: Region, header: bool = True) -> str:
         """`header` is false when the op's own syntax has declared the entry block's arguments."""
+        return self._region(region, header, region.op.definition.implicit_terminator if region.op else None, False)
+
+    def _region(self, region: Region, header: bool, implicit: str | None, is_generic: bool) -> str:
         outer, lines = self._indent, ["{"]
         self._indent = indent = outer + "  "
-        implicit = region.op.definition.implicit_terminator if region.op else None
         for number, block in enumerate(region.blocks):
-            if number or (header and block.arguments):
+            op = block.first
+            if number or (header and (block.arguments or (op is None and (is_generic or len(region.blocks) > 1)))):
                 lines.append(f"{outer}^{block.name}{f'({self.arguments(block)})' if block.arguments else ''}:")
-            lines += [indent + self.op(op) for op in block.ops if op.name != implicit or op.operands or op.attributes]
+            while op is not None:
+                if op.name != implicit or op.operands or op.attributes or _has_body(op):
+                    lines.append(indent + self.op(op))
+                op = op.next
         self._indent = outer
         return "\n".join([*lines, outer + "}"])
+
+
+def _has_body(op: Op) -> bool:
+    return any(block.first for region in op.regions for block in region.blocks)
 
 
 def print_op(op: Op, *, constants: dict[str, Attribute] | None = None, locations: bool = False) -> str:
     """One op's text, with the names that it has in its module. See `print_module` for the options."""
     assign_names(next((outer for outer in (op, *op.ancestors()) if outer.definition.isolated), op))
-    return Printer(constants, locations).op(op)
+    printer = Printer(constants, locations)
+    return printer.with_aliases(printer.op(op))
 
 
 def print_module(module: Module, *, constants: dict[str, Attribute] | None = None, locations: bool = False) -> str:
@@ -109,33 +144,28 @@ def print_module(module: Module, *, constants: dict[str, Attribute] | None = Non
     Given `constants`, large ones are set aside there and only named in the text, and the `{-# #-}` section is left
     out. `parse_module` takes the same dictionary to put them back.
     """
-    assign_names(module.op)
     printer = Printer(constants, locations)
-    text = printer.op(module.op) + "\n"
+    with collector_paused():
+        assign_names(module.op)
+        text = printer.with_aliases(printer.op(module.op) + "\n")
     if constants is not None:
         constants.update(printer.blobs)
         return text
-    metadata = {name: dict(section) for name, section in module.metadata.items() if section}
+    metadata = {name: section for name, section in module.metadata.items() if section}
     if blobs := {name: blob.digits for name, blob in printer.blobs.items() if blob.digits is not None}:
-        metadata.setdefault("dialect_resources", {})["builtin"] = blobs
-    return f"{text}\n{{-#\n{_spell_metadata(metadata, '  ')}\n#-}}\n" if metadata else text
+        resources = metadata.get("dialect_resources", {})
+        metadata["dialect_resources"] = {**resources, "builtin": {**resources.get("builtin", {}), **blobs}}
+    return "".join([text, "\n{-#\n", *_spell_metadata(metadata, "  "), "\n#-}\n"]) if metadata else text
 
 
-def _spell_metadata(entries: dict[str, Any], indent: str) -> str:
-    def value(item: Any) -> str:
-        return f"{{\n{_spell_metadata(item, indent + '  ')}\n{indent}}}" if isinstance(item, dict) else spell(item)
-
-    return ",\n".join(f"{indent}{spell_key(name)}: {value(item)}" for name, item in entries.items())
-
-
-def _expand_location(location: Location, text: str, depth: int = 0) -> str:
-    def expand(found: re.Match[str]) -> str:
-        if found[0][0] == '"':
-            return found[0]
-        definition = location.source.location_aliases.get(found[0]) if depth < 16 else None
-        return _expand_location(location, definition or "unknown", depth + 1)
-
-    return _LOCATION_ALIAS.sub(expand, text)
+def _spell_metadata(entries: dict[str, Any], indent: str) -> Iterator[str]:
+    """In pieces, so that weights are copied once."""
+    for number, (name, item) in enumerate(entries.items()):
+        yield ",\n" * bool(number) + f"{indent}{spell_key(name)}: "
+        if isinstance(item, dict):
+            yield from ("{\n", *_spell_metadata(item, indent + "  "), f"\n{indent}}}")
+        else:
+            yield from ('"', str(item), '"') if isinstance(item, Hex) else (spell(item),)
 
 
 Module.print = print_module
