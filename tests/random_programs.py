@@ -287,7 +287,7 @@ class Generator:
 
 
 STEPS = (
-    *[Generator.elementwise] * 4, Generator.broadcast, *[Generator.reduce] * 2, *[Generator.contract] * 2,
+    *[Generator.elementwise] * 4, Generator.convolve, Generator.broadcast, *[Generator.reduce] * 2, *[Generator.contract] * 2,
     Generator.convolve, Generator.gather, *[Generator.collapse, Generator.expand] * 2, Generator.slice, Generator.insert,
     Generator.concat, Generator.pad, Generator.scatter, Generator.cast,
 )  # fmt: skip

@@ -29,7 +29,10 @@ def _fuse(consumer: Op, build: Builder, worthwhile: Callable[[Op, Op, AffineMap]
         loops = output_map.inverse().compose(maps[i])  # the producer's loops, from the consumer's
         new_maps = [*maps[:i], *(map.compose(loops) for map in input_maps), *maps[i + 1 :]]
         # The kernel checks an index that is not linear against the tensor that it reads, which must stay.
-        if sizes_all_loops(new_maps) and all(expr.linear() for expr in loops.results):
+        is_linear = all(expr.linear() for expr in loops.results)
+        # A sum that became a bare loop would claim the loop's size, though its dim may be longer.
+        pairs = (pair for map in input_maps for pair in zip(map.positions, map.compose(loops).positions, strict=True))
+        if is_linear and sizes_all_loops(new_maps) and not any(old is None and new is not None for old, new in pairs):
             return _merged(build, producer, consumer, i, new_maps, loops)
     return None
 

@@ -24,7 +24,7 @@ def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
     shape = structured.loop_shape(op)
     kept = [loop for loop, size in enumerate(shape) if size != 1]
     old_loops = AffineMap.of(len(kept), (AffineExpr.dim(kept.index(d)) if d in kept else 0 for d in range(len(shape))))
-    maps, dropped = [], []
+    maps, dropped, operands = [], [], []
     for value, map in zip(op.operands, structured.indexing_maps(op), strict=True):
         exprs = map.compose(old_loops).results
         is_unit = [
@@ -32,9 +32,13 @@ def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
         ]
         dropped.append([dim for dim, expr in enumerate(exprs) if expr == _ZERO and is_unit[dim]])
         maps.append(AffineMap.of(len(kept), (expr for dim, expr in enumerate(exprs) if dim not in dropped[-1])))
+        # A sum that has become a bare loop would claim the loop's size, though the dim may be longer.
+        bared = {
+            dim: kept[expr.value] for dim, expr in enumerate(exprs) if expr.kind == "d" and map.positions[dim] is None
+        }
+        operands.append(without_dims(build, _trimmed(build, op, value, bared), dropped[-1]))
     if not any(dropped):
         return None
-    operands = [without_dims(build, value, dims) for value, dims in zip(op.operands, dropped, strict=True)]
     count = len(op.inputs)
     new = linalg.generic(
         build,
@@ -48,6 +52,15 @@ def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
         _with_dims(build, result, dims, old)
         for result, dims, old in zip(new.results, dropped[count:], op.results, strict=True)
     ]
+
+
+def _trimmed(build: Builder, op: Op, value: Value, loops: dict[int, int]) -> Value:
+    """The part of an operand that some of its dims' loops reach."""
+    if not loops:
+        return value
+    counts = structured.loop_sizes(build, op)
+    extents = [counts[loops[dim]] if dim in loops else size for dim, size in enumerate(sizes.sizes_of(build, value))]
+    return tensor.extract_slice(build, value, [0] * len(extents), extents)
 
 
 def without_dims(build: Builder, value: Value, dims: list[int]) -> Value:

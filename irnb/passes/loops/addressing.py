@@ -77,6 +77,10 @@ class Span(NamedTuple):
     def whole(size: Size) -> Span:
         return Span(Index(), size, None if isinstance(size, Value) else size)
 
+    def fits(self, size: int) -> bool:
+        """Whether it is exactly one tile of that size, so that it needs no loop."""
+        return self.most is not None and 0 < self.most <= size
+
 
 Box = list[Span]  # one span for each loop of an op
 

@@ -218,7 +218,7 @@ class Emitter:
     @contextmanager
     def tasks(self, box: Box, tile: Sequence[int]) -> Iterator[Box]:
         """The kernel's one loop over tiles that threads may take in any order."""
-        split_loops = [i for i, span in enumerate(box) if not span.most or span.most > tile[i]]
+        split_loops = [i for i, span in enumerate(box) if not span.fits(tile[i])]
         counts = [sizes.ceil_divide(self.build, box[i].extent, tile[i]) for i in split_loops] or [1]
         block, (static, dynamic) = Block([index] * len(counts)), split(counts)
         self.build.op("scf.forall", [dynamic], [], [block], static_upper=static)
@@ -235,7 +235,7 @@ class Emitter:
         tiled = list(box)
         with ExitStack() as loops:
             for i, size in tile.items():
-                if box[i].most is None or (box[i].most or 0) > size:
+                if not box[i].fits(size):
                     tiled[i] = self._tile_at(
                         box[i], Index.of(loops.enter_context(self._loop(box[i].extent, size))), size
                     )

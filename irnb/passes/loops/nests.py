@@ -23,7 +23,7 @@ _LONGEST_PLAIN_DOT = 256
 
 def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
     bodies.emitter.build.location = op.location
-    if any(box[loop].most == 0 for loop in _parallel_loops(op)):
+    if any(0 in result.type.shape for result in op.results):
         return
     if structured.reduction_loops(op):
         _Reduction(bodies, op, box).emit()

@@ -1,0 +1,85 @@
+import random
+
+import pytest
+
+from irnb.passes.arena import ALIGNMENT, Lifetime, pack
+from tests.passes.checking import check_pass
+
+FLOW = "canonicalize,iree-dispatch-creation-form-dispatch-regions,iree-flow-outline-dispatch-regions,iree-flow-deduplicate-executables"
+COPIES = f"{FLOW},iree-stream-materialize-copy-on-write"
+T = "tensor<8x8xf32>"
+INSERT = f"[0, 0] [2, 2] [1, 1] : tensor<2x2xf32> into {T}"
+
+
+def layers(count):
+    lines = (f"%{i + 1} = linalg.matmul ins(%{i}, %w : {T}, {T}) outs(%w : {T}) -> {T}" for i in range(count))
+    return f"func.func @main(%0: {T}, %w: {T}) -> {T} {{\n{' '.join(lines)}\nreturn %{count} : {T}\n}}"
+
+
+def test_equal_dispatches_share_one_executable_named_as_iree_would():
+    checks = """
+    // CHECK: flow.executable.export public @main_dispatch_0_matmul_8x8x8_f32
+    // CHECK-NOT: flow.executable private
+    // CHECK-COUNT-3: flow.dispatch @main_dispatch_0::@main_dispatch_0_matmul_8x8x8_f32
+    """
+    check_pass(FLOW, checks + layers(3))
+
+
+def test_dead_buffers_are_reused():
+    checks = "// CHECK: %arena = memref.alloc() : memref<512xi8>\n// CHECK-COUNT-3: memref.view %arena\n"
+    check_pass(f"{COPIES},irnb-bufferize,irnb-pack-arena", checks + layers(4))
+
+
+def test_an_argument_is_copied_once_before_a_chain_of_updates():
+    check_pass(
+        COPIES,
+        f"""
+        // CHECK: func.func @main(
+        // CHECK: flow.tensor.clone %x
+        // CHECK-NOT: flow.tensor.clone
+        func.func @main(%x: {T}, %p: tensor<2x2xf32>) -> {T} {{
+          %0 = tensor.insert_slice %p into %x{INSERT}
+          %1 = tensor.insert_slice %p into %0[4, 4] [2, 2] [1, 1] : tensor<2x2xf32> into {T}
+          return %1 : {T}
+        }}""",
+    )
+
+
+def test_a_tensor_that_is_still_needed_is_copied():
+    check_pass(
+        COPIES,
+        f"""
+        // CHECK: flow.tensor.clone %0
+        func.func @main(%x: {T}, %p: tensor<2x2xf32>) -> ({T}, {T}) {{
+          %0 = linalg.matmul ins(%x, %x : {T}, {T}) outs(%x : {T}) -> {T}
+          %1 = tensor.insert_slice %p into %0{INSERT}
+          return %0, %1 : {T}, {T}
+        }}""",
+    )
+
+
+def test_an_aliased_argument_is_updated_in_place():
+    check_pass(
+        COPIES,
+        f"""
+        // CHECK-NOT: flow.tensor.clone
+        util.func public @main(%state: !hal.buffer_view, %p: tensor<2x2xf32>) -> {T} {{
+          %0 = hal.tensor.import %state : !hal.buffer_view -> {T}
+          %1 = tensor.insert_slice %p into %0{INSERT}
+          %2 = hal.tensor.alias %1 : {T} to %state : !hal.buffer_view
+          util.return %2 : {T}
+        }}""",
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_buffers_that_live_together_never_overlap(seed):
+    draw = random.Random(seed).randrange
+    lifetimes = [Lifetime(first := draw(50), first + draw(10), draw(1000)) for _ in range(80)]
+    offsets, total = pack(lifetimes)
+    placed = list(zip(lifetimes, offsets, strict=True))
+    for i, (a, start) in enumerate(placed):
+        assert start % ALIGNMENT == 0
+        assert start + a.size <= total < sum(lifetime.size for lifetime in lifetimes) / 2
+        for b, other in placed[:i]:
+            assert a.last < b.first or b.last < a.first or start + a.size <= other or other + b.size <= start
