@@ -4,12 +4,27 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from irnb.api import compile, graph, interpret, load, lower, parse
+from irnb.api import compile, graph, interpret, load, load_log, lower, parse, replay, run_tool
 from irnb.dataflow import Graph
 from irnb.ir import Error, Module
 from irnb.trace import Step, Trace
 
-__all__ = ["Error", "Graph", "Module", "Step", "Trace", "compile", "graph", "interpret", "load", "lower", "parse"]
+__all__ = [
+    "Error",
+    "Graph",
+    "Module",
+    "Step",
+    "Trace",
+    "compile",
+    "graph",
+    "interpret",
+    "load",
+    "load_log",
+    "lower",
+    "parse",
+    "replay",
+    "run_tool",
+]
 
 
 def load_ipython_extension(shell: Any) -> None:

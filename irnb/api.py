@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from irnb.dataflow import Graph
+from irnb.dataflow.streams import DISPATCHES as STREAM_DISPATCHES
 from irnb.dialects.func import KERNEL, functions
 from irnb.ir import Error, Module, Source, verify
-from irnb.syntax import parse_module
+from irnb.rewrite.reproducer import adopt_configuration, embedded_pipeline
+from irnb.syntax import clean, parse_module, read_source
+from irnb.syntax.text import BYTECODE_MAGIC
 from irnb.trace import KernelSnapshot, ModuleSnapshot, Step, Trace
+from irnb.trace.dumps import open_dumps
+from irnb.trace.logs import trace_of
 
 if TYPE_CHECKING:
     from irnb.runtime import Program
 
-Parameters = Mapping[str, Any] | str | os.PathLike[str] | None
+FilePath = str | os.PathLike[str]
+Parameters = Mapping[str, Any] | FilePath | None
 
 
 def parse(text: str, *, name: str = "text", first_line: int = 1) -> Module:
@@ -27,24 +34,65 @@ def parse(text: str, *, name: str = "text", first_line: int = 1) -> Module:
         raise Error(f"irnb.parse takes MLIR as a str, not {_describe(text)}{advice}")
     if text.endswith(".mlir") and len(text.split(maxsplit=1)) == 1:  # it would parse, as an unknown op
         raise Error(f"irnb.parse takes MLIR, and '{text}' looks like a path; irnb.load reads a file")
-    module = parse_module(Source(name, text, first_line))
+    return _module(Source(name, clean(text), first_line))
+
+
+def load(path: FilePath, *, tool: FilePath | None = None) -> Module:
+    """Parses and verifies a file of MLIR. A `tool`, such as iree-opt, prints it first, so that it may be bytecode."""
+    file = _require_path(path, "load", "; irnb.parse reads MLIR from a str")
+    if tool is not None:
+        from irnb.external import as_text
+
+        return parse(as_text(_require_tool(tool), file), name=f"{path} (as text)")
+    if _is_bytecode(file):
+        raise Error(
+            f"'{path}' is MLIR bytecode, which only a compiler can read; name one to turn it into text, "
+            'as in irnb.load(path, tool="iree-opt") or %mlir PATH --read-with iree-opt'
+        )
+    return _module(read_source(path))
+
+
+def _module(source: Source) -> Module:
+    module = parse_module(source)
     verify(module.op)
+    adopt_configuration(module, source.text)
     return module
 
 
-def load(path: str | os.PathLike[str]) -> Module:
-    """Parses and verifies a file of MLIR in UTF-8."""
-    if not isinstance(path, str | os.PathLike):
-        raise Error(f"irnb.load takes a file's path, not {_describe(path)}")
-    if "\n" in str(path):
-        raise Error("irnb.load takes a file's path, and this has several lines; irnb.parse reads MLIR from a str")
-    try:
-        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Error(f"cannot read '{path}': it is not UTF-8 text ({error.reason} at byte {error.start})") from None
-    except (OSError, RuntimeError, ValueError) as error:
-        raise Error(f"cannot read '{path}': {getattr(error, 'strerror', None) or error}") from None
-    return parse(text, name=str(path))
+def _is_bytecode(path: Path) -> bool:
+    with suppress(OSError, RuntimeError, ValueError):
+        if path.expanduser().is_file():  # a pipe can be read only once
+            with path.expanduser().open("rb") as file:
+                return file.read(len(BYTECODE_MAGIC)) == BYTECODE_MAGIC
+    return False
+
+
+def load_log(path: FilePath) -> Trace:
+    """One step for each dump that another compiler wrote: to a log, a tree directory or a directory of phases."""
+    dumps = open_dumps(_require_path(path, "load_log"))
+    if not dumps.heads:
+        raise Error(f"'{path}' has no IR dumps; a compiler writes them to stderr with --mlir-print-ir-after-all")
+    return trace_of(dumps)
+
+
+def run_tool(tool: FilePath, source: Module | FilePath, flags: Sequence[str] = ()) -> Trace:
+    """Runs a real compiler, with a list of flags, on a module or a file. The trace is of that compiler's passes."""
+    from irnb import external
+
+    if not isinstance(flags, list | tuple) or not all(isinstance(flag, str) for flag in flags):
+        raise Error('irnb.run_tool takes its flags as a list of str, such as ["--canonicalize", "--cse"]')
+    given = str(source) if isinstance(source, Module) else _require_path(source, "run_tool")
+    return external.run_tool(_require_tool(tool), given, flags)
+
+
+def replay(module: Module) -> Trace:
+    """One step for each pass of a reproducer's own pipeline. Those that irnb lacks have the status `not run`."""
+    _require_module(module, "replay")
+    if (pipeline := embedded_pipeline(module)) is None:
+        raise Error("this module is not a reproducer: it has no mlir_reproducer section with a pipeline")
+    from irnb.external import replayed_steps
+
+    return Trace(replayed_steps(module, pipeline))
 
 
 def lower(module: Module, pipeline: str | None = None, to: str | None = None) -> Trace:
@@ -63,7 +111,7 @@ def _record(module: Module, pipeline: str | None, to: str | None) -> Iterator[St
 
     passes = schedule(pipeline, to)
     snapshot = ModuleSnapshot.of(module)
-    yield Step("input", snapshot, summary="The module as it was given, in today's spelling.")
+    yield Step.input(snapshot)
     for scheduled in passes:
         start = time.perf_counter()
         rules = scheduled.run(module)
@@ -82,35 +130,40 @@ def _record(module: Module, pipeline: str | None, to: str | None) -> Iterator[St
         yield Step("numba-source", source, None, "codegen", summary, time.perf_counter() - start)
 
 
-def graph(module: Module, entry: str | None = None) -> Graph:
-    """The dispatch graph of every public function, or of `entry`. A module without dispatches is lowered to them."""
-    _require_module(module, "graph")
-    _require_text("graph", entry=entry)
-    from irnb.abi import entry_point, entry_points
+def graph(module: Module | FilePath, entry: str | None = None) -> Graph:
+    """The dispatch graph of every public function, or of `entry`. A module without dispatches is lowered to them.
 
-    top_level = module.op.body.ops
-    if any(KERNEL in op.attributes or op.name in ("stream.executable", "hal.executable") for op in top_level):
-        raise Error("this module is past the 'flow' phase and has no dispatches left to draw; graph an earlier one")
+    In place of a module it takes the path of a .dot file from IREE.
+    """
+    _require_text("graph", entry=entry)
+    if isinstance(module, str | os.PathLike) and is_dot(module):
+        if entry is not None:
+            raise Error("a .dot file does not name its functions, so it is drawn whole")
+        return Graph.from_dot(read_source(module))
+    _require_module(module, "graph")
+    assert isinstance(module, Module)
+    from irnb.abi import entry_point, entry_points
+    from irnb.passes import lowered
+
     original = module.clone()
+    names = {op.name for op in original.walk()}
+    is_stream = not names.isdisjoint(STREAM_DISPATCHES)
+    if any(KERNEL in op.attributes for op in original.op.body.ops) or ("hal.executable" in names and not is_stream):
+        raise Error("this module is past the 'flow' phase and has no dispatches left to draw; graph an earlier one")
 
     def sources() -> dict[str, str]:
         from irnb.codegen import kernel_sources
 
-        return kernel_sources(_lowered(original, to=None))
+        return kernel_sources(lowered(original))
 
-    outlined = original if any(op.name == "flow.executable" for op in top_level) else _lowered(original, to="flow")
+    is_stream = is_stream or "stream.tensor.export" in names
+    outlined = original if is_stream or "flow.executable" in names else lowered(original, to="flow")
     drawn = list(entry_points(outlined).values()) if entry is None else [entry_point(outlined, entry)]
-    return Graph(outlined, drawn or functions(outlined), sources)
+    return Graph.of(outlined, drawn or functions(outlined), None if is_stream else sources)
 
 
-def _lowered(module: Module, to: str | None) -> Module:
-    from irnb.passes import schedule
-
-    module = module.clone()
-    for scheduled in schedule(to=to):
-        scheduled.run(module)
-    verify(module.op)
-    return module
+def is_dot(path: FilePath) -> bool:
+    return str(path).lower().endswith((".dot", ".gv", ".dot.gz"))
 
 
 def compile(module: Module, parameters: Parameters = None) -> Program:
@@ -137,6 +190,20 @@ def _require_module(given: object, function: str) -> None:
     if isinstance(given, Step | Trace):
         advice = f"pass {'step' if isinstance(given, Step) else 'trace[-1]'}.module"
     raise Error(f"irnb.{function} takes a Module, not {_describe(given)}; {advice}")
+
+
+def _require_path(given: object, function: str, advice: str = "") -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise Error(f"irnb.{function} takes a file's path, not {_describe(given)}")
+    if "\n" in str(given):
+        raise Error(f"irnb.{function} takes a file's path, and this has several lines{advice}")
+    return Path(given)
+
+
+def _require_tool(given: object) -> str:
+    if not isinstance(given, str | os.PathLike):
+        raise Error(f"a tool is given by its name or its path, not by {_describe(given)}")
+    return os.fsdecode(given)
 
 
 def _require_text(function: str, **options: object) -> None:

@@ -7,6 +7,7 @@ import difflib
 import keyword
 import shlex
 import threading
+from itertools import compress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,7 +16,11 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from IPython.display import display
 
 from irnb import api
+from irnb.dataflow import Graph
 from irnb.ir import Error, Module
+from irnb.syntax import clean
+from irnb.trace import Trace
+from irnb.trace.dumps import looks_like_log
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,16 +28,24 @@ class _Parser(argparse.ArgumentParser):
         raise Error(f"{message}; %%mlir? explains the options")
 
 
+_SWITCH = {"action": "store_true"}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--step": _SWITCH,
+    "--pipeline": {},
+    "--to": {},
+    "--graph": _SWITCH,
+    "--run": {"nargs": "*"},
+    "--entry": {},
+    "--parameters": {},
+    "--seed": {"type": int},
+    "--replay": _SWITCH,
+    "--tool": {},
+    "--read-with": {},
+}
 _PARSER = _Parser(add_help=False, allow_abbrev=False)
 _PARSER.add_argument("words", nargs="*")
-_PARSER.add_argument("--step", action="store_true")
-_PARSER.add_argument("--pipeline")
-_PARSER.add_argument("--to")
-_PARSER.add_argument("--graph", action="store_true")
-_PARSER.add_argument("--run", nargs="*")
-_PARSER.add_argument("--entry")
-_PARSER.add_argument("--parameters")
-_PARSER.add_argument("--seed", type=int)
+for _option, _settings in _OPTIONS.items():
+    _PARSER.add_argument(_option, **_settings)
 
 
 @magics_class
@@ -52,10 +65,10 @@ class MlirMagics(Magics):
         Usage::
 
           %%mlir [NAME] [options]       the rest of the cell is MLIR
-          %mlir [NAME] PATH [options]   the MLIR is in a file
+          %mlir [NAME] PATH [options]   the MLIR is in a file; or PATH is a compiler's log, or a .dot graph
 
-        NAME is bound to the parsed module, unless the cell fails. With no options, the module is shown.
-        Options combine:
+        NAME is bound to the parsed module, unless the cell fails: to the trace for a log or --tool, and to the graph
+        for a .dot file. With no options, that is shown. Options combine:
 
         --step
           Show what each pass does.
@@ -76,17 +89,37 @@ class MlirMagics(Magics):
           The named parameters for --run: a mapping of key to array, or a file.
         --seed N
           The seed of the random inputs. The default is 0.
+        --replay
+          Step through a crash reproducer's own pipeline. --graph and --run start from its result.
+        --tool TOOL [FLAG ...]
+          Step through the passes of iree-compile, iree-opt, mlir-opt, torch-mlir-opt or a program at a path.
+          It gets every flag that is not listed here, and all that follows a lone --.
+        --read-with TOOL
+          Have iree-opt or the like print the file first, as MLIR bytecode needs.
 
         Neither the line nor the cell has $x or {x} expanded.
         """
         options = _read_options(line)
         name, path = _name_and_path(options.words, wants_path=cell is None)
+        if (foreign := self._open_foreign(options, path, cell)) is not None:
+            display(foreign)
+            if name:
+                self.shell.user_ns[name] = foreign
+            return None
         arguments = [self._variable(variable) for variable in options.run or ()]
         parameters = self._parameters(options.parameters)
-        module = api.load(path) if cell is None else api.parse(cell, name="cell", first_line=self._first_line())
+        if cell is None:
+            module = api.load(path, tool=options.read_with)
+        else:
+            _refuse(options, "MLIR in a cell", "read_with")
+            module = api.parse(cell, name="cell", first_line=self._first_line())
 
         program = module
-        if options.step or options.pipeline is not None or options.to is not None:
+        if options.replay:
+            _refuse(options, "--replay", "pipeline", "to")
+            display(trace := api.replay(module))
+            program = trace[-1].module
+        elif options.step or options.pipeline is not None or options.to is not None:
             trace = api.lower(module, options.pipeline, options.to)
             display(trace if options.step else trace[-1].module)
             if options.pipeline is not None:
@@ -99,6 +132,23 @@ class MlirMagics(Magics):
         if name:
             self.shell.user_ns[name] = module
         return result
+
+    def _open_foreign(self, options: argparse.Namespace, path: str, cell: str | None) -> Trace | Graph | None:
+        """What another compiler made or makes. irnb does not parse its input, which may be anything."""
+        for_modules = ("run", "entry", "replay", "read_with")
+        if options.tool is not None:
+            from irnb.external import run_tool
+
+            _refuse(options, "--tool", "graph", "to", "pipeline", *for_modules)
+            source = Path(path) if cell is None else "\n" * (self._first_line() - 1) + clean(cell)
+            return run_tool(options.tool, source, options.flags)
+        if cell is None and api.is_dot(path):
+            _refuse(options, "a .dot file", "step", "to", "pipeline", *for_modules)
+            return api.graph(path)
+        if cell is None and looks_like_log(Path(path)):
+            _refuse(options, "a log (pick a step, and use its .module)", "graph", "to", "pipeline", *for_modules)
+            return api.load_log(path)
+        return None
 
     def _first_line(self) -> int:
         above, found, _ = self._raw_cell.partition("%%mlir")
@@ -130,7 +180,15 @@ def _read_options(line: str) -> argparse.Namespace:
                 words.append(word)
     except ValueError:
         raise Error("a quote in the options is never closed") from None
-    options = _PARSER.parse_intermixed_args(words)
+    end = words.index("--") if "--" in words else len(words)
+    ours, flags = words[:end], words[end + 1 :]
+    if any(word.partition("=")[0] == "--tool" for word in ours):
+        theirs = [word.startswith("-") and word.partition("=")[0] not in _OPTIONS for word in ours]
+        flags = [*compress(ours, theirs), *flags]
+        ours = [word for word, is_theirs in zip(ours, theirs, strict=True) if not is_theirs]
+    elif flags:
+        raise Error("what follows -- goes to a tool, so it needs --tool")
+    options = _PARSER.parse_intermixed_args(ours, argparse.Namespace(flags=flags))
     if options.seed is not None and (options.run != [] or options.seed < 0):
         raise Error("--seed takes a number from 0 up, and needs --run with no variables")
     if options.parameters is not None and options.run is None:
@@ -140,6 +198,12 @@ def _read_options(line: str) -> argparse.Namespace:
             raise Error("--entry needs --run or --graph")
         options.entry = options.entry.removeprefix("@")
     return options
+
+
+def _refuse(options: argparse.Namespace, what: str, *names: str) -> None:
+    for name in names:
+        if getattr(options, name) not in (None, False):
+            raise Error(f"--{name.replace('_', '-')} does not go with {what}")
 
 
 def _is_unfinished(pipeline: str) -> bool:
@@ -175,7 +239,7 @@ def _describe(argument: Any) -> str:
 
 
 def _warm_up() -> None:
-    from irnb.codegen.cache import warm_up
+    from irnb.runtime.executor import warm_up
 
     warm_up()
 

@@ -30,10 +30,10 @@ def test_load_reads_files_as_editors_save_them(tmp_path, encoding, newline):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("absent.mlir", "No such file"), (".", "cannot read"), ("wide.mlir", "not UTF-8"), ("\0", "null")],
+    [("absent.mlir", "No such file"), (".", "cannot read"), ("latin.mlir", "not UTF-8"), ("\0", "null")],
 )
 def test_load_says_why_a_file_cannot_be_read(tmp_path, name, cause):
-    (tmp_path / "wide.mlir").write_text(TWICE, encoding="utf-16")
+    (tmp_path / "latin.mlir").write_text(f"// caf\u00e9\n{TWICE}", encoding="latin-1")
     with pytest.raises(irnb.Error, match=cause):
         irnb.load(tmp_path / name)
 

@@ -123,5 +123,5 @@ def test_a_failed_cell_shows_only_its_message_and_binds_nothing(shell, run, line
 
 
 def test_the_help_explains_every_option(shell):
-    explained = re.findall(r"^\s*(--\w+)(?: [A-Z\[].*)?$", shell.find_cell_magic("mlir").__doc__, re.MULTILINE)
-    assert sorted(explained) == sorted(re.findall(r"--\w+", magics._PARSER.format_usage()))
+    explained = re.findall(r"^\s*(--[\w-]+)(?: [A-Z\[].*)?$", shell.find_cell_magic("mlir").__doc__, re.MULTILINE)
+    assert sorted(explained) == sorted(re.findall(r"--[\w-]+", magics._PARSER.format_usage()))

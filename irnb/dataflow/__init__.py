@@ -1,4 +1,4 @@
-"""The dispatch graph of a module at the `flow` phase, and its drawing."""
+"""The dispatch graph of a module at the `flow` or `stream` phase or of a .dot file, and its drawing."""
 
 from irnb.dataflow.graph import Graph
 from irnb.dataflow.nodes import Dispatch, Edge, Node

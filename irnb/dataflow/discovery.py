@@ -14,12 +14,12 @@ MAX_CALLS = 100_000  # calls are followed, and a short text can make very many
 MAX_CALL_DEPTH = 64
 
 # Each result is the matching operand's data under another shape or handle.
-_VIEWS = {
+VIEWS = {
     "flow.dispatch.tie_shape", "flow.tensor.bitcast", "flow.tensor.clone", "flow.tensor.reshape", "hal.tensor.alias",
     "hal.tensor.barrier", "hal.tensor.export", "hal.tensor.import", "tensor.bitcast", "tensor.cast",
     "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "util.optimization_barrier",
 }  # fmt: skip
-_WITHOUT_DATA = {"flow.tensor.empty", "hal.buffer_view.dim", "tensor.dim", "tensor.empty"}
+WITHOUT_DATA = {"flow.tensor.empty", "hal.buffer_view.dim", "tensor.dim", "tensor.empty"}
 
 Origins = dict[Node, Type]  # the nodes that a value's data comes from, and the type that the data has by now
 N = TypeVar("N", bound=Node)
@@ -68,8 +68,8 @@ class Discovery:
                 if op.successors:
                     for argument in (argument for block in op.successors for argument in block.arguments):
                         alike = [self._origins[value] for value in op.operands if value.type is argument.type]
-                        self._origins[argument] = _union([self._origins[argument], *alike])
-                elif op.definition.terminator:
+                        self._origins[argument] = union([self._origins[argument], *alike])
+                elif op.definition.terminator or op.name == "stream.yield":
                     for number, origins in enumerate(operands[op.name == "scf.condition" :]):
                         results[number] |= origins
                 else:
@@ -81,14 +81,15 @@ class Discovery:
         """The origins of the op's results."""
         if op.name == "flow.dispatch":
             kernel = flow.dispatched_function(op, self._table)
-            dispatch = self._add(Dispatch(op, kernel, self._function), operands)
+            types = ([value.type for value in values] for values in (op.arguments, op.results))
+            dispatch = self._add(Dispatch(op, kernel, self._function, *types), operands)
             return [{dispatch: value.type} for value in op.results]
         if op.name == "hal.tensor.alias":
             for target in (node for node in self._origins[op.storage] if node.kind == "input"):
                 self._add(Node("output", f"{target.name}, in place", self._function, op.type), operands[:1])
-        if op.name in _VIEWS:
+        if op.name in VIEWS:
             return [self._view(origins, value.type) for origins, value in zip(operands, op.results, strict=False)]
-        if op.name in _WITHOUT_DATA:
+        if op.name in WITHOUT_DATA:
             return []
         if op.name in util.LOADS:
             return [self._load(op)]
@@ -97,11 +98,11 @@ class Discovery:
             return []
         if op.name in func.CALLS and (callee := self._callee(op)):
             return self._regions(callee, operands)
-        if op.regions and any(inner.name in ("flow.dispatch", *func.CALLS) for inner in op.walk()):
+        if op.regions and any(inner.name.endswith(".dispatch") or inner.name in func.CALLS for inner in op.walk()):
             return self._regions(op, operands)
         used = [self._origins[value] for value in op.used_values()]
         if not any(isinstance(value.type, ShapedType) for value in op.results):
-            return [dict.fromkeys(_union(used), value.type) for value in op.results]  # scalar code has no node
+            return [dict.fromkeys(union(used), value.type) for value in op.results]  # scalar code has no node
         if op.definition.constant or (op.name == "flow.tensor.splat" and not any(used)):
             return [self._start("constant", f"{op.result}", op.type)]
         node = self._add(Node("host", op.name, self._function, op.results[0].type), used)
@@ -144,17 +145,17 @@ class Discovery:
         return node
 
     def _mark_repeats(self) -> None:
-        callers: dict[Op, list[Dispatch]] = defaultdict(list)
+        callers: dict[Op | None, list[Dispatch]] = defaultdict(list)
         for node in self.nodes:
             if isinstance(node, Dispatch):
                 callers[node.kernel].append(node)
         for dispatches in callers.values():
             if len(dispatches) > 1:
                 lines = set(dispatches[0].lines)
-                original = next((dispatch for dispatch in dispatches if dispatch.op.line in lines), dispatches[0])
+                original = next((dispatch for dispatch in dispatches if dispatch.line in lines), dispatches[0])
                 for dispatch in dispatches:
-                    dispatch.is_repeat = dispatch.op.line != original.op.line
+                    dispatch.is_repeat = dispatch.line != original.line
 
 
-def _union(many: Iterable[Origins]) -> Origins:
+def union(many: Iterable[Origins]) -> Origins:
     return {node: type for origins in many for node, type in origins.items()}

@@ -10,8 +10,9 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from irnb.dataflow.nodes import Dispatch, Edge, Node, does_work
-from irnb.ir import Error, Op, ShapedType, Type
+from irnb.dataflow.nodes import Dispatch, Edge, Node
+from irnb.ir import Error, ShapedType, Type
+from irnb.ir.types import UNKNOWN
 
 INK, QUIET_INK = "#1f2328", "#656d76"
 _FONT = "Helvetica,Arial,sans-serif"
@@ -73,9 +74,10 @@ def to_dot(nodes: Sequence[Node], edges: Sequence[Edge]) -> str:
     for edge in drawn:
         source, target = numbers[edge.source], numbers[edge.target]
         style = {"class": f"from-{source} to-{target}"}
-        if not isinstance(edge.type, ShapedType):
-            style["style"] = "dashed"
-        dot.edge(f"n{source}", f"n{target}", f"< {_escape(short_type(edge.type))} >", **style)
+        if edge.is_inferred or not isinstance(edge.type, ShapedType):
+            style["style"] = "dotted" if edge.is_inferred else "dashed"
+        label = short_type(edge.type) + " (inferred)" * edge.is_inferred
+        dot.edge(f"n{source}", f"n{target}", f"< {_escape(label)} >", **style)
     return dot.source
 
 
@@ -92,15 +94,15 @@ def to_svg(dot: str) -> str:
 
 def short_type(type: Type | None) -> str:
     """`4x8xf32` for `tensor<4x8xf32>`."""
+    if type is None or type is UNKNOWN:
+        return ""
     return type.text.partition("<")[2][:-1] if isinstance(type, ShapedType) else str(type)
 
 
-def describe(op: Op) -> str:
+def describe(name: str, inside: Sequence[str]) -> str:
     """An op's name. A generic is known by its body."""
-    if op.name != "linalg.generic":
-        return op.name
-    inner = dict.fromkeys(inner.name.partition(".")[2] for inner in op.walk()[1:] if does_work(inner))
-    return f"generic: {', '.join(inner) or ('copy' if op.inputs else 'fill')}"
+    inner = dict.fromkeys(inner.partition(".")[2] for inner in inside)
+    return f"generic: {', '.join(inner) or 'copy'}" if name == "linalg.generic" else name
 
 
 def _label(node: Node, constants: Sequence[Node]) -> str:
@@ -110,8 +112,8 @@ def _label(node: Node, constants: Sequence[Node]) -> str:
     parts = _NAME.fullmatch(node.name)
     title, kind = (parts[1], parts[2]) if parts else (node.name, None)
     rows = [f"<B>{_font(_clip(title), INK, 12)}</B>", *([_font(_clip(kind), INK, 11)] if kind else [])]
-    main = [op for op in node.ops if op.name not in _SUPPORTING] or node.ops
-    ops = [line for op in main for line in _WRAPPER.wrap(describe(op))]
+    main = [op for op in node.work if op[0] not in _SUPPORTING] or node.work
+    ops = [line for op in main for line in _WRAPPER.wrap(describe(*op))]
     rows += map(_escape, _first(ops))
     weights = [f"{_clip(constant.name)} : {short_type(constant.type)}" for constant in constants]
     rows += [f"<I>{_escape(line)}</I>" for line in _first(weights)]

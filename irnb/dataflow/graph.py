@@ -6,22 +6,32 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 
 from irnb.dataflow import drawing
-from irnb.dataflow.discovery import Discovery
-from irnb.dataflow.nodes import Dispatch, Node
-from irnb.ir import Module, Op, plural
+from irnb.dataflow.dot_files import read_dot
+from irnb.dataflow.nodes import Dispatch, Edge, Node
+from irnb.dataflow.streams import StreamDiscovery
+from irnb.ir import Module, Op, Source, plural
+
+Sources = Callable[[], Mapping[str, str]]
 
 
 class Graph:
-    """Which dispatch feeds which in `functions`. `kernel_sources` gives numba source by name, on demand."""
+    """Which dispatch feeds which. `kernel_sources` gives numba source by name, on demand, if irnb can lower it."""
 
     def __init__(
-        self, module: Module, functions: Iterable[Op], kernel_sources: Callable[[], Mapping[str, str]] = dict
+        self, nodes: list[Node], edges: list[Edge], module: Module | None = None, kernel_sources: Sources | None = None
     ) -> None:
-        found = Discovery(module, functions)
-        self.module = module
-        self.nodes = found.nodes
-        self.edges = found.edges
-        self._kernel_sources = cache(kernel_sources)
+        self.nodes, self.edges, self.module = nodes, edges, module
+        self.has_kernels = kernel_sources is not None
+        self._kernel_sources: Sources = cache(kernel_sources) if kernel_sources else dict
+
+    @classmethod
+    def of(cls, module: Module, functions: Iterable[Op], kernel_sources: Sources | None = None) -> Graph:
+        found = StreamDiscovery(module, functions)
+        return cls(found.nodes, found.edges, module, kernel_sources)
+
+    @classmethod
+    def from_dot(cls, source: Source) -> Graph:
+        return cls(*read_dot(source))
 
     @property
     def dispatches(self) -> list[Dispatch]:
@@ -59,7 +69,7 @@ class Graph:
     def summary(self) -> str:
         count, at_load = len(self.dispatches), len(self.initializers)
         text = f"{count} {'dispatch' if count == 1 else 'dispatches'}"
-        if (kernels := len({dispatch.kernel for dispatch in self.dispatches})) < count:
+        if (kernels := len({dispatch.kernel or dispatch.name for dispatch in self.dispatches})) < count:
             text += f" of {plural(kernels, 'kernel')}"
         return f"{text}, and {at_load} at load time" if at_load else text
 

@@ -4,68 +4,113 @@ from __future__ import annotations
 
 import difflib
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from irnb.ir import Source
+from irnb.ir import Error, Location, Source
 from irnb.ir.definitions import lookup
 from irnb.rewrite.passes import PASSES, PIPELINES, Pass, ScheduledPass
 from irnb.syntax.scanner import STRING, Scanner, token
 
-_NAME = token(r"([\w.-]+)")
-_VALUE = token(rf"({STRING}|'[^']*'|[^\s{{}}]*)")
+MAX_NESTING = 50
+
+_NAME = token(r"([\w.:-]+)")
+_VALUE_PIECE = re.compile(rf"""{STRING}|'[^']*+'|[^\s(){{}}\[\]"']++|.""", re.DOTALL)
+_OLD_ANCHORS = {"module": "builtin.module", "func": "func.func", "builtin.func": "func.func"}
+
+
+class Option(NamedTuple):
+    key: str
+    value: str
+    location: Location
+
+
+class Entry(NamedTuple):
+    """A pass as a pipeline names it. `anchors` are the ops that it is nested under, inside the module."""
+
+    name: str
+    options: tuple[Option, ...]
+    anchors: tuple[str, ...]
+    location: Location
+    anchor_locations: tuple[Location, ...] = ()
+
+
+def read_pipeline(text: str, anchors: tuple[str, ...] = ()) -> list[Entry]:
+    """pipeline ::= (op-name `(` pipeline `)` | pass-name (`{` (key (`=` value)?)* `}`)?),*"""
+    scanner = Scanner(Source("pipeline", text))
+    entries = list(_sequence(scanner, anchors, (), 0))
+    if scanner.position < len(text):
+        raise scanner.expected("',' and another pass")
+    return entries
+
+
+def _sequence(scanner: Scanner, anchors: tuple[str, ...], places: tuple[Location, ...], depth: int) -> Iterator[Entry]:
+    if depth > MAX_NESTING:
+        raise scanner.error(f"a pipeline may be nested at most {MAX_NESTING} deep")
+    more = not scanner.peek(")") and scanner.position < len(scanner.text)
+    while more:
+        location, name = Location(scanner.source, scanner.position), scanner.require(_NAME, "a pass")
+        if scanner.accept("("):
+            name = _OLD_ANCHORS.get(name, name)
+            if not anchors and name in ("any", "builtin.module") and (depth == 0 or name != "any"):
+                yield from _sequence(scanner, anchors, places, depth + 1)  # the module itself, however often named
+            else:
+                yield from _sequence(scanner, (*anchors, name), (*places, location), depth + 1)
+            scanner.expect(")")
+        else:
+            yield Entry(name, tuple(_options(scanner)), anchors, location, places)
+        more = scanner.accept(",")
+
+
+def _options(scanner: Scanner) -> Iterator[Option]:
+    if not scanner.accept("{"):
+        return
+    while not scanner.accept("}"):
+        location, key = Location(scanner.source, scanner.position), scanner.require(_NAME, "an option or '}'")
+        yield Option(key, _value(scanner) if scanner.peek("=") else "true", location)
+
+
+def _value(scanner: Scanner) -> str:
+    """From the `=` to a space or `}` outside brackets and quotes. It may be empty, or a pipeline."""
+    start = stop = scanner.position + 1
+    depth = 0
+    for piece in _VALUE_PIECE.finditer(scanner.text, start):
+        if depth <= 0 and (piece[0] == "}" or piece[0].isspace()):
+            break
+        depth += (piece[0] in ("(", "{", "[")) - (piece[0] in (")", "}", "]"))
+        stop = piece.end()
+    scanner.move_to(stop)
+    value = scanner.text[start:stop]
+    return value[1:-1] if value[:1] + value[-1:] in ("{}", "''", '""') else value
 
 
 def parse_pipeline(text: str, anchors: tuple[str, ...] = ()) -> list[ScheduledPass]:
-    """pipeline ::= (op-name `(` pipeline `)` | pass-name (`{` (key (`=` value)?)* `}`)?),*"""
-    scanner = Scanner(Source("pipeline", text))
-    scheduled = _sequence(scanner, anchors)
-    if scanner.position < len(text):
-        raise scanner.expected("',' and another pass")
-    return scheduled
+    """irnb's passes for a pipeline. It is an error to name one that irnb does not have."""
+    return [scheduled for entry in read_pipeline(text, anchors) for scheduled in resolve(entry)]
 
 
-def _sequence(scanner: Scanner, anchors: tuple[str, ...]) -> list[ScheduledPass]:
-    if scanner.peek(")") or scanner.position == len(scanner.text):
-        return []
-    return [scheduled for item in scanner.separated(lambda: _item(scanner, anchors)) for scheduled in item]
-
-
-def _item(scanner: Scanner, anchors: tuple[str, ...]) -> list[ScheduledPass]:
-    start, name = scanner.position, scanner.require(_NAME, "a pass")
-    if scanner.accept("("):
-        definition = lookup(name)
-        if not definition.isolated and name != "any":
-            raise scanner.error(f"passes cannot be nested under '{name}'; try builtin.module or func.func", start)
-        is_root = not anchors and (name == "any" or definition.name == "builtin.module")
-        inner = _sequence(scanner, anchors if is_root else (*anchors, definition.name or name))
-        scanner.expect(")")
-        return inner
+def resolve(entry: Entry) -> list[ScheduledPass]:
+    name, anchors = entry.name, entry.anchors
+    for anchor, location in zip(reversed(anchors), reversed(entry.anchor_locations), strict=False):
+        if not lookup(anchor).isolated and anchor != "any":
+            raise Error(f"passes cannot be nested under '{anchor}'; try builtin.module or func.func", location)
     if name in PIPELINES:
         return parse_pipeline(PIPELINES[name], anchors)
     if name not in PASSES:
         close = difflib.get_close_matches(name, [*PASSES, *PIPELINES], 1)
         advice = f"did you mean '{close[0]}'?" if close else f"irnb has: {', '.join(sorted(PASSES))}"
-        raise scanner.error(f"there is no pass '{name}'; {advice}", start)
+        raise Error(f"there is no pass '{name}'; {advice}", entry.location)
     if PASSES[name].whole_module and anchors[-1:] not in ((), ("builtin.module",)):
-        raise scanner.error(f"'{name}' works on a whole module, so it cannot be nested under {anchors[-1]}", start)
-    return [ScheduledPass(PASSES[name], _options(scanner, PASSES[name]), anchors)]
+        raise Error(f"'{name}' works on a whole module, so it cannot be nested under {anchors[-1]}", entry.location)
+    return [ScheduledPass(PASSES[name], dict(_setting(option, PASSES[name]) for option in entry.options), anchors)]
 
 
-def _options(scanner: Scanner, definition: Pass) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    if not scanner.accept("{"):
-        return options
-    while not scanner.accept("}"):
-        start, key = scanner.position, scanner.require(_NAME, "an option or '}'").replace("-", "_")
-        if key not in definition.defaults:
-            known = ", ".join(name.replace("_", "-") for name in definition.defaults) or "none"
-            raise scanner.error(f"'{definition.name}' has no such option; it has: {known}", start)
-        text = "true"
-        if scanner.peek("="):
-            scanner.position += 1  # a space here means that the value is empty
-            text = scanner.balanced()[1:-1] if scanner.peek("{") else scanner.require(_VALUE, "a value").strip("'\"")
-        kind = type(definition.defaults[key])
-        if not re.fullmatch({bool: "true|false|1|0", int: "-?[0-9]{1,18}"}.get(kind, ".*"), text, re.DOTALL):
-            raise scanner.error(f"this option takes {'an integer' if kind is int else 'true or false'}", start)
-        options[key] = text in ("true", "1") if kind is bool else kind(text)
-    return options
+def _setting(option: Option, definition: Pass) -> tuple[str, Any]:
+    key, text = option.key.replace("-", "_"), option.value
+    if key not in definition.defaults:
+        known = ", ".join(name.replace("_", "-") for name in definition.defaults) or "none"
+        raise Error(f"'{definition.name}' has no such option; it has: {known}", option.location)
+    kind = type(definition.defaults[key])
+    if not re.fullmatch({bool: "true|false|1|0", int: "-?[0-9]{1,18}"}.get(kind, ".*"), text, re.DOTALL):
+        raise Error(f"this option takes {'an integer' if kind is int else 'true or false'}", option.location)
+    return key, text in ("true", "1") if kind is bool else kind(text)

@@ -6,11 +6,13 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import overload
+from typing import Literal, overload
 
 from irnb.ir import Error, Module, plural
 from irnb.trace.diff import Change, Diff, find_changes
 from irnb.trace.snapshots import Snapshot
+
+Status = Literal["ok", "failed", "cut short", "not run"]
 
 
 @dataclass(eq=False, repr=False)
@@ -24,6 +26,34 @@ class Step:
     summary: str = ""
     seconds: float | None = None
     rules: Mapping[str, int] = field(default_factory=dict)  # how often each fired
+    status: Status = "ok"
+    message: str = ""  # the pass's diagnostics, or why it was not run
+    scope: str = ""  # the op that the pass ran on, where a log or a reproducer tells
+    options: str = ""
+    when: str = "after"  # a log may also show the IR `before` a pass
+
+    @classmethod
+    def input(cls, snapshot: Snapshot) -> Step:
+        return cls("input", snapshot, summary="The module as it was given, in today's spelling.")
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "failed"
+
+    @property
+    def has_diff(self) -> bool:
+        """Whether there is an earlier state to compare with."""
+        return self.before is not None
+
+    @property
+    def size(self) -> int:
+        """The bytes of a log that are read to compare it."""
+        return 0
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it can tell its changes without reading a log."""
+        return True
 
     @property
     def changed(self) -> bool:
@@ -65,7 +95,8 @@ class Step:
         return find_changes(_lines(self.before), _lines(self.after)) if self.changed else []
 
     def __repr__(self) -> str:
-        return f"<irnb.Step {self.name}{'' if self.changed else ', unchanged'}>"
+        state = f", {self.status}" if self.status != "ok" else "" if self.changed else ", unchanged"
+        return f"<irnb.Step {self.name}{state}>"
 
 
 def _lines(snapshot: Snapshot | None) -> list[str]:
@@ -73,10 +104,10 @@ def _lines(snapshot: Snapshot | None) -> list[str]:
 
 
 class Trace(Sequence[Step]):
-    """The steps of a pipeline, with the input first. A pass's name gives the first step that ran it."""
+    """The steps of a pipeline or a log. A pass's name gives the first step that ran it."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
-        self._steps = list(steps)
+        self._steps = steps if isinstance(steps, Sequence) else list(steps)
 
     def __len__(self) -> int:
         return len(self._steps)

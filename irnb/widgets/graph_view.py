@@ -58,7 +58,8 @@ class GraphView(View):
     def answer_drawing(self) -> dict[str, Any]:
         numbers = {node: number for number, node in enumerate(self.graph.nodes)}
         order = [numbers[dispatch] for dispatch in self.graph.dispatches + self.graph.initializers]
-        return {"svg": self.graph.to_svg(), "summary": self.graph.summary(), "dispatches": order}
+        tabs = ["ir", *["numba"] * self.graph.has_kernels, *["source"] * (self.graph.module is not None)]
+        return {"svg": self.graph.to_svg(), "summary": self.graph.summary(), "dispatches": order, "tabs": tabs}
 
     def answer_heading(self, number: int) -> str:
         dispatch = self._dispatch(number)

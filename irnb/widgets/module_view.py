@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from irnb.dialects.func import functions
-from irnb.ir import Attribute, Module, plural
+from irnb.ir import Attribute, Module, Op, plural
+from irnb.rewrite.reproducer import embedded_pipeline
 from irnb.syntax import print_module
 from irnb.widgets.base import View, assets
 from irnb.widgets.rows import TextRows
+
+_MOST_NAMED = 4
 
 
 class Listing:
@@ -19,11 +23,22 @@ class Listing:
         self.rows = TextRows(print_module(module, constants=constants))
         ops = module.walk()[1:]
         facts = [plural(len(functions(module)), "function"), plural(len(ops), "op")]
-        if opaque := sum(op.is_opaque for op in ops):
-            facts.append(f"{opaque} of them opaque")
         if constants:
             facts.append(f"{plural(len(constants), 'constant')} shown by name")
-        self.summary = ", ".join(facts)
+        sentences = [", ".join(facts)]
+        if opaque := module.opaque_ops:
+            sentences.append(f"{len(opaque):,} opaque, which cannot run: {_names(opaque)}")
+        if shown := [op for op in module.unrunnable_ops if not op.is_opaque]:
+            sentences.append(f"{len(shown):,} known, which cannot run: {_names(shown)}")
+        if embedded_pipeline(module) is not None:
+            sentences.append("a reproducer: --replay or irnb.replay steps through its pipeline")
+        self.summary = " · ".join(sentences)
+
+
+def _names(ops: list[Op]) -> str:
+    names = [name for name, _ in Counter(op.name for op in ops).most_common()]
+    rest = f" and {plural(len(names) - _MOST_NAMED, 'other kind')}" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + rest
 
 
 class ModuleView(View):

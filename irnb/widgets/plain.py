@@ -11,7 +11,7 @@ from irnb.trace import Step, Trace
 from irnb.widgets.highlight import clip
 from irnb.widgets.module_view import Listing
 from irnb.widgets.static import fit
-from irnb.widgets.step_text import counts, duration, trace_summary
+from irnb.widgets.step_text import counts, duration, label, notes, opening_steps, stands_out, trace_summary
 
 _BUDGET = 30_000  # characters; a notebook saves this text too
 
@@ -21,20 +21,25 @@ def module_text(listing: Listing) -> str:
 
 
 def step_text(step: Step) -> str:
-    text, whole = (step.diff, "print(step.diff)") if step.before else (step.after.listing, "print(step.text)")
-    return _shortened([f"{step.name}: {counts(step)}", *text.splitlines()], whole)
+    text, whole = (step.diff, "print(step.diff)") if step.has_diff else (step.after.listing, "print(step.text)")
+    return _shortened(
+        [f"{label(step)}: {counts(step)}", *notes(step), *step.message.splitlines(), *text.splitlines()], whole
+    )
 
 
 def trace_text(trace: Trace) -> str:
-    changed = [(number, step) for number, step in enumerate(trace) if step.changed]
-    width = max((len(step.name) for _, step in changed), default=0)
-    lines = [f"Trace: {trace_summary(trace)}"]
+    known = opening_steps(trace)
+    changed = [(number, step) for number, step in enumerate(known) if stands_out(step)]
+    width = max((len(label(step)) for _, step in changed), default=0)
+    lines = [f"Trace: {trace_summary(trace, known)}"]
     for phase, members in groupby(changed, lambda member: member[1].phase):
         lines += [phase] if phase else []
         lines += [
-            f"{number:5}  {step.name:{width}}  {counts(step):>13}  {duration(step.seconds):>8}".rstrip()
+            f"{number:5}  {label(step):{width}}  {counts(step):>13}  {duration(step.seconds):>8}".rstrip()
             for number, step in members
         ]
+    lines += [f"... {len(trace) - len(known):,} more steps"] if len(known) < len(trace) else []
+    lines += trace[-1].message.splitlines() if trace and trace[-1].failed else []
     return _shortened(lines, "list(trace)")
 
 
@@ -45,7 +50,7 @@ def graph_text(graph: Graph) -> str:
     }
     operands: dict[Node, list[str]] = defaultdict(list)
     for edge in graph.edges:
-        operands[edge.target].append(f"{names[edge.source]}: {short_type(edge.type)}")
+        operands[edge.target].append(f"{names[edge.source]}: {short_type(edge.type)}".removesuffix(": ") + " (inferred)" * edge.is_inferred)
     lines = [f"Dispatch graph: {graph.summary()}"]
     for function, nodes in groupby(graph.nodes, lambda node: node.function):
         lines.append("at load time" if function is None else f"@{function}")

@@ -12,7 +12,7 @@ from irnb.trace import Step, Trace
 from irnb.widgets.base import assets
 from irnb.widgets.highlight import clip
 from irnb.widgets.module_view import Listing
-from irnb.widgets.step_text import about_html, counts, counts_html, trace_summary
+from irnb.widgets.step_text import about_html, counts, counts_html, label, opening_steps, stands_out, trace_summary
 
 BUDGET = 110_000  # characters of content in one view
 _MOST_DRAWN = 400  # dispatches
@@ -39,23 +39,31 @@ def module_html(listing: Listing, name: str = "") -> str:
 
 
 def trace_html(trace: Trace, name: str = "") -> str:
-    changed = [step for step in trace if step.changed]
+    known = opening_steps(trace)
+    changed = [step for step in known if stands_out(step)]
+    share = BUDGET // max(1, sum(step.changed for step in changed))
     pieces = []
     for phase, steps in groupby(changed, lambda step: step.phase):
         pieces.append(f'<div class="ir-phase">{escape(phase)}</div>' if phase else "")
         for step in steps:
-            body = _step_body(step, BUDGET // len(changed))
-            pieces.append(f"<details><summary>{escape(step.name)} {counts_html(step)}</summary>{body}</details>")
-    return _frame(name, "Trace", trace_summary(trace), "".join(pieces))
+            title = f"{escape(label(step))} {counts_html(step)}"
+            if step.status == "not run":
+                pieces.append(f'<div class="ir-not-run">{title}</div>')
+            else:
+                pieces.append(f"<details><summary>{title}</summary>{_step_body(step, share)}</details>")
+    body = f'<div class="ir-steps">{"".join(pieces)}</div>{_left_out(len(trace) - len(known), "steps")}'
+    if len(known) < len(trace) and trace[-1].failed:
+        body += about_html(trace[-1])
+    return _frame(name, "Trace", trace_summary(trace, known), body)
 
 
 def step_html(step: Step) -> str:
-    return _frame("", escape(step.name), counts(step), _step_body(step, BUDGET))
+    return _frame("", escape(label(step)), counts(step), _step_body(step, BUDGET))
 
 
 def _step_body(step: Step, budget: int) -> str:
-    kinds = {"+": "ir-added", "-": "ir-removed", "@": "ir-faint"} if step.before else {}
-    lines = (step.diff if step.before else step.after.listing).splitlines()
+    kinds = {"+": "ir-added", "-": "ir-removed", "@": "ir-faint"} if step.has_diff else {}
+    lines = (step.diff if step.has_diff else step.after.listing).splitlines()
     texts = ((kinds.get(line[:1]), escape(clip(line), quote=False)) for line in lines)
     rows = fit((f'<span class="{kind}">{text}\n</span>' if kind else f"{text}\n" for kind, text in texts), budget)
     return f'{about_html(step)}<pre class="ir-scroll">{"".join(rows)}</pre>{_left_out(len(lines) - len(rows))}'
@@ -70,8 +78,8 @@ def graph_html(graph: Graph, name: str = "") -> str:
     return _frame(name, "Dispatch graph", graph.summary(), body, "drawing.css")
 
 
-def _left_out(count: int) -> str:
-    return f'<div class="ir-gap">⋯ {count:,} more lines</div>' if count else ""
+def _left_out(count: int, what: str = "lines") -> str:
+    return f'<div class="ir-gap">⋯ {count:,} more {what}</div>' if count else ""
 
 
 def _frame(name: str, title: str, summary: str, body: str, *styles: str) -> str:

@@ -4,15 +4,41 @@ from __future__ import annotations
 
 from collections import Counter
 from html import escape
+from itertools import accumulate, takewhile
 
 from irnb.ir import plural
 from irnb.trace import Step, Trace
+from irnb.widgets.highlight import clip
+
+_SURVEYED = 10_000_000  # bytes of a log that are compared before anything is shown
+_LONGEST_MESSAGE = 200  # lines
 
 
-def trace_summary(trace: Trace) -> str:
-    passes = [step for step in trace if step.before is not None]
-    changed = sum(step.changed for step in passes)
-    return f"{changed} of {len(passes)} {'pass' if len(passes) == 1 else 'passes'} changed the IR"
+def opening_steps(trace: Trace) -> list[Step]:
+    """The first steps, as many as can be compared at once: all, unless it is a long log."""
+    sizes = takewhile(lambda size: size <= _SURVEYED, accumulate(step.size for step in trace))
+    return list(trace[: sum(1 for _ in sizes)])
+
+
+def stands_out(step: Step) -> bool:
+    """Whether it is listed even when unchanged steps are not."""
+    return step.changed or step.status != "ok" or bool(step.message)
+
+
+def trace_summary(trace: Trace, known: list[Step]) -> str:
+    """`known` are the steps that may be asked about their changes."""
+    if len(known) < len(trace):
+        text = f"{len(trace):,} steps"
+    else:
+        passes = [step for step in trace if (step.has_diff or step.size) and step.status != "not run"]
+        noun = "dump" if any(step.when == "before" for step in passes) else "pass"
+        total = f"{len(passes):,} {noun if len(passes) == 1 else {'dump': 'dumps', 'pass': 'passes'}[noun]}"
+        text = f"{sum(step.changed and step.has_diff for step in passes):,} of {total} changed the IR"
+        if not_run := sum(step.status == "not run" for step in trace):
+            text += f"; {not_run:,} more {'was' if not_run == 1 else 'were'} not run"
+    if failed := next((step for step in (*known, *trace[-1:]) if step.failed), None):
+        return f"{text}; {failed.name} failed"
+    return f"{text}; the last is cut short" if trace and trace[-1].status == "cut short" else text
 
 
 def duration(seconds: float | None) -> str:
@@ -21,24 +47,50 @@ def duration(seconds: float | None) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.{int(seconds < 0.01)}f} ms"
 
 
+def label(step: Step) -> str:
+    return f"before {step.name}" if step.when == "before" else step.name
+
+
 def counts(step: Step) -> str:
-    if step.before is None:
+    if step.status != "ok":
+        return step.status
+    if not step.has_diff:
         return plural(step.added, "line")
-    return f"+{step.added} -{step.removed}" if step.changed else "no change"
+    return f"+{step.added} -{step.removed}" if step.changed else "message" if step.message else "no change"
 
 
 def counts_html(step: Step) -> str:
     text = counts(step)
-    if step.before is not None and step.changed:
+    if step.status in ("failed", "cut short"):
+        text = f'<b class="ir-minus">{text}</b>'
+    elif step.has_diff and step.changed:
         text = f'<span class="ir-plus">+{step.added}</span> <span class="ir-minus">&minus;{step.removed}</span>'
     return f'<span class="ir-counts">{text}</span>'
 
 
+def notes(step: Step) -> list[str]:
+    """What a reader must know so as not to misread its diff."""
+    said = []
+    if step.when == "before" and step.has_diff and step.changed:
+        said.append("This is the IR before the pass ran, so the changes are those of earlier passes.")
+    if step.status == "cut short":
+        said.append("This dump is cut short. It is compared only as far as it goes.")
+    return said
+
+
 def about_html(step: Step) -> str:
-    """What the pass does, and which of its rules fired."""
+    """What the pass does, which of its rules fired, and what it said."""
     rules = "".join(
         f'<span class="ir-rule">{escape(name)} <b>&times;{count}</b></span> '
         for name, count in Counter(step.rules).most_common()
         if count
     )
-    return f'<div class="ir-about">{escape(step.summary)}</div>' + (rules and f'<div class="ir-rules">{rules}</div>')
+    options = step.options and f' <span class="ir-faint">{escape(clip(step.options))}</span>'
+    pieces = [f'<div class="ir-about">{escape(step.summary)}{options}</div>']
+    pieces += [f'<div class="ir-about">{note}</div>' for note in notes(step)]
+    pieces.append(rules and f'<div class="ir-rules">{rules}</div>')
+    if lines := step.message.splitlines():
+        rest = [f"… step.message has {len(lines) - _LONGEST_MESSAGE:,} more lines"] * (len(lines) > _LONGEST_MESSAGE)
+        text = escape("\n".join([*map(clip, lines[:_LONGEST_MESSAGE]), *rest]))
+        pieces.append(f'<div class="ir-message{" ir-failure" * step.failed}">{text}</div>')
+    return "".join(pieces)

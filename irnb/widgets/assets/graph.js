@@ -29,9 +29,10 @@ export default view("ir-graph", MARKUP, async (context) => {
   const { model, root, find, on, ask, signal } = context;
   const [drawing, pane] = [".ir-drawing", ".ir-pane"].map(find);
   const rows = new Rows(find(".ir-rows"), signal);
-  const { svg, summary, dispatches } = await ask("drawing");
+  const { svg, summary, dispatches, tabs } = await ask("drawing");
   drawing.innerHTML = svg;
   find(".ir-summary").textContent = summary;
+  for (const button of [...find(".ir-tabs").children]) if (!tabs.includes(button.value)) button.remove();
   const viewport = new Viewport(drawing, drawing.querySelector(`.node-${dispatches[0]}`), signal);
 
   const select = (number) => update(model, "selected", number);

@@ -22,16 +22,22 @@ export default view("ir-stepper", MARKUP, async (context) => {
   const { model, root, find, on, ask, signal } = context;
   const [outline, slider, checkbox] = [".ir-outline", "[type=range]", "[type=checkbox]"].map(find);
   const rows = new Rows(find(".ir-rows"), signal);
-  const { html, summary } = await ask("outline");
-  outline.innerHTML = html;
-  find(".ir-summary").textContent = summary;
-  const entries = [...outline.querySelectorAll(".ir-step")];
+  let total = 0;
+  let entries = new Map(); // by index; a long trace is listed one window at a time
 
   const isListed = (index) =>
-    model.get("show_unchanged") || index === model.get("index") || !entries[index].matches(".ir-unchanged");
+    model.get("show_unchanged") || index === model.get("index") || !entries.get(index).matches(".ir-unchanged");
   const listed = () => [...entries.keys()].filter(isListed);
-  const goTo = (place) => listed()[place] !== undefined && update(model, "index", listed()[place]);
-  const move = (by) => goTo(listed().indexOf(model.get("index")) + by);
+  const isWhole = () => entries.size === total;
+  const goTo = (index) => index >= 0 && index < total && update(model, "index", index);
+
+  /** The next listed step in a direction, or the nearest in the window beyond. */
+  function neighbour(by) {
+    let index = model.get("index") + by;
+    while (entries.has(index) && !isListed(index)) index += by;
+    return index;
+  }
+  const move = (by) => goTo(neighbour(by));
 
   function markPlace() {
     const [current, indices] = [model.get("index"), listed()];
@@ -40,15 +46,54 @@ export default view("ir-stepper", MARKUP, async (context) => {
       entry.ariaSelected = index === current;
     });
     checkbox.checked = model.get("show_unchanged");
-    slider.max = indices.length - 1;
-    slider.value = indices.indexOf(current);
-    find(".ir-previous").ariaDisabled = current === indices[0];
-    find(".ir-next").ariaDisabled = current === indices.at(-1);
+    slider.max = (isWhole() ? indices.length : total) - 1;
+    slider.value = isWhole() ? indices.indexOf(current) : current;
+    find(".ir-previous").ariaDisabled = neighbour(-1) < 0;
+    find(".ir-next").ariaDisabled = neighbour(1) >= total;
+  }
+
+  function scrollToPlace() {
     // scrollIntoView would move the notebook too.
-    const { offsetTop, offsetHeight } = entries[current];
+    const { offsetTop = 0, offsetHeight = 0 } = entries.get(model.get("index")) ?? {};
     const least = offsetTop + 2 * offsetHeight - outline.clientHeight;
     outline.scrollTop = Math.min(Math.max(outline.scrollTop, least), offsetTop - 2 * offsetHeight);
   }
+
+  function replaceEntry(index, html) {
+    const entry = entries.get(index);
+    if (!entry?.matches(".ir-uncounted")) return;
+    entry.insertAdjacentHTML("afterend", html);
+    entries.set(index, entry.nextElementSibling);
+    entry.remove();
+  }
+
+  /** Asks for the changes of the window's steps a few at a time, from the one on show, so that other requests get in. */
+  const countEntries = latest(async () => {
+    const [counted, current] = [entries, model.get("index")];
+    const waiting = [...entries.keys()].filter((index) => entries.get(index).matches(".ir-uncounted"));
+    waiting.sort((a, b) => (a < current) - (b < current));
+    while (waiting.length && counted === entries && !signal.aborted) {
+      const answer = await ask("entries", { indices: waiting.slice(0, 200) });
+      const top = entries.get(model.get("index"))?.offsetTop - outline.scrollTop;
+      for (const html of answer.entries) replaceEntry(waiting.shift(), html);
+      find(".ir-summary").textContent = answer.summary;
+      markPlace();
+      if (top >= 0 && top < outline.clientHeight) outline.scrollTop = entries.get(model.get("index")).offsetTop - top;
+    }
+  });
+
+  const showOutline = latest(async () => {
+    if (!entries.has(model.get("index"))) {
+      const answer = await ask("outline", { index: model.get("index") });
+      outline.innerHTML = answer.html;
+      find(".ir-summary").textContent = answer.summary;
+      total = answer.total;
+      entries = new Map([...outline.querySelectorAll(".ir-step")].map((entry) => [Number(entry.dataset.index), entry]));
+      countEntries();
+    }
+    markPlace();
+    scrollToPlace();
+  });
 
   const showStep = latest(async () => {
     const which = { index: model.get("index"), mode: model.get("mode") };
@@ -57,6 +102,8 @@ export default view("ir-stepper", MARKUP, async (context) => {
       const step = await ask("step", which);
       find(".ir-heading").innerHTML = step.heading;
       find(".ir-modes").classList.toggle("ir-idle", !step.has_diff);
+      replaceEntry(which.index, step.entry);
+      markPlace();
       rows.show(step.rows, (stretch) => ask("rows", { ...which, ...stretch }));
     } catch (error) {
       showError(rows.element, error);
@@ -65,12 +112,12 @@ export default view("ir-stepper", MARKUP, async (context) => {
   });
 
   outline.onclick = ({ target }) => {
-    const entry = target.closest(".ir-step");
-    if (entry) update(model, "index", Number(entry.dataset.index));
+    const entry = target.closest("[data-index]");
+    if (entry) goTo(Number(entry.dataset.index));
   };
   find(".ir-previous").onclick = () => move(-1);
   find(".ir-next").onclick = () => move(1);
-  slider.oninput = () => goTo(slider.valueAsNumber);
+  slider.oninput = () => goTo(isWhole() ? listed()[slider.valueAsNumber] : slider.valueAsNumber);
   checkbox.onchange = () => update(model, "show_unchanged", checkbox.checked);
   bindChoice(context, find(".ir-modes"), "mode");
   onKeys(root, {
@@ -78,16 +125,16 @@ export default view("ir-stepper", MARKUP, async (context) => {
     ArrowUp: () => move(-1),
     ArrowRight: () => move(1),
     ArrowDown: () => move(1),
-    Home: () => goTo(0),
-    End: () => goTo(listed().length - 1),
+    Home: () => goTo(isWhole() ? listed()[0] : 0),
+    End: () => goTo(isWhole() ? listed().at(-1) : total - 1),
     u: () => update(model, "mode", "unified"),
     s: () => update(model, "mode", "split"),
     t: () => update(model, "mode", "text"),
   });
-  on("index", markPlace);
-  on("show_unchanged", markPlace);
+  on("index", showOutline);
+  on("show_unchanged", showOutline);
   on("index", showStep);
   on("mode", showStep);
-  markPlace();
-  await showStep();
+  await Promise.all([showStep(), showOutline()]);
+  requestAnimationFrame(scrollToPlace); // it has no size until it is revealed
 });
