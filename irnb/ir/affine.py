@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -127,7 +127,7 @@ class AffineMap:
 
     @staticmethod
     def projection(dim_count: int, positions: Iterable[int]) -> AffineMap:
-        return AffineMap(dim_count, tuple(map(AffineExpr.dim, positions)))
+        return _projection(dim_count, tuple(positions))
 
     @staticmethod
     def identity(rank: int) -> AffineMap:
@@ -178,3 +178,8 @@ class AffineMap:
 
     def __repr__(self) -> str:
         return self.text
+
+
+@lru_cache(maxsize=1024)  # a map keeps what it has worked out about itself, so the common ones are shared
+def _projection(dim_count: int, positions: tuple[int, ...]) -> AffineMap:
+    return AffineMap(dim_count, tuple(map(AffineExpr.dim, positions)))

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from irnb.ir.diagnostics import Error, Location
-from irnb.ir.types import FloatType, IntegerType, ScalarType, ShapedType, Type, dtype_of, i1, i64
+from irnb.ir.types import FloatType, IntegerType, ScalarType, ShapedType, Type, dtype_of, f32, f64, i1, i64
 
 Attribute = Any
 DYNAMIC = -(2**63)  # marks the entries of a static list that an operand supplies
@@ -35,10 +35,13 @@ class OpaqueAttribute:
 UNIT = OpaqueAttribute("unit")
 
 
-class FloatBits(float):
-    """A float whose bits a Python float would lose: a NaN's payload, or a format that NumPy lacks (read as NaN)."""
+class ExactFloat(float):
+    """A float that keeps its literal, since a Python float would lose a NaN's payload, or the digits of an f80.
 
-    bits: int
+    The bits of a format that NumPy lacks read as NaN.
+    """
+
+    literal: str
     type: Type
 
 
@@ -58,8 +61,8 @@ class Number:
     def _identity(self) -> object:
         """Floats go by their bits, so that a NaN equals itself and the two zeros differ."""
         value = self.value
-        if isinstance(value, FloatBits):
-            return value.bits
+        if isinstance(value, ExactFloat):
+            return value.literal
         return struct.pack("d", value) if isinstance(value, float) else value
 
     def __eq__(self, other: object) -> bool:
@@ -228,8 +231,10 @@ def make_constant(value: Any, type: Type) -> Attribute:
         with np.errstate(over="ignore"):
             return Dense(np.asarray(value).astype(dtype_of(type), order="C", copy=False), type)
     if isinstance(type, FloatType):
-        if isinstance(value, FloatBits) and value.type is type:
+        if isinstance(value, ExactFloat) and value.type is type:
             return Number(value, type)
+        if type is f64 or (type is f32 and isinstance(value, float) and abs(value) < 1e38):  # cannot overflow
+            return Number(float(value if type is f64 else np.float32(value)), type)
         with np.errstate(over="ignore"):
             return Number(float(type.dtype.type(value) if type.dtype else value), type)
     assert isinstance(type, IntegerType), type

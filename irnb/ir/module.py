@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from irnb.ir.attributes import SymbolRef
+from irnb.ir.definitions import is_display_only
 from irnb.ir.ops import Op
 
 
@@ -32,7 +33,7 @@ class Module:
     @property
     def unrunnable_ops(self) -> list[Op]:
         """The ops that irnb can show but not run: the opaque ones, and those that it only displays."""
-        return [op for op in self.walk() if op.is_opaque or op.definition.display_only]
+        return [op for op in self.walk() if op.is_opaque or is_display_only(op)]
 
     def clone(self) -> Module:
         return Module(self.op.clone(), dict(self.metadata))

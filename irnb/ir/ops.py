@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from irnb.ir.attributes import Attribute, Dense, DenseArray, Number
@@ -126,7 +127,7 @@ class Op:
             raise AttributeError(name)
         value = self._part(name)
         if not hasattr(Op, name):  # a property is several times faster than failing the usual lookup each time
-            setattr(Op, name, property(lambda op: op._part(name)))
+            setattr(Op, name, property(partial(Op._part, name=name)))
         return value
 
     def _part(self, name: str) -> Any:

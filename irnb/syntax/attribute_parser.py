@@ -54,10 +54,11 @@ _FLAT_ARRAY = token(r"(\[[^\[\]\n]{0,2000}+\])")
 _FLAT_LOCATION = token(r'loc\((#\w++|"[^"\\\n]*+":[0-9]++:[0-9]++|unknown)\)')
 _PLAIN_TENSOR = re.compile(r"tensor<((?:(?:[0-9]{1,18}|\?)x)*+)(\w++)>")
 _SIZES = token(r"((?:(?:[0-9]{1,18}|[?*]|\[\s*[0-9]{1,18}(?:x[0-9]{1,18})*\s*\])\s*x\s*)*+)")
+_PLAIN_RESOURCE = token(r"dense_resource<([\w$.]++)> :")
 _HEX_CONSTANT = re.compile(r'<\s*(?="0x)')
 _LINE_BREAK = re.compile(rf"({STRING})|(?<!\s)[ \t]*+(?=\n|//){SPACE}")
 _NUMBER = token(r"(-?(?:0x[0-9A-Fa-f]{1,999}|[0-9]{1,999}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?)|true|false)")
-_DIALECT_NAME = re.compile(f"[#!]{SUFFIX}")
+_DIALECT_NAME = re.compile(r"[#!](?:[\w$.]++|-(?!>))++")
 _ALIAS_USE = re.compile(rf"{STRING}|[#!]{SUFFIX}(?!<)")
 _INTEGER_NAME = re.compile(r"[su]?i(0|[1-9][0-9]{0,6})")
 _FLOAT_NAME = re.compile(r"f(16|32|64|80|128)|f([468])E[0-9]M[0-9]\w*")
@@ -237,6 +238,8 @@ class AttributeParser(Scanner):
         """attribute ::= number (`:` type)? | string | array | dictionary | symbol | type | `#` name body? | ..."""
         start = self.position
         first = self.text[start : start + 1]
+        if first == "d" and self.text.startswith(("dense<", "dense_resource<"), start):
+            return self._elements()
         if first == "#":
             text = self._dialect_text()
             if text in self.aliases:
@@ -318,6 +321,10 @@ class AttributeParser(Scanner):
 
     def _elements(self) -> Attribute:
         """(`dense` | `dense_resource`) `<` contents `>` `:` type"""
+        if found := self.match(_PLAIN_RESOURCE):
+            if isinstance(type := self.type(), ShapedType):
+                return self._resource(found[1], type)
+            self.position = found.start()
         start, keyword = self.position, self.word()
         if not self.peek("<"):
             raise self.expected("'<'")
@@ -329,9 +336,7 @@ class AttributeParser(Scanner):
             raise self.error(f"a dense constant needs a shaped type, not {type}", start)
         if keyword == "dense_resource" and isinstance(type, ShapedType):
             name = self.text[opening + 1 : end - 1].strip()
-            name = unquote(name) if name.startswith('"') else name
-            known = self._constants.get(name) or self.blobs.setdefault(name, Blob(name))
-            return Resource(known, type) if isinstance(known, Blob) else known
+            return self._resource(unquote(name) if name.startswith('"') else name, type)
         element = type.element if isinstance(type, ShapedType) else None
         is_numeric = isinstance(element, ScalarType) and element.dtype is not None
         if is_numeric and (found := _HEX_CONSTANT.match(self.text, opening)):
@@ -342,6 +347,10 @@ class AttributeParser(Scanner):
             return OpaqueAttribute(f"{keyword}<{contents}>", type)
         return self._convert(read_dense, contents, type, start)
 
+    def _resource(self, name: str, type: ShapedType) -> Attribute:
+        known = self._constants.get(name) or self.blobs.setdefault(name, Blob(name))
+        return Resource(known, type) if isinstance(known, Blob) else known
+
     def hex_string(self, start: int) -> Hex:
         """The digits of the `"0x..."` at `start`."""
         return Hex(self.text, start + len('"0x'), self.string_end(start) - 1)
@@ -350,7 +359,7 @@ class AttributeParser(Scanner):
         """dictionary ::= `{` (key (`=` attribute)?),* `}`"""
         if brackets != "{}":
             return self._entries(brackets)
-        return dict(self._remembered(_FLAT_DICTIONARY, self._entries))
+        return self._remembered(_FLAT_DICTIONARY, self._entries).copy()
 
     def _entries(self, brackets: str = "{}") -> dict[str, Attribute]:
         entries: dict[str, Attribute] = {}

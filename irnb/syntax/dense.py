@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from irnb.ir import Dense, Error, FloatType, IntegerType, Location, Number, ScalarType, ShapedType, Type
-from irnb.ir.attributes import EncodedDense, FloatBits, Hex
+from irnb.ir.attributes import EncodedDense, ExactFloat, Hex
 from irnb.ir.types import dtype_of, i1
 
 _MOST_SPELLED = 100  # longer constants are written as hex, as MLIR does
@@ -24,7 +24,9 @@ def read_number(text: str, type: Type) -> int | float:
         return text == "true"
     is_hex = "x" in text
     if isinstance(type, FloatType):
-        return _from_bits(text, type) if is_hex else _read_float(text, type)
+        if type.dtype is None:
+            return _exact(math.nan if is_hex and _read_bits(text, type) >= 0 else _read_float(text, type), text, type)
+        return _from_bits(_read_bits(text, type), type) if is_hex else _read_float(text, type)
     if not isinstance(type, IntegerType) or not (is_hex or text.lstrip("-").isdecimal()):
         raise ValueError(f"{text} is not a value of type {type}")
     value = int(text, 16 if is_hex else 10)
@@ -40,24 +42,28 @@ def _read_float(text: str, type: Type) -> float:
         raise ValueError(f"{text[:40]} is not a value of type {type}") from None
 
 
-def _from_bits(text: str, type: FloatType) -> float:
-    bits = int(text, 16)
-    if not 0 <= bits < 1 << type.width:
+def _read_bits(text: str, type: FloatType) -> int:
+    if not 0 <= (bits := int(text, 16)) < 1 << type.width:
         raise ValueError(f"{text} cannot be read as the bits of an {type}")
-    value = math.nan
-    if (dtype := type.dtype) is not None:
-        with np.errstate(invalid="ignore"):
-            value = float(np.array(bits, f"u{dtype.itemsize}").view(dtype))
-        if _bits(value, dtype) == bits:
-            return value
-    exact = FloatBits(value)
-    exact.bits, exact.type = bits, type
+    return bits
+
+
+def _exact(value: float, literal: str, type: Type) -> ExactFloat:
+    exact = ExactFloat(value)
+    exact.literal, exact.type = literal, type
     return exact
 
 
+def _from_bits(bits: int, type: FloatType) -> float:
+    dtype = dtype_of(type)
+    with np.errstate(invalid="ignore"):
+        value = float(np.array(bits, f"u{dtype.itemsize}").view(dtype))
+    return value if _bits(value, dtype) == bits else _exact(value, f"0x{bits:X}", type)
+
+
 def _bits(value: Any, dtype: np.dtype) -> int:
-    if isinstance(value, FloatBits):
-        return value.bits
+    if isinstance(value, ExactFloat):
+        return int(value.literal, 16)
     with np.errstate(all="ignore"):
         return int(np.array(value, dtype).view(f"u{dtype.itemsize}"))
 
@@ -68,9 +74,9 @@ def spell_number(value: Any, type: Type) -> str:
     dtype = type.dtype or np.dtype(np.float64)
     if isinstance(value, Number):
         value = value.value
+    if isinstance(value, ExactFloat):
+        return value.literal
     if not math.isfinite(value):
-        if type.dtype is None and not isinstance(value, FloatBits):
-            return f"{'-' * (value < 0)}1.0e+999"  # only a literal too large for a double gets here
         return f"0x{_bits(value, dtype):0{-(-type.width // 4)}X}"
     value = float(value)
     short = f"{value:.6e}"

@@ -18,7 +18,7 @@ from irnb.syntax.value_parser import Scope
 
 _ALIAS = token(rf"([#!]{SUFFIX}){SPACE}=(?:\s*type\b)?")
 _BLANK = re.compile(SPACE)
-_LAST_TOKEN = re.compile(r"\S{0,200}+\Z|%\S++ \Z")
+_LAST_TOKEN = re.compile(r"\S{0,200}+ ?\Z")
 
 
 class _FileParser(Parser):

@@ -11,7 +11,6 @@ from irnb.ir import (
     Block,
     Dense,
     DenseArray,
-    Dictionary,
     Error,
     FunctionType,
     Location,
@@ -83,10 +82,11 @@ class Parser(ValueParser):
         template = self._templates.get(key)
         if template is None:
             op = self._op(block)
-            if key not in self._templates and self.position == found.end() and op.location:
+            if key not in self._templates:
+                self._templates[key] = None  # many lines never come again, so a template waits for the second
+            elif self.position == found.end() and op.location and debug in (None, op.location.debug):
                 is_guess = not self.guessed.isdisjoint(op.results)
-                if debug in (None, op.location.debug):
-                    self._templates[key] = template_of(op, pieces, self.values, op.location.offset - first, is_guess)
+                self._templates[key] = template_of(op, pieces, self.values, op.location.offset - first, is_guess)
             return
         name, definition, places, types, attributes, is_named, offset, own_debug, is_guess = template
         operands, values = [], self.values
@@ -167,16 +167,14 @@ class Parser(ValueParser):
         if self.peek("["):
             state.successors = self.bracketed("[]", self.successor)
         if self.accept("<"):
-            properties = self.dictionary()
-            state.attributes.update({PROPERTIES: Dictionary(properties)} if state.definition is OPAQUE else properties)
+            state.attributes.update(
+                {PROPERTIES: self.attribute()} if state.definition is OPAQUE else self._attributes()
+            )
             self.expect(">")
         if self.peek("("):
             self.bracketed("()", lambda: self.region(state, may_be_empty=True))
         if self.peek("{"):
-            start, attributes = self.position, self.dictionary()
-            if reserved := [name for name in attributes if name.startswith("<")]:
-                raise self.error(f"irnb keeps the attribute name '{reserved[0]}' for its own use", start)
-            state.attributes.update(attributes)
+            state.attributes.update(self._attributes())
         if state.definition is not OPAQUE:
             sizes = state.attributes.pop("operand_segment_sizes", state.attributes.get(SEGMENTS))
             if sizes is not None:  # until mid-2022 they were a dense vector
@@ -187,6 +185,12 @@ class Parser(ValueParser):
         self.check_signature(operands, type, start)
         state.types = list(type.results)
         return operands
+
+    def _attributes(self) -> dict[str, Attribute]:
+        start, attributes = self.position, self.dictionary()
+        if reserved := [name for name in attributes if name.startswith("<")]:
+            raise self.error(f"irnb keeps the attribute name '{reserved[0]}' for its own use", start)
+        return attributes
 
     def check_signature(self, operands: Sequence[Value], type: FunctionType, start: int) -> None:
         if len(operands) != len(type.inputs):
@@ -231,7 +235,7 @@ class Parser(ValueParser):
             del self.upgradable[upgradable:]
         furthest = max(errors, key=_offset)
         failure = Error(f"{definition.name}: {furthest.message}", furthest.location)
-        if not definition.display_only and (definition.name.startswith(STRICT) or isinstance(furthest, Misuse)):
+        if definition.display_only is not True and (definition.name.startswith(STRICT) or isinstance(furthest, Misuse)):
             raise failure
         try:
             state = read_opaque(self, State(OPAQUE, result_count), name, start + len(name))
@@ -279,14 +283,10 @@ class Parser(ValueParser):
         if arguments or not text.startswith(("^", "}") if may_be_empty else "^", self.position):
             self._block(region.append(Block()), arguments, start)
         while text.startswith("^", self.position):
-            label, block = self.position, self.successor()
-            if block.region:
-                raise self.error(f"^{block.name} is defined twice", label)
-            arguments = self.bracketed("()", self.argument) if text.startswith("(", self.position) else ()
-            self.expect(":")
+            block, arguments = self.label()
             self._block(region.append(block), arguments, start)
         self.region_end = self.position + 1
-        self.expect("}")
+        self.move_to(self.region_end)
         self.leave(scope, definition.isolated)
         self._nesting -= 1
         self.scope, self.values, self._forward, self._templates = outer

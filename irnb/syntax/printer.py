@@ -100,7 +100,7 @@ class Printer:
         text = f"{quote(op.name)}({self.values(op.operands)})"
         if op.successors:
             text += f"[{', '.join(f'^{block.name}' for block in op.successors)}]"
-        if isinstance(attributes.get(PROPERTIES), dict):
+        if PROPERTIES in attributes:
             text += f" <{self.attribute(attributes.pop(PROPERTIES))}>"
         if op.regions:
             text += f" ({', '.join([self._region(region, True, None, True) for region in op.regions])})"

@@ -13,7 +13,7 @@ T = TypeVar("T")
 SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 IDENTIFIER = r"[A-Za-z_][\w$.]*+"
-SUFFIX = r"(?:[\w$.]++|-(?!>))++"  # what follows %, ^, # and !
+SUFFIX = r"(?:[0-9]++(?![A-Za-z_$.])|[A-Za-z0-9_$.-]++)"  # what follows %, ^, # and !
 CUT_SHORT = "is it cut short?"
 MAX_NESTING = 64
 

@@ -91,9 +91,10 @@ def split_markers(text: str) -> Iterator[int]:
 def split_sources(source: Source) -> list[Source]:
     """The parts between `// -----` lines, with their true line numbers. Parts of comments alone are left out."""
     text, parts, line = source.text, [], source.first_line
-    starts = [0, *split_markers(text)]
-    for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+    markers = list(split_markers(text))
+    starts = [0, *(text.find("\n", marker) + 1 or len(text) for marker in markers)]
+    for start, end in zip(starts, [*markers, len(text)], strict=True):
         if not _BLANK.fullmatch(text, start, end):
             parts.append(Source(source.name, text[start:end], line))
-        line += text.count("\n", start, end)
+        line += text.count("\n", start, end) + 1
     return parts

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from irnb.ir import Attribute, Block, Location, OpDefinition, Source, Type, Value
 from irnb.ir.definitions import OPAQUE
@@ -15,12 +17,14 @@ _RESULT = rf"%{SUFFIX}(?::[0-9]{{1,4}})?"
 RESULTS = rf"{_RESULT}(?:\s*+,\s*+{_RESULT})*+{SPACE}=(?![>=])"
 
 _at_results = token(RESULTS).match
+_type_text = attrgetter("type.text")
 _OPERAND = token(f"%({NAME})")
-_OPERANDS = token(rf"%({NAME}(?:, %{NAME})*+){SPACE}(?![,=]|:[0-9])")
+_OPERANDS = re.compile(rf"%({NAME}(?:, %{NAME})*+){SPACE}(?![,=]|:[0-9])")
 _NEW_NAME = token(f"%({SUFFIX})")
 _ARGUMENT = token(rf"%({SUFFIX}): ({FLAT_TYPE}){SPACE}(?!loc\()")
+_SCALAR_ARGUMENTS = token(r"\(%(\w++: \w++(?:, %\w++: \w++)*+)\):")
 _BLOCK = token(rf"\^({SUFFIX})")
-_TYPE_END = token(rf"(?![\w$.]){SPACE}(?!<)")
+_TYPE_END = re.compile(rf"(?![\w$.]){SPACE}(?!<)")
 
 Argument = tuple[str, Type, int]  # a name, its type and its position in the text
 
@@ -95,7 +99,7 @@ class ValueParser(AttributeParser):
     def types_of(self, values: Sequence[Value]) -> None:
         """Reads one type for each value."""
         # Nearly always they are spelled just as irnb spells the types that the values have.
-        spelled = values[0].type.text if len(values) == 1 else ", ".join([value.type.text for value in values])
+        spelled = values[0].type.text if len(values) == 1 else ", ".join(map(_type_text, values))
         end = self.text.startswith(spelled, self.position) and _TYPE_END.match(self.text, self.position + len(spelled))
         if end and self.guessed.isdisjoint(values):
             self.position = end.end()
@@ -165,6 +169,26 @@ class ValueParser(AttributeParser):
         if name not in blocks:
             blocks[name] = Block(name=name), start
         return blocks[name][0]
+
+    def label(self) -> tuple[Block, list[Argument]]:
+        """label ::= block-name (`(` arguments `)`)? `:`"""
+        start, block = self.position, self.successor()
+        if block.region:
+            raise self.error(f"^{block.name} is defined twice", start)
+        if found := _SCALAR_ARGUMENTS.match(self.text, self.position):  # as in the body of every linalg op
+            arguments, position = [], self.position + len("(")
+            for argument in found[1].split(", %"):
+                name, _, spelled = argument.partition(": ")
+                if (type := self._known.get(spelled)) is None:
+                    break
+                arguments.append((name, type, position))
+                position += len(argument) + len(", %")
+            else:
+                self.position = found.end()
+                return block, arguments
+        arguments = self.bracketed("()", self.argument) if self.peek("(") else []
+        self.expect(":")
+        return block, arguments
 
     def leave(self, scope: Scope, is_isolated: bool) -> None:
         """Ends a region: its names go, and those that it used must have been defined."""
