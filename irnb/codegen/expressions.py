@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from irnb.dialects.arith import RELATIONS
 from irnb.dialects.elementwise import is_elementwise
-from irnb.ir import FloatType, Op, Type, Value, VectorType
+from irnb.ir import FloatType, IntegerType, Op, Type, Value, VectorType
 from irnb.ir.types import element_of, f64, i1, index
 
 _ATOM = 9
@@ -44,8 +44,11 @@ class Expression(NamedTuple):
         return self.text
 
 
-def call(function: str, *arguments: object) -> Expression:
-    return Expression(f"{function}({', '.join(map(str, arguments))})")
+def call(function: str | Type, *arguments: object) -> Expression:
+    def spell(item: object) -> str:
+        return item.text.lstrip("su") if isinstance(item, IntegerType) else str(item)  # the library's are signless
+
+    return Expression(f"{spell(function)}({', '.join(map(spell, arguments))})")
 
 
 def literal(value: Any, type: Type) -> Expression:
@@ -54,10 +57,10 @@ def literal(value: Any, type: Type) -> Expression:
     if type is index:
         return Expression(str(int(value)), _ATOM if value >= 0 else 7)
     if not isinstance(type, FloatType):
-        return call(type.text, int(value))
+        return call(type, int(value))
     short = f"{float(value):.7g}"
     is_exact = type is not f64 and type.dtype is not None and type.dtype.type(float(short)) == value
-    return call(type.text, float(short) if is_exact else float(value))
+    return call(type, float(short) if is_exact else float(value))
 
 
 def pure_expression(

@@ -7,11 +7,12 @@ from collections import Counter
 
 from irnb.dialects import linalg, sizes, structured, tensor
 from irnb.dialects.directives import Size, mixed
+from irnb.dialects.linalg_ext import SCATTERS
 from irnb.dialects.sizes import sizes_of
-from irnb.ir import AffineMap, Builder, IntegerType, Op, Value
+from irnb.ir import AffineMap, Builder, Op, Value
 from irnb.passes import canonicalize
 from irnb.passes.generalize import generate
-from irnb.passes.host import behind_views, on_host
+from irnb.passes.host import VIEWS, on_host
 from irnb.passes.unit_dims import without_dims
 from irnb.rewrite import Patterns, register_pass
 
@@ -20,11 +21,17 @@ _MOST_STACKED = 8  # every piece is computed for every element
 raising = Patterns()
 
 
-def _are_indices(pieces: list[Value]) -> bool:
-    """Whether they are few, and integers that are cheap to compute again."""
-    sources = map(behind_views, pieces)
-    cheap = all(value.type.size == 1 or structured.is_elementwise(value.op) for value in sources)
-    return cheap and 1 < len(pieces) <= _MOST_STACKED and isinstance(pieces[0].type.element, IntegerType)
+def _makes_indices(op: Op, piece_count: int) -> bool:
+    """Whether an op joins a few pieces into a scatter's indices, which the scatter can then compute as it goes."""
+    value = op.result
+    while len(value.uses) == 1 and 1 < piece_count <= _MOST_STACKED:
+        (user,) = value.uses
+        if user.name in SCATTERS:
+            return value is user.inputs[1]
+        if len(user.results) != 1 or not (user.name in VIEWS or structured.is_elementwise(user)):
+            break
+        value = user.result
+    return False
 
 
 @raising.on("tensor.insert_slice")
@@ -44,14 +51,14 @@ def insertions_to_concat(op: Op, build: Builder) -> Value | None:
         pieces.insert(0, insertion.source)
         if end and not (insertion := insertion.dest.defined_by("tensor.insert_slice")):
             return None
-    return tensor.concat(build, pieces, 0) if _are_indices(pieces) else None
+    return tensor.concat(build, pieces, 0) if _makes_indices(op, len(pieces)) else None
 
 
 @raising.on("tensor.expand_shape")
 def expand_pieces(op: Op, build: Builder) -> Value | None:
     """An expansion that splits a concatenation where its pieces meet applies to each piece."""
     concat = op.source.defined_by("tensor.concat")
-    if not concat or op.type.size is None or not _are_indices(list(concat.inputs)):
+    if not concat or op.type.size is None or not _makes_indices(op, len(concat.inputs)):
         return None
     outer, *inner = op.reassociation[concat.dim]
     step = math.prod(op.type.shape[dim] for dim in inner)
@@ -68,7 +75,7 @@ def stack_by_selecting(op: Op, build: Builder) -> Op | None:
     """Stacking index tensors is an elementwise choice between them, which fuses."""
     if (
         any(piece.type.shape[op.dim] != 1 for piece in op.inputs)
-        or not _are_indices(list(op.inputs))
+        or not _makes_indices(op, len(op.inputs))
         or not on_host(op)
     ):
         return None

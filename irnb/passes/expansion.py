@@ -12,12 +12,12 @@ from irnb.dialects.linalg_ext import Scatter
 from irnb.dialects.sizes import sizes_of
 from irnb.dialects.structured import indexing_maps
 from irnb.ir import AffineExpr, AffineMap, Builder, Op, ShapedType, Value
-from irnb.passes import canonicalize, concatenation
+from irnb.passes import concatenation, unit_dims
 from irnb.passes.host import behind_views, is_loose, on_host
 from irnb.passes.linalg_rules import copy_body, keep_names
 from irnb.rewrite import Patterns, register_pass
 
-_patterns = Patterns(canonicalize.patterns, concatenation.raising)
+_patterns = Patterns(unit_dims.patterns, concatenation.raising)
 Splits = dict[int, list[Size]]  # for a dim or loop, the sizes that it splits into
 
 

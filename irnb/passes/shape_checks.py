@@ -60,10 +60,13 @@ class _Checker:
         offsets, extents, strides = tensor.slice_of(op)
         whole = op.operands[op.name == "tensor.insert_slice"]
         for dim, (offset, extent, stride) in enumerate(zip(offsets, extents, strides, strict=True)):
+            size = size_of(build, whole, dim)
+            self.require(extent, "ule", size, f"its size does not fit dim {dim} of {whole}")
             if offset == 0 and stride == 1:
-                self.require(extent, "ule", size_of(build, whole, dim), f"it reaches outside dim {dim} of {whole}")
                 continue
-            self.require(extent, "sge", 0, "its size is negative")
+            if stride != 1:  # so that the last position cannot overflow
+                step = sizes.maximum(build, stride, sizes.subtract(build, 0, stride))
+                self.reaches(step, [sizes.subtract(build, extent, 1)], whole, dim)
             last = sizes.add(build, offset, sizes.multiply(build, sizes.subtract(build, extent, 1), stride))
             for position in (offset, last):
                 self.reaches(position, [extent], whole, dim)

@@ -13,11 +13,11 @@ from irnb.passes.host import is_loose
 from irnb.passes.linalg_rules import copy_body, keep_names, loops_through
 from irnb.rewrite import Patterns, register_pass
 
-_patterns = Patterns(canonicalize.patterns)
+patterns = Patterns(canonicalize.patterns)
 _ZERO = AffineExpr.of(0)
 
 
-@_patterns.on(*(name for name in STRUCTURES if name != "linalg.fill"))
+@patterns.on(*(name for name in STRUCTURES if name != "linalg.fill"))
 def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
     if not is_loose(op):
         return None
@@ -85,4 +85,4 @@ def _with_dims(build: Builder, value: Value, dims: list[int], like: Value) -> Va
 @register_pass("linalg-fold-unit-extent-dims")
 def fold_unit_extent_dims(root: Op) -> Counter[str]:
     """Removes dims of size 1 from structured ops, and merges the reshapes that this leaves between them."""
-    return _patterns.apply(root)
+    return patterns.apply(root)

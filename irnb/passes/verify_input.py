@@ -36,6 +36,8 @@ def _obstacle(op: Op) -> str | None:
     for value in (*op.results, *(op.operands if structured.is_structured(op) else ())):
         if element := _unsupported_element(value.type):
             return f"irnb cannot compute with {element}"
+    if any(value.type.text.startswith("tensor<*") for value in (*op.operands, *op.results)):
+        return "irnb needs to know the rank of every tensor"
     owner = op.parent
     in_body = owner and owner.results and (structured.is_structured(owner) or owner.name in _WITH_BODIES)
     if owner and in_body and not (op.name in _IN_BODIES or elementwise.is_elementwise(op) or op.definition.terminator):

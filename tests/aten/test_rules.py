@@ -2,6 +2,7 @@
 
 import pytest
 
+import irnb
 from irnb.interp import interpret
 from tests.aten.cases import case_of
 from tests.aten.rows import ROWS
@@ -24,3 +25,10 @@ def test_matches_pytorch(row, dynamic):
 def test_iree_accepts_every_lowering(dynamic):
     functions = (case_of(row, dynamic).text.replace("@main", f"@row{i}") for i, row in enumerate(ROWS))
     iree_opt(str(after("".join(functions), "convert-torch-to-linalg")))
+
+
+@forms
+@pytest.mark.parametrize("row", ROWS, ids=repr)
+def test_compiled_matches_pytorch(row, dynamic):
+    case = case_of(row, dynamic)
+    case.check(irnb.compile(parsed(case.text))(*case.inputs))

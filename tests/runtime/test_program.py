@@ -233,3 +233,34 @@ def test_random_arguments_pass_the_programs_own_checks():
     }}""")
     (x,) = program["main"].random_arguments(1)
     np.testing.assert_array_equal(program(x), x)
+
+
+def test_an_assertion_runs_though_its_result_is_unused():
+    program = compiled(ASSERT.replace("return %0", "return %table"))
+    with pytest.raises(irnb.Error, match="too large"):
+        program(np.array([1, 99], np.int32), np.ones(1, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("offset", "size", "stride"), [(-1, 2, 1), (7, 2, 1), (0, -1, 1), (1, 3, -1), (0, 5, 1 << 62), (0, 1 << 62, 4)]
+)
+def test_a_slice_out_of_range_is_an_error(runner, offset, size, stride):
+    program = runner(f"""func.func @main(%x: {V}, %o: index, %n: index, %s: index) -> {V} {{
+      %0 = tensor.extract_slice %x[%o] [%n] [%s] : {V} to {V}
+      return %0 : {V}
+    }}""")
+    np.testing.assert_array_equal(program(np.arange(8, dtype=f32), 6, 3, -2), [6, 4, 2])
+    with pytest.raises(irnb.Error, match=r"tensor\.extract_slice") as caught:
+        program(np.arange(8, dtype=f32), offset, size, stride)
+    assert caught.value.line == 2
+
+
+def test_unsigned_tensors_can_be_moved():
+    program = compiled("""func.func @main(%x: tensor<2xui8>) -> tensor<4xui8> {
+      %c = arith.constant dense<200> : tensor<2xui8>
+      %0 = tensor.concat dim(0) %x, %c : (tensor<2xui8>, tensor<2xui8>) -> tensor<4xui8>
+      return %0 : tensor<4xui8>
+    }""")
+    np.testing.assert_array_equal(
+        program(np.array([1, 255], np.uint8)), np.array([1, 255, 200, 200], np.uint8), strict=True
+    )

@@ -85,6 +85,12 @@ class Span(NamedTuple):
 Box = list[Span]  # one span for each loop of an op
 
 
+def dense_view(buffer: Value, box: Box, strides: Sequence[int]) -> View:
+    """Lays a box over a buffer that starts at the box's first point, while indices stay those of the whole."""
+    offset = sum((span.start * -stride for span, stride in zip(box, strides, strict=True)), Index())
+    return View(buffer, [span.extent for span in box], strides, offset)
+
+
 def choose_tile(sizes: Sequence[int | None], budget: int, multiples: Sequence[int] | None = None) -> list[int]:
     """Tile sizes that cover about `budget` points, taking inner dims whole first, so that a tile is one dense run."""
     tile = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 from irnb.dialects import structured
@@ -23,11 +23,13 @@ _INTERVAL_OPS |= {"arith.minsi": min, "arith.maxsi": max}
 class Bodies:
     emitter: Emitter
     views: Mapping[Value, View]
+    staged: dict[tuple[Op, int], Access] = field(default_factory=dict)  # operands that are read from a copy
 
     def accesses(self, op: Op) -> list[Access]:
         """How an op reads each operand."""
         pairs = zip(op.operands, structured.indexing_maps(op), strict=True)
-        return [Access(self.views.get(value) or View(value, (), ()), map) for value, map in pairs]
+        direct = [Access(self.views.get(value) or View(value, (), ()), map) for value, map in pairs]
+        return [self.staged.get((op, operand), access) for operand, access in enumerate(direct)]
 
     def position(self, op: Op, access: Access, point: Point) -> list[Index]:
         """The host has checked the linear indices. Any other is checked here."""

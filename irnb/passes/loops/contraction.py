@@ -10,13 +10,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from irnb.dialects import memref, sizes, structured
-from irnb.dialects.directives import Size
-from irnb.ir import AffineMap, DenseArray, FloatType, Op, Value, byte_width
+from irnb.dialects import structured
+from irnb.ir import FloatType, Op, Value, byte_width
 from irnb.ir.target import host
 from irnb.ir.types import static_product
-from irnb.passes.loops.addressing import Access, Box, Index, View, choose_tile
+from irnb.passes.loops.addressing import Box, View, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
+from irnb.passes.loops.packing import Matrix, pack
 from irnb.passes.loops.vectorization import each_point
 
 _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
@@ -81,7 +81,7 @@ class PackedContraction:
         op, emitter, target = self.op, bodies.emitter, host()
         emitter.build.location = op.location
         parallel = [*self.rows, *self.columns]
-        total = self._block(bodies, "c", box, self.rows, self.columns)
+        total = Matrix(emitter, "c", op.type.element, box, self.rows, self.columns)
         with each_point(emitter, box, parallel, [total.access, bodies.accesses(op)[2]]) as point:
             total.store(point, bodies.read(op, 2, point))
         depth = static_product([box[loop].most for loop in self.depth])
@@ -90,7 +90,7 @@ class PackedContraction:
         ):
             self._accumulate(bodies, box, total)
         else:
-            part = self._block(bodies, "partial", box, self.rows, self.columns)
+            part = Matrix(emitter, "partial", op.type.element, box, self.rows, self.columns)
             with emitter.tiles(box, self._tile(self.depth, target.block_k * _BLOCKS_PER_SUM)) as stretch:
                 with each_point(emitter, box, parallel, [part.access]) as point:
                     part.store(point, emitter.constant(0, op.type.element))
@@ -100,67 +100,18 @@ class PackedContraction:
         view, loops = total.access.view, structured.output_maps(op)[0].positions
         return view._replace(strides=[0 if loop is None else view.strides[loop] for loop in loops])
 
-    def _accumulate(self, bodies: Bodies, box: Box, result: _Block) -> None:
+    def _accumulate(self, bodies: Bodies, box: Box, result: Matrix) -> None:
         with bodies.emitter.tiles(box, self._tile(self.depth, host().block_k)) as box:
             left = self._pack(bodies, "a", box, self.left, self.rows, self.depth)
             right = self._pack(bodies, "b", box, self.right, self.depth, self.columns)
-            bodies.emitter.build.op("linalg.matmul", [[left.matrix(), right.matrix()], [result.matrix()]])
+            bodies.emitter.build.op("linalg.matmul", [[left.as_memref(), right.as_memref()], [result.as_memref()]])
 
-    def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> _Block:
-        """Copies a block of an operand, converted. One that lies across is copied as it lies, then transposed."""
-        emitter, source = bodies.emitter, bodies.accesses(self.op)[operand]
-        along = [loop for loop in (*columns, *rows) if source.stride(loop) == 1 and (box[loop].most or 16) >= 8]
-        is_across = bool(along) and along[0] in rows
-        layout = (columns, rows) if is_across else (rows, columns)
-        block = self._block(bodies, f"{name}_transposed" if is_across else name, box, *layout)
-        with each_point(emitter, box, [*layout[0], *layout[1]], [source, block.access]) as point:
+    def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> Matrix:
+        def converted(point: Point) -> Value:
             value, factor = bodies.read(self.op, operand, point), structured.body(self.op).arguments[operand]
             while len((cast := next(iter(factor.uses))).operands) == 1:
-                value, factor = emitter.compute(cast.name, value, element=cast.type), cast.result
-            block.store(point, value)
-        if not is_across:
-            return block
-        turned = self._block(bodies, name, box, rows, columns)
-        emitter.build.op("linalg.transpose", [[block.matrix()], [turned.matrix()]], permutation=DenseArray([1, 0]))
-        return turned
+                value, factor = bodies.emitter.compute(cast.name, value, element=cast.type), cast.result
+            return value
 
-    def _block(self, bodies: Bodies, name: str, box: Box, rows: list[int], columns: list[int]) -> _Block:
-        element, target = self.op.type.element, host()
-        lanes, strides = target.lanes(byte_width(element)), [0] * len(box)
-        height, width = (
-            -(-math.prod(box[loop].most or 1 for loop in loops) // lanes) * lanes for loops in (rows, columns)
-        )
-        leading = target.padded(width, byte_width(element))
-        for loops, stride in ((rows, leading), (columns, 1)):
-            for loop in reversed(loops):
-                strides[loop], stride = stride, stride * (box[loop].most or 1)
-        offset = sum((span.start * -stride for span, stride in zip(box, strides, strict=True)), Index())
-        view = View(
-            bodies.emitter.scratch(name, height * leading, element), [span.extent for span in box], strides, offset
-        )
-        shape = [sizes.product(bodies.emitter.build, (box[loop].extent for loop in loops)) for loops in (rows, columns)]
-        return _Block(bodies, Access(view, AffineMap.identity(len(box))), shape, leading)
-
-
-@dataclass
-class _Block:
-    """A matrix in scratch memory, addressed by the contraction's own loops."""
-
-    bodies: Bodies
-    access: Access
-    shape: list[Size]
-    leading: int
-
-    @property
-    def buffer(self) -> Value:
-        assert self.access.view.base is not None
-        return self.access.view.base
-
-    def load(self, point: Point) -> Value:
-        return self.bodies.emitter.load(self.access.view, point, self.buffer.type.element)
-
-    def store(self, point: Point, value: Value) -> None:
-        self.bodies.emitter.store(self.access.view, point, value)
-
-    def matrix(self) -> Value:
-        return memref.reinterpret(self.bodies.emitter.build, self.buffer, self.shape, [self.leading, 1])
+        source = bodies.accesses(self.op)[operand]
+        return pack(bodies.emitter, name, self.op.type.element, box, rows, columns, source, converted)

@@ -13,7 +13,7 @@ from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import canonicalize, loop_groups
 from irnb.passes.cse import cse
 from irnb.passes.loop_groups import SharedLoop
-from irnb.passes.loops.addressing import Box, Index, Span, View, choose_tile
+from irnb.passes.loops.addressing import Box, Index, Span, View, choose_tile, dense_view
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.emitter import Emitter
@@ -196,9 +196,8 @@ class _Kernel:
                 spans = [Span.whole(1) if loop is None else box[loop] for loop in map.positions]
                 shape = [SCRATCH_BYTES if span.most is None else span.most for span in spans]
                 strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
-                offset = sum((span.start * -stride for span, stride in zip(spans, strides, strict=True)), Index())
                 buffer = self.emitter.scratch("tile", math.prod(shape), result.type.element)
-                self.views[result] = View(buffer, self.views[result].sizes, strides, offset)
+                self.views[result] = dense_view(buffer, spans, strides)._replace(sizes=self.views[result].sizes)
 
 
 def _require_one_pass(members: list[Op]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from irnb.dialects import sizes, structured
 from irnb.dialects.vector import REDUCTION_KINDS
@@ -13,12 +14,14 @@ from irnb.ir.target import host
 from irnb.ir.types import element_of, f32, f64
 from irnb.passes.loops.addressing import Access, Box, Index
 from irnb.passes.loops.bodies import Bodies
+from irnb.passes.loops.packing import contiguous_loop, pack
 from irnb.passes.loops.vectorization import choose_vector_loop, each_point, lanes_for, merge_loops, parallel_nest
 
 # A float sum adds at most this many terms in a row. The sums of such blocks are added in a wider type.
 _BLOCK = 32
 _LONGEST_PLAIN_SUM = 64
 _LONGEST_PLAIN_DOT = 256
+_TRANSPOSE_TILE = 64
 
 
 def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
@@ -28,14 +31,39 @@ def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
     if structured.reduction_loops(op):
         _Reduction(bodies, op, box).emit()
         return
-    with each_point(bodies.emitter, box, _parallel_loops(op), _accesses(bodies, op), _counted_loops(op)) as point:
-        bodies.write(op, point, bodies.evaluate(op, point))
+    loops, crossed = _parallel_loops(op), _crossed_operands(bodies, op, box)
+    tile = dict.fromkeys(loops, 1) | dict.fromkeys([*crossed.values(), loops[-1]], _TRANSPOSE_TILE) if crossed else {}
+    with bodies.emitter.tiles(box, tile) as box:
+        for operand, across in crossed.items():
+            source, read = bodies.accesses(op)[operand], partial(bodies.read, op, operand)
+            element = op.operands[operand].type.element
+            bodies.staged[op, operand] = pack(
+                bodies.emitter, "turned", element, box, [across], loops[-1:], source, read
+            ).access
+        with each_point(bodies.emitter, box, loops, _accesses(bodies, op), _counted_loops(op)) as point:
+            bodies.write(op, point, bodies.evaluate(op, point))
+
+
+def _crossed_operands(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
+    """The inputs that lie across the output, all along one other loop. Gathering would use each cache line once."""
+    if len(loops := _parallel_loops(op)) < 2:
+        return {}
+    *outer, inner = loops
+    if (box[inner].most or _TRANSPOSE_TILE) < _TRANSPOSE_TILE // 4:
+        return {}
+    crossed = {}
+    for operand, access in enumerate(bodies.accesses(op)[: len(op.inputs)]):
+        if access.stride(inner) not in (0, 1) and (across := contiguous_loop(access, box, outer)) is not None:
+            crossed[operand] = across
+    return crossed if len(set(crossed.values())) == 1 and len(crossed) <= 4 else {}
 
 
 def preferred_steps(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
     """What each loop's tile size should be a multiple of, to fill lanes and registers and to use whole cache lines."""
     if structured.reduction_loops(op):
         return _plan(op, box, _accesses(bodies, op))[1]
+    if crossed := _crossed_operands(bodies, op, box):
+        return dict.fromkeys([*crossed.values(), _parallel_loops(op)[-1]], _TRANSPOSE_TILE)
     accesses = _accesses(bodies, op)
     return {loop: lanes_for(box[loop]) for loop in _parallel_loops(op) if any(a.stride(loop) == 1 for a in accesses)}
 

@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv, so only Python 3.11+ and make are required.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+.PHONY: lab tour test test-all lint benchmark
+
+lab: $(VENV)/has-lab
+	$(BIN)/jupyter lab notebooks/tour.ipynb
+
+tour: $(VENV)/has-test
+	$(BIN)/jupyter nbconvert --execute --to html --output-dir build notebooks/tour.ipynb
+
+test: $(VENV)/has-test
+	$(PYTEST) -m "not (browser or iree or shared or torch)"
+
+# Chromium must be on PATH, and the sample programs in ../shared. Tests skip without them, unless PYTEST_FLAGS=--no-skips.
+test-all: $(VENV)/has-test $(VENV)/has-lab $(VENV)/has-oracles
+	$(PYTEST) $(PYTEST_FLAGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/has-oracles
+	$(BIN)/python benchmarks/programs.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,31 @@
+"""The shared PyTorch exports, compiled, in each form that has no scan."""
+
+import numpy as np
+import pytest
+
+import irnb
+from tests.aten.test_models import LACKING, tolerances
+from tests.conftest import SHARED
+from tests.passes.checking import as_tuple
+
+FILES = [
+    str(path.relative_to(SHARED))
+    for form in ("torch", "composite", "linalg")
+    for path in sorted(SHARED.glob(f"models/*/{form}.mlir"))
+    if f"models/{path.parent.name}" not in LACKING
+]
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", FILES)
+def test_one_compiled_program_matches_pytorch_at_every_size(name):
+    path = SHARED / name
+    program = irnb.compile(irnb.load(path))
+    for io in map(np.load, path.parent.glob("io*.npz")):
+        inputs, outputs = (
+            [io[f"{way}{i}"] for i in range(sum(key.startswith(way) for key in io))] for way in ("in", "out")
+        )
+        for result, expected in zip(as_tuple(program(*inputs)), outputs, strict=True):
+            np.testing.assert_allclose(
+                result.astype(np.float64), expected.astype(np.float64), strict=True, **tolerances(path.parent)
+            )
