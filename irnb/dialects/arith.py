@@ -11,6 +11,7 @@ import numpy as np
 from irnb.dialects.elementwise import (
     Simplify,
     at_least_f32,
+    booleans_like,
     cast,
     elementwise,
     require_kind,
@@ -20,8 +21,21 @@ from irnb.dialects.elementwise import (
     unsigned,
     width,
 )
-from irnb.ir import Builder, FloatType, IntegerType, Op, ScalarType, Type, Value, define, require, type_of
-from irnb.ir.types import dtype_of, element_of, f32, i1, index, like
+from irnb.dialects.spellings import shown, type_of_group, without
+from irnb.ir import (
+    Builder,
+    FloatType,
+    IntegerType,
+    Op,
+    OpaqueAttribute,
+    ScalarType,
+    Type,
+    Value,
+    define,
+    require,
+    type_of,
+)
+from irnb.ir.types import UNKNOWN, dtype_of, element_of, f32, i1, index, like
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -34,7 +48,7 @@ def _constant_name(op: Op) -> str:
     return f"c{value}{'' if op.type is index else f'_{op.type}'}" if isinstance(value, int) else "cst"
 
 
-def _constant_type(op: Op) -> list[Type]:
+def constant_type(op: Op) -> list[Type]:
     if (type := type_of(op.value)) is None:
         raise op.error("its value needs a type, as in '0 : index'")
     return [type]
@@ -47,8 +61,8 @@ define(
     results=1,
     pure=True,
     constant=True,
-    infer=_constant_type,
-    verify=lambda op: require(op, _constant_type(op) == [op.type], f"its value is not of type {op.type}"),
+    infer=constant_type,
+    verify=lambda op: require(op, constant_type(op) == [op.type], f"its value is not of type {op.type}"),
     name_hint=_constant_name,
 )
 
@@ -198,11 +212,11 @@ def _comparison(name: str, kind: type[Type], predicates: str, **traits: Any) -> 
     def verify(op: Op) -> None:
         require(op, op.predicate in predicates.split(), f"'{op.predicate}' is not one of: {predicates}")
         require_type(op, op.lhs.type, op.rhs)
-        require_type(op, like(op.lhs.type, i1), op.result)
+        require(op, op.type in (booleans_like(op.lhs.type), like(op.lhs.type, i1)), f"it cannot give {op.type}")
         require_kind(op, op.lhs, kind)
 
     spelling = " $predicate:keyword, %lhs, %rhs&flags&attrs : &type(lhs)"
-    elementwise(name, spelling, infer=lambda op: [like(op.lhs.type, i1)], upgrade=upgrade, verify=verify, **traits)
+    elementwise(name, spelling, infer=lambda op: [booleans_like(op.lhs.type)], upgrade=upgrade, verify=verify, **traits)
 
 
 _comparison(
@@ -228,7 +242,11 @@ def _simplify_select(op: Op) -> Value | None:
 
 def _verify_select(op: Op) -> None:
     require_type(op, op.type, op.true_value, op.false_value)
-    require(op, op.condition.type in (i1, like(op.type, i1)), f"its condition must be i1, not {op.condition.type}")
+    require(
+        op,
+        op.condition.type in (i1, like(op.type, i1), booleans_like(op.type)),
+        f"its condition must be i1, not {op.condition.type}",
+    )
 
 
 @directive("select_types")
@@ -236,7 +254,11 @@ class _SelectTypes(Element):
     """The result's type, after the condition's if that is shaped."""
 
     def parse(self, parser: Parser, state: State) -> None:
-        state.types = parser.separated(parser.type)[-1:]
+        start, types = parser.position, parser.separated(parser.type)
+        state.types = types[-1:]
+        for name, type in zip(state.groups, [types[0] if len(types) > 1 else i1, types[-1], types[-1]], strict=True):
+            if state.groups[name][0].type is UNKNOWN:
+                parser.check_type(state.groups[name][0], type, start)
 
     def print(self, printer: Printer, op: Op) -> str:
         return printer.types([op.result] if op.condition.type is i1 else [op.condition, op.result])
@@ -251,6 +273,21 @@ elementwise(
     infer=lambda op: [op.true_value.type],
     verify=_verify_select,
 )
+
+
+_PAIR = " %lhs, %rhs&flags&attrs : &type(lhs)"
+for _name in ("maximumnumf", "minimumnumf"):
+    shown(f"arith.{_name}", _PAIR, infer=type_of_group("lhs"))
+for _name in ("mulsi_extended", "mului_extended"):
+    shown(f"arith.{_name}", _PAIR, infer=lambda op: [op.lhs.type] * 2)
+for _name in ("addui_extended", "subui_extended"):
+    shown(f"arith.{_name}", " %lhs, %rhs&attrs : &type(results)", results=2)
+for _name in ("scaling_extf", "scaling_truncf"):
+    shown(f"arith.{_name}", " %source, %scale&flags&attrs : &type(source), &type(scale) to &type(results)")
+shown("arith.convertf", " %source&flags&attrs : &type(source) to &type(results)")
+shown("arith.flush_denormals", " %operand&flags&attrs : &type(results)")
+shown("ub.poison", "&attrs{{ <$value>}} : &type(results)", upgrade=without(value=OpaqueAttribute("#ub.poison")))
+shown("ub.unreachable", "&attrs")
 
 
 def convert(build: Builder, value: Value, element: Type, is_unsigned: bool = False) -> Value:

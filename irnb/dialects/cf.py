@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from irnb.dialects.arith import RELATIONS
-from irnb.ir import Builder, Error, Op, Value, define, require, require_types
+from irnb.dialects.directives import lines
+from irnb.dialects.spellings import shown
+from irnb.ir import Builder, Dense, Error, Op, Value, define, require, require_types
 from irnb.ir.types import i1
+from irnb.syntax.formats import Element, State, Successor, directive
+from irnb.syntax.parser import Parser
+from irnb.syntax.printer import Printer
 
 CHECK = "irnb.check"  # marks an assertion that irnb added; its message already names the op that it guards
 
@@ -24,11 +29,47 @@ define("cf.assert", " %condition, $msg&attrs", formerly="assert std.assert", res
 define("cf.br", " &successor(0, %arguments*)&attrs", formerly="br", results=0, terminator=True, verify=_verify_branch)
 define(
     "cf.cond_br",
-    " %condition, &successor(0, %true_arguments*), &successor(1, %false_arguments*)&attrs",
+    " %condition{{ weights($branch_weights:ints)}}, "
+    "&successor(0, %true_arguments*), &successor(1, %false_arguments*)&attrs",
     formerly="cond_br",
     results=0,
     terminator=True,
     verify=_verify_branch,
+)
+
+
+@directive("switch_cases")
+class _SwitchCases(Element):
+    """`default: ^a, 4: ^b(%x : i32)`."""
+
+    default: str
+    cases: str
+    spells = ("case_values", "case_operand_segments")
+
+    def parse(self, parser: Parser, state: State) -> None:
+        parser.expect("default")
+        parser.expect(":")
+        Successor("0", "default_arguments").parse(parser, state)
+        values, groups = [], []
+        while parser.accept(","):
+            values.append(parser.integer())
+            parser.expect(":")
+            Successor("0", "case").parse(parser, state)
+            groups.append(state.groups.pop("case", []))
+        state.groups["case_arguments"] = [value for group in groups for value in group]
+        state.attributes.update(case_values=tuple(values), case_operand_segments=tuple(map(len, groups)))
+
+    def print(self, printer: Printer, op: Op) -> str:
+        cases, rest = op.attributes.get("case_values", ()), iter(op.case_arguments)
+        groups = [op.default_arguments, *([next(rest) for _ in range(size)] for size in op.case_operand_segments)]
+        labels = ["default", *(map(int, cases.array) if isinstance(cases, Dense) else cases)]
+        targets = (f"({printer.values(group)} : {printer.types(group)})" if group else "" for group in groups)
+        triples = zip(labels, op.successors, targets, strict=True)
+        return lines(printer, [f"{label}: ^{block.name}{arguments}" for label, block, arguments in triples])
+
+
+shown(
+    "cf.switch", " %flag : &type(flag), [&switch_cases(%default_arguments*, %case_arguments*)]&attrs", formerly="switch"
 )
 
 

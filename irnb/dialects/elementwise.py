@@ -10,8 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from irnb.ir import FloatType, IntegerType, Op, OpaqueAttribute, ScalarType, Type, Value, define, require
-from irnb.ir.types import dtype_of, element_of, shape_of
+from irnb.ir import (
+    UNIT,
+    FloatType,
+    IntegerType,
+    Op,
+    OpaqueAttribute,
+    ScalarType,
+    TensorType,
+    Type,
+    Value,
+    VectorType,
+    define,
+    require,
+)
+from irnb.ir.types import ShapedType, dtype_of, element_of, i1, like, shape_of
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -50,22 +63,47 @@ def at_least_f32(x: Any) -> Any:
     return x.astype(np.float32) if x.dtype.itemsize < 4 else x
 
 
+_FLAGS = {"fastmath": "fastmath", "overflow": "overflowFlags", "exact": "isExact", "nneg": "nonNeg"}
+_ROUNDING = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+
+
+def _rounding(op: Op) -> str | None:
+    mode = op.attributes.get("roundingmode")
+    return mode if mode is None or isinstance(mode, str) else _ROUNDING[int(mode)]
+
+
 @directive("flags")
 class Flags(Element):
-    """`fastmath<...>`, `overflow<...>` and `exact`. They are kept, and never relied on. Brings its own space."""
+    """A rounding mode, then flags such as `fastmath<...>`, which are kept and never relied on. Brings its own space."""
 
-    spells = ("fastmath", "overflowFlags", "isExact")
+    spells = ("roundingmode", *_FLAGS.values())
 
     def parse(self, parser: Parser, state: State) -> None:
-        while not parser.peek(":") and (word := parser.accept_word("fastmath", "overflow", "exact")):
-            name = self.spells[("fastmath", "overflow", "exact").index(word)]
-            state.attributes[name] = OpaqueAttribute(f"#arith.{word}{parser.balanced() if parser.peek('<') else ''}")
+        while not parser.peek(":") and (word := parser.accept_word(*_FLAGS, *_ROUNDING)):
+            if word in _ROUNDING:
+                state.attributes["roundingmode"] = word
+            else:
+                flag = OpaqueAttribute(f"#arith.{word}{parser.balanced()}") if parser.peek("<") else UNIT
+                state.attributes[_FLAGS[word]] = flag
 
     def print(self, printer: Printer, op: Op) -> str:
         if not op.attributes:
             return ""
-        flags = [op.attributes[name].text.removeprefix("#arith.") for name in self.spells if name in op.attributes]
-        return "".join(f" {'exact' if flag == 'unit' else flag}" for flag in flags if not flag.endswith("<none>"))
+        flags = [(word, op.attributes[name]) for word, name in _FLAGS.items() if name in op.attributes]
+        words = [_rounding(op), *(word if flag is UNIT else flag.text.removeprefix("#arith.") for word, flag in flags)]
+        return "".join(f" {word}" for word in words if word and not word.endswith("<none>"))
+
+
+def is_plain(type: Type) -> bool:
+    """Whether it is a scalar, a ranked tensor or a vector of one fixed dim: what irnb computes on."""
+    return isinstance(type, ScalarType | TensorType) or (isinstance(type, VectorType) and type.rank == 1)
+
+
+def _obstacle(op: Op) -> str | None:
+    if op.attributes and _rounding(op) not in (None, _ROUNDING[0]):
+        return f"it rounds {_rounding(op)}"
+    picks_whole = op.name == "arith.select" and op.condition.type is i1 and not isinstance(op.type, VectorType)
+    return None if is_plain(op.type) or picks_whole else f"it computes on {op.type}"
 
 
 def elementwise(name: str, *formats: str, function: Evaluate, simplify: Simplify | None = None, **traits: Any) -> None:
@@ -73,7 +111,11 @@ def elementwise(name: str, *formats: str, function: Evaluate, simplify: Simplify
 
     def fold(op: Op) -> Any:
         constants = [operand.constant for operand in op.operands]
-        if None not in constants and all(_has_dtype(value.type) for value in (*op.operands, op.result)):
+        if (
+            None not in constants
+            and not _obstacle(op)
+            and all(_has_dtype(value.type) for value in (*op.operands, op.result))
+        ):
             values = [dtype_of(value.type).type(number) for value, number in zip(op.operands, constants, strict=True)]
             try:
                 with np.errstate(all="ignore"):
@@ -83,11 +125,16 @@ def elementwise(name: str, *formats: str, function: Evaluate, simplify: Simplify
         return simplify(op) if simplify else None
 
     _EVALUATE[name] = function
-    define(name, *formats, results=1, pure=True, fold=fold, **traits)
+    define(name, *formats, results=1, pure=True, fold=fold, display_only=_obstacle, **traits)
 
 
 def _has_dtype(type: Type) -> bool:
     return isinstance(type, ScalarType) and type.dtype is not None
+
+
+def booleans_like(type: Type) -> Type:
+    """The type of a comparison of values of this type. Unlike `like`, it keeps a tensor's encoding."""
+    return TensorType(type.shape, i1, type.suffix) if isinstance(type, TensorType) else like(type, i1)
 
 
 def require_kind(op: Op, value: Value, kind: type[Type]) -> None:
@@ -127,7 +174,7 @@ def cast(
     def verify(op: Op) -> None:
         before, after = op.source.type, op.type
         fits = isinstance(element_of(before), source) and isinstance(element_of(after), target)
-        fits = fits and shape_of(before) == shape_of(after)
+        fits = fits and (before.admits(shape_of(after)) if isinstance(before, ShapedType) else not shape_of(after))
         fits = fits and growth in (None, np.sign(width(after) - width(before)))
         require(op, fits, f"it cannot convert {before} to {after}")
 

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from irnb.dialects import sizes, tensor
-from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, TERMINATOR, read_dims, split, with_dims
+from irnb.dialects import func, sizes, tensor
+from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, TERMINATOR, enum, split
+from irnb.dialects.iree_directives import EXPORT, MORE, PARAMETER, read_dims, types_of, with_dims
+from irnb.dialects.spellings import become, gives, shown, type_of_group
 from irnb.ir import (
     Builder,
     DenseArray,
-    Number,
     Op,
     OpaqueType,
     Source,
-    SymbolRef,
     SymbolTable,
     TensorType,
     Type,
+    Value,
     define,
     require,
     require_types,
     symbols,
+    type_of,
 )
 from irnb.ir.types import index
 from irnb.syntax.attribute_parser import TYPE_UPGRADES, AttributeParser
@@ -61,8 +63,7 @@ TYPE_UPGRADES["flow"] = _upgrade_type
 
 def tied_operands(op: Op) -> list[int | None]:
     """For each result of a dispatch, the argument whose storage it takes over."""
-    tied = [int(number) for number in op.attributes.get("tied_operands", [-1] * len(op.results))]
-    return [None if number < 0 else number for number in tied]
+    return func.tied_operands(op, len(op.results))
 
 
 def dispatched_function(op: Op, table: SymbolTable) -> Op:
@@ -76,99 +77,23 @@ def dispatched_function(op: Op, table: SymbolTable) -> Op:
     return function
 
 
-@directive("entry_points")
-class _EntryPoints(Element):
-    spells = ("entry_points",)
-
-    def parse(self, parser: Parser, state: State) -> None:
-        names = parser.bracketed("{}", parser.attribute) if parser.peek("{") else [parser.attribute()]
-        state.attributes["entry_points"] = tuple(names)
-
-    def print(self, printer: Printer, op: Op) -> str:
-        text = ", ".join(map(printer.attribute, op.entry_points))
-        return text if len(op.entry_points) == 1 else f"{{{text}}}"
-
-
-@directive("tied_results")
-class _TiedResults(Element):
-    """Each result is a type with its sizes, or the argument that it is tied to: `%x{%n}`, `%x as type{%n}`."""
-
-    dims: str
-    spells = ("tied_operands",)
-
-    def parse(self, parser: Parser, state: State) -> None:
-        arguments, dims, tied = state.groups["arguments"], state.groups.setdefault(self.dims, []), []
-
-        def result() -> Type:
-            start, value = parser.position, parser.operand() if parser.peek("%") else None
-            if value and value not in arguments:
-                raise parser.error(f"a result can be tied only to an argument, and {value} is not one", start)
-            tied.append(Number(arguments.index(value) if value else -1, index))
-            type = parser.type() if value is None or parser.accept_word("as") else value.type
-            read_dims(parser, type, dims)
-            return type
-
-        state.types = parser.bracketed("()", result) if parser.peek("(") else [result()]
-        if any(int(number) >= 0 for number in tied):
-            state.attributes["tied_operands"] = tuple(tied)
-
-    def print(self, printer: Printer, op: Op) -> str:
-        texts = []
-        for value, tied, dims in zip(
-            op.results, tied_operands(op), with_dims(printer, op.results, op.result_dims), strict=True
-        ):
-            argument = None if tied is None else op.arguments[tied]
-            text = f"{argument} as {value.type}" if argument else value.type.text
-            texts.append((repr(argument) if argument and argument.type is value.type else text) + dims)
-        return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
-
-
-@directive("workgroups")
-class _Workgroups(Element):
-    """`keyword(%workload: index) -> (index, index, index) { ... }`, or nothing. Brings its own space."""
-
-    keyword: str
-
-    def parse(self, parser: Parser, state: State) -> None:
-        if parser.accept_word(self.keyword):
-            arguments = parser.bracketed("()", parser.argument)
-            parser.expect("->")
-            parser.result_types()
-            parser.region(state, arguments)
-
-    def print(self, printer: Printer, op: Op) -> str:
-        region = op.regions[-1]
-        if not region.blocks:
-            return ""
-        arguments = printer.arguments(region.blocks[0])
-        return f" {self.keyword}({arguments}) -> (index, index, index) {printer.region(region, header=False)}"
-
-
-@directive("export_name")
-class _ExportName(Element):
-    """`@function`, then `as("name")` if it is exported under another."""
-
-    spells = ("function_ref", "sym_name")
-
-    def parse(self, parser: Parser, state: State) -> None:
-        name = parser.symbol()
-        state.attributes["function_ref"] = SymbolRef((name,))
-        state.attributes["sym_name"] = parser.bracketed("()", parser.string)[0] if parser.accept_word("as") else name
-
-    def print(self, printer: Printer, op: Op) -> str:
-        alias = "" if op.function_ref.path == (op.sym_name,) else f" as({printer.attribute(op.sym_name)})"
-        return printer.attribute(op.function_ref) + alias
-
-
 def _verify_region(op: Op) -> None:
     returned = op.body.terminator
     require_types(returned, returned.operands, [value.type for value in op.results], "the region gives")
 
 
+def _upgrade_dispatch(op: Op, build: Builder) -> None:
+    """Before 2024 the generic form had one entry point."""
+    if "entry_point" in op.attributes:
+        op.attributes["entry_points"] = (op.attributes.pop("entry_point"),)
+
+
+_CALL = " : (&shaped(arguments, %argument_dims*)) -> &tied_results(%result_dims*)"
 define("flow.return", TERMINATOR, results=0, terminator=True)
 define(
     "flow.dispatch.region",
     "{{[%workload*]}}&attrs -> (&shaped(results, %result_dims*)) &region&workgroups(count)",
+    "{{[%workload*]}} &region&workgroups(count)",
     operands="%result_dims* %workload*",
     regions=2,
     pure=True,
@@ -186,7 +111,7 @@ define(
 define("flow.executable_end", "&attrs", results=0, terminator=True)
 define(
     "flow.executable.export",
-    "&visibility &export_name&workgroups(workgroups)&attrs(attributes)",
+    EXPORT,
     formerly="flow.dispatch.entry",
     results=0,
     regions=1,
@@ -194,8 +119,8 @@ define(
 )
 define(
     "flow.dispatch",
-    " &entry_points{{[%workload*]}}(%arguments*)&attrs : (&shaped(arguments, %argument_dims*)) -> "
-    "&tied_results(%result_dims*)",
+    " &entry_points{{[%workload*]}}(%arguments*)&attrs" + _CALL,
+    upgrade=_upgrade_dispatch,
     verify=lambda op: require(op, len(tied_operands(op)) == len(op.results), "it needs one tie for each result"),
 )
 define(
@@ -251,6 +176,7 @@ define(
     "(%arguments*)&attrs",
     "&attrs %arguments*",
     formerly="flow.dispatch.workgroup_count_from_slice",
+    display_only=True,
     pure=True,
     infer=lambda op: [index] * 3,
 )
@@ -273,3 +199,142 @@ for _name in ("dispatch", "dispatch.region", "tensor.empty", "tensor.splat", "te
     sizes.SIZE_RULES[f"flow.{_name}"] = sizes.listed_in("result_dims")
 sizes.SIZE_RULES["flow.tensor.clone"] = sizes.same_as("source")
 sizes.SIZE_RULES[LOAD] = tensor.slice_size
+
+shown(
+    "flow.dispatch.workgroups",
+    "{{[%workload*]}}(%arguments*)" + f"{_CALL}{MORE} = &arguments &body&workgroups(count)",
+    regions=2,
+    isolated=True,
+)
+for _name in ("count", "id", "rank", "size"):
+    shown(f"flow.dispatch.workgroup.{_name}", "{{[$dimension:index]}}&attrs : &type(results)")
+shown("flow.func", func.TIED_FUNCTION, regions=1, isolated=True)
+shown("flow.call", f" $callee(%arguments*)&attrs{_CALL}")
+shown(
+    "iree_tensor_ext.dispatch.workgroup_count_from_dag_root",
+    "(%arguments*)&attrs",
+    "&attrs %arguments*",
+    formerly="flow.dispatch.workgroup_count_from_dag_root flow.dispatch.default_workgroup_count",
+    infer=gives(index, index, index),
+)
+shown("flow.dispatch.workgroup_count_from_set_encoding_op", "&attrs %arguments*", infer=gives(index, index, index))
+shown(
+    "iree_tensor_ext.dispatch.workgroup_count_split_reduction_modifier",
+    " workgroups(%x, %y, %z) workload(%workload*)&attrs",
+    "(%x, %y, %z){{, %workload*}}&attrs",
+    infer=gives(index, index, index),
+)
+
+
+def _upgrade_constant(op: Op, build: Builder) -> None:
+    """Before 2024 it could also hide its shape."""
+    if op.type is not type_of(op.value):
+        become(op, "flow.tensor.dynamic_constant")
+
+
+@directive("traced_values")
+class _TracedValues(Element):
+    """`[%a : tensor<?xf32>{%n}, ...]`."""
+
+    name: str
+    dims: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        def entry() -> Value:
+            value = parser.operand()
+            parser.expect(":")
+            parser.types_of([value])
+            read_dims(parser, value.type, state.groups.setdefault(self.dims, []))
+            return value
+
+        state.groups[self.name] = parser.bracketed("[]", entry)
+
+    def print(self, printer: Printer, op: Op) -> str:
+        pairs = zip(op.values, with_dims(printer, types_of(op.values), op.dims), strict=True)
+        return f"[{', '.join(f'{value} : {value.type}{dims}' for value, dims in pairs)}]"
+
+
+def _upgrade_trace(op: Op, build: Builder) -> None:
+    """Before late 2023 it took no sizes."""
+    if not op.dims:
+        op.set_groups(dims=sizes.dynamic_sizes_of(build, *op.values))
+
+
+@directive("hidden_type")
+class _HiddenType(Element):
+    """The old `-> type` after a constant. It is never printed."""
+
+    def parse(self, parser: Parser, state: State) -> None:
+        if parser.accept("->"):
+            state.types = [parser.type()]
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return ""
+
+
+_SOURCE, _RESULT = "&type(source)&dims(%source_dims*)", "&type(results)&dims(%result_dims*)"
+_UPDATED = "&tied(target)&dims(%target_dims*)"
+_SAME = type_of_group("source")
+shown("flow.tensor.constant", "&attrs $value&hidden_type", infer=lambda op: [op.value.type], upgrade=_upgrade_constant)
+shown("flow.tensor.dynamic_constant", "&attrs $value -> &type(results)")
+shown("flow.tensor.alloca", f" : {_RESULT}{MORE}", formerly="flow.tensor.alloc")
+shown("flow.tensor.tie_shape", f" %source&attrs : {_SOURCE}", infer=_SAME)
+for _name in ("flow.tensor.bitcast", "flow.tensor.encode", "iree_tensor_ext.bitcast"):
+    shown(_name, f" %source : {_SOURCE} -> {_RESULT}{MORE}")
+for _name in ("start", "end"):
+    shown(f"iree_tensor_ext.compute_barrier.{_name}", f" %source : {_SOURCE} -> &type(results)&attrs")
+shown("flow.tensor.barrier", f" %source : {_SOURCE} on $target{MORE}", infer=_SAME)
+shown("flow.tensor.transfer", f" %source : {_SOURCE} to $target{MORE}", infer=_SAME)
+shown(
+    "flow.tensor.load",
+    " %source{{[%indices*]}} : " + _SOURCE + MORE,
+    operands="%source %source_dims* %indices*",
+    infer=lambda op: [op.source.type.element],
+)
+shown(
+    "flow.tensor.store",
+    " %value, %target{{[%indices*]}} : &type(target)&dims(%target_dims*)" + MORE,
+    operands="%value %target %target_dims* %indices*",
+    infer=type_of_group("target"),
+)
+shown(
+    "flow.tensor.slice",
+    f" %source[%starts* for %lengths*] : {_SOURCE} -> {_RESULT}{MORE}",
+    operands="%source %source_dims* %starts* %lengths* %result_dims*",
+)
+shown(
+    "flow.tensor.update",
+    f" %source, %target[%starts*] : {_SOURCE} -> {_UPDATED}{MORE}",
+    operands="%target %target_dims* %starts* %source %source_dims*",
+)
+shown(
+    "flow.tensor.trace",
+    f" &string($key) = &traced_values(%values*, %dims*){MORE}",
+    "&attrs{{ %values* : &type(values)}}",
+    upgrade=_upgrade_trace,
+)
+shown("flow.parameter.load", f" {PARAMETER} : {_RESULT}{MORE}")
+shown(
+    "flow.parameter.write",
+    f" %source -> {PARAMETER} : {_SOURCE}{MORE}",
+    operands="%source %source_dims* %scope? %key %parameter_offset",
+    infer=_SAME,
+)
+
+shown("flow.channel.default", "{{ &string($group)}} : &type(results)" + MORE)
+shown("flow.channel.split", f" %channel, %color, %key : &type(channel) -> &type(results){MORE}")
+for _name in ("count", "rank"):
+    shown(f"flow.channel.{_name}", f" %channel : &type(results){MORE}")
+_ELEMENT = enum(
+    "element_type", "si8 ui8 si16 ui16 si32 ui32 si64 ui64 f16 f32 f64 bf16 f8E5M2 f8E4M3FN f8E5M2FNUZ f8E4M3FNUZ"
+)
+_REDUCTION = enum("reduction_op", "none sum product minimum maximum average")
+for _name in ("all_gather", "all_reduce", "all_to_all", "reduce_scatter", "send_recv"):
+    _groups = ["target", "source", "channel", *(["send", "recv"] if _name == "send_recv" else [])]
+    _values, _types = (", ".join(map(form.format, _groups)) for form in ("%{}", "&type({})"))
+    shown(
+        f"flow.collective.{_name}",
+        f"{f' {_REDUCTION},' * ('reduce' in _name)} {_ELEMENT}, {_values} : ({_types})"
+        f" -> &tied(target, optional)&dims(%target_dims*){MORE}",
+        operands=_values.replace(",", " %target_dims*", 1),
+    )

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from irnb.dialects import arith  # noqa: F401 (its constant shares an old name)
 from irnb.dialects.directives import TERMINATOR
-from irnb.ir import Dictionary, FunctionType, Module, Op, Type, define, require, require_types
-from irnb.ir.types import spell_results
-from irnb.syntax.formats import AttributeDictionary, Element, State, directive
-from irnb.syntax.parser import Argument, Parser
+from irnb.dialects.spellings import also_read, shown
+from irnb.ir import Dictionary, FunctionType, Module, Number, Op, SymbolRef, Type, define, require, require_types
+from irnb.ir.definitions import is_display_only, lookup
+from irnb.ir.types import index, spell_results
+from irnb.syntax.formats import Element, State, directive
+from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
 
 FUNCTIONS = ("func.func", "util.func")
@@ -21,57 +24,109 @@ def functions(module: Module) -> list[Op]:
     return [op for op in module.op.body.ops if op.name in FUNCTIONS and op.regions[0].blocks]
 
 
+def tied_operands(op: Op, count: int) -> list[int | None]:
+    """For each of the op's `count` results, the argument whose storage it takes over."""
+    tied = [int(number) for number in op.attributes.get("tied_operands") or [-1] * count]
+    return [None if number < 0 else number for number in tied]
+
+
+def set_ties(state: State, ties: list[int]) -> None:
+    if any(number >= 0 for number in ties):
+        state.attributes["tied_operands"] = tuple(Number(number, index) for number in ties)
+
+
 @directive("function")
 class Function(Element):
-    """`(%a: type {attributes}) -> types attributes {...} body`. A declaration may leave out names."""
+    """`(%a: type {attributes}) -> types`. A declaration may leave out names, unless it is in IREE's "tied" style.
 
-    spells = ("function_type", "arg_attrs", "res_attrs")
+    In that style a result may be an argument: `%a`, or `%a as type`.
+    """
+
+    style: str = ""
+
+    def __post_init__(self) -> None:
+        self.spells = ("function_type", "arg_attrs", "res_attrs", *(["tied_operands"] if self.style else []))
 
     def parse(self, parser: Parser, state: State) -> None:
-        arguments: list[Argument] = []
+        arguments, ties = state.arguments, []
 
-        def entry() -> tuple[Type, Dictionary]:
-            if parser.peek("%"):
-                arguments.append(parser.argument())
-                type = arguments[-1][1]
-            else:
-                type = parser.type()
+        def attributed(type: Type) -> tuple[Type, Dictionary]:
             attributes = Dictionary(parser.dictionary() if parser.peek("{") else {})
             parser.location()
             return type, attributes
 
-        inputs, results = parser.bracketed("()", entry), []
+        def input() -> Type:
+            if not parser.peek("%"):
+                return parser.type()
+            arguments.append(parser.argument())
+            return arguments[-1][1]
+
+        def result() -> Type:
+            ties.append(-1)
+            if not (self.style and parser.peek("%")):
+                return parser.type()
+            (name, start), names = parser.new_name(), [argument[0] for argument in arguments]
+            if name not in names:
+                raise parser.error(f"a result can be tied only to an argument, and %{name} is not one", start)
+            ties[-1] = names.index(name)
+            return parser.type() if parser.accept_word("as") else arguments[ties[-1]][1]
+
+        inputs, results = parser.bracketed("()", lambda: attributed(input())), []
         if parser.accept("->"):
-            results = parser.bracketed("()", entry) if parser.peek("(") else [(parser.type(), Dictionary())]
+            if parser.peek("("):
+                results = parser.bracketed("()", lambda: attributed(result()))
+            else:
+                results = [(type, Dictionary()) for type in (parser.separated(result) if self.style else [result()])]
         state.attributes["function_type"] = FunctionType([type for type, _ in inputs], [type for type, _ in results])
         for name, entries in (("arg_attrs", inputs), ("res_attrs", results)):
             if any(attributes for _, attributes in entries):
                 state.attributes[name] = tuple(attributes for _, attributes in entries)
-        if parser.accept_word("attributes"):
-            state.attributes.update(parser.dictionary())
-        if parser.peek("{") and not parser.peek("{-#"):
-            parser.region(state, arguments)
+        set_ties(state, ties)
 
     def print(self, printer: Printer, op: Op) -> str:
         def entries(texts: list[str], name: str) -> str:
-            pairs = zip(texts, op.attributes.get(name, [None] * len(texts)), strict=True)
+            pairs = zip(texts, op.attributes.get(name) or [None] * len(texts), strict=True)
             return ", ".join(f"{text} {printer.attribute(extra)}" if extra else text for text, extra in pairs)
 
         type, blocks = op.function_type, op.regions[0].blocks
-        inputs = [f"{value}: {value.type}" for value in blocks[0].arguments] if blocks else list(map(str, type.inputs))
+        names = (
+            [repr(value) for value in blocks[0].arguments] if blocks else [f"%arg{i}" for i in range(len(type.inputs))]
+        )
+        inputs = [
+            f"{name}: {input}" if blocks or self.style else input.text
+            for name, input in zip(names, type.inputs, strict=True)
+        ]
+        results = [result.text for result in type.results]
+        ties = tied_operands(op, len(results)) if self.style else []
+        for i, tie in enumerate(ties):
+            if tie is not None:
+                results[i] = names[tie] if type.inputs[tie] is type.results[i] else f"{names[tie]} as {results[i]}"
         text = f"({entries(inputs, 'arg_attrs')})"
-        if "res_attrs" in op.attributes:
-            text += f" -> ({entries(list(map(str, type.results)), 'res_attrs')})"
-        elif type.results:
-            text += f" -> {spell_results(type.results)}"
-        text += AttributeDictionary("attributes").print(printer, op)
-        return f"{text} {printer.region(op.regions[0], header=False)}" if blocks else text
+        if "res_attrs" in op.attributes or len(results) > 1:
+            return f"{text} -> ({entries(results, 'res_attrs')})"
+        return f"{text} -> {results[0] if results[0][0] == '%' else spell_results(type.results)}" if results else text
+
+
+@directive("function_body")
+class _FunctionBody(Element):
+    """The body, if there is one. Brings its own space."""
+
+    def parse(self, parser: Parser, state: State) -> None:
+        if parser.peek("{") and not parser.peek("{-#"):
+            parser.region(state, state.arguments)
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return f" {printer.region(op.regions[0], header=False)}" if op.regions[0].blocks else ""
+
+
+FUNCTION = "&visibility $sym_name:symbol&function&attrs(attributes)&function_body"
+TIED_FUNCTION = FUNCTION.replace("&function&", "&function(tied)&")
 
 
 def _verify_function(op: Op) -> None:
     require(op, isinstance(op.sym_name, str) and isinstance(op.function_type, FunctionType), "it needs a name and type")
     for block in op.regions[0].blocks:
-        ends = block.last and (block.last.definition.terminator or block.last.is_opaque)
+        ends = block.last and (block.last.definition.terminator or block.last.is_opaque or is_display_only(block.last))
         require(op, ends, f"@{op.sym_name} must end with a return")
     if op.regions[0].blocks:
         require_types(op, op.body.arguments, op.function_type.inputs, "its type says")
@@ -83,16 +138,44 @@ def _verify_return(op: Op) -> None:
 
 
 def _verify_call(op: Op, callee: Op) -> None:
-    if not callee.is_opaque:
+    if callee.name in FUNCTIONS:
         require_types(op, op.operands, callee.function_type.inputs, f"@{callee.sym_name} takes")
         require_types(op, op.results, callee.function_type.results, f"@{callee.sym_name} returns")
 
 
-def declare_functions(dialect: str, formerly: tuple[str, str, str] = ("", "", "")) -> None:
-    """Declares a dialect's `func`, `call` and `return`."""
+@directive("signature_of")
+class _SignatureOf(Element):
+    """The type of an operand that is a function, which gives the op's results."""
+
+    name: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        start, type = parser.position, parser.function_type()
+        parser.check_type(state.groups[self.name][0], type, start)
+        state.types = list(type.results)
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return printer.types(op.group(self.name))
+
+
+@directive("function_name")
+class _FunctionName(Element):
+    """`@name`, and no other kind of attribute."""
+
+    name: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        state.attributes[self.name] = SymbolRef((parser.symbol(),))
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return printer.attribute(op.attributes[self.name])
+
+
+def declare_functions(dialect: str, function: str, call: str, formerly: tuple[str, str, str]) -> None:
+    """Declares a dialect's `func`, `call` and `return`, given the format of the first and the type of the second."""
     define(
         f"{dialect}.func",
-        "&visibility $sym_name:symbol&function",
+        function,
         formerly=formerly[0],
         results=0,
         regions=1,
@@ -102,11 +185,14 @@ def declare_functions(dialect: str, formerly: tuple[str, str, str] = ("", "", ""
     )
     define(
         f"{dialect}.call",
-        " $callee(%arguments*)&attrs : &signature",
+        f" $callee(%arguments*)&attrs : {call}",
         formerly=formerly[1],
         symbol=("callee", _verify_call),
     )
     define(f"{dialect}.return", TERMINATOR, formerly=formerly[2], results=0, terminator=True, verify=_verify_return)
 
 
-declare_functions("func", formerly=("func builtin.func", "call std.call", "return std.return"))
+declare_functions("func", FUNCTION, "&signature", ("func builtin.func", "call std.call", "return std.return"))
+shown("func.call_indirect", " %callee(%arguments*)&attrs : &signature_of(callee)", formerly="call_indirect")
+shown("func.constant", "&attrs &function_name($value) : &type(results)", results=1)
+also_read("func.constant", lookup("arith.constant"))  # both were once `constant`

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from irnb.dialects import sizes
+from irnb.dialects.directives import enum
+from irnb.dialects.spellings import removed, shown, type_of_group
 from irnb.ir import Builder, Op, define
 from irnb.ir.types import i32
 from irnb.syntax.formats import Element, State, directive
@@ -12,7 +14,21 @@ from irnb.syntax.printer import Printer
 BUFFER_VIEW, FENCE = "!hal.buffer_view", "!hal.fence"
 
 _ON = "{{ on($affinity)}}"
+_NAME = "{{ &string($name)}}"
 _WAIT = "{{ wait(%wait_fence?) =>}}"
+
+
+def on(name: str) -> str:
+    """The format of the object that an op acts on."""
+    return f"<%{name} : &type({name})>"
+
+
+def flags(name: str) -> str:
+    """The format of an op's flags, given the one that there is. Older IR leaves them out."""
+    return f"{{{{ flags({enum('flags', {1: name}, style='always')})}}}}"
+
+
+FLAGS = flags("Reserved")
 
 
 @directive("encoding")
@@ -41,19 +57,30 @@ def _drop_default(op: Op, build: Builder) -> None:
 
 define(
     "hal.tensor.import",
-    f"{_ON}{_WAIT}&flag(consume, $consume) %source{{{{ $name}}}} : &type(source) -> "
+    f"{_ON}{_WAIT}&flag(consume, $consume) %source{{{{ offset(%byte_offset?)}}}}{_NAME} : &type(source) -> "
     "&encoding($target_encoding)&shaped(results, %target_dims*)&attrs",
     operands="%source %target_dims* %wait_fence? %byte_offset?",
     results=1,
     pure=True,
     upgrade=_drop_default,
+    display_only=lambda op: op.byte_offset is not None and "it starts at an offset",
 )
 define(
     "hal.tensor.export",
-    f"{_ON} %source{{{{ $name}}}} : &encoding($source_encoding)&shaped(source, %source_dims*) -> &type(results)&attrs",
+    f"{_ON} %source{_NAME} : &encoding($source_encoding)&shaped(source, %source_dims*) -> &type(results)&attrs",
     results=1,
     pure=True,
     upgrade=_drop_default,
+)
+removed(
+    "hal.tensor.export",
+    f" %source{_NAME} into{{{{(%storage? : &type(storage))}}}}{{{{ %bare_storage?}}}}"
+    " : &encoding($source_encoding)&shaped(source, %source_dims*) -> &type(results)&attrs",
+)
+shown(
+    "hal.tensor.transients",
+    f"{_ON} %source : &shaped(source, %source_dims*) from %storage : &type(storage)&attrs",
+    infer=type_of_group("source"),
 )
 define(
     "hal.tensor.alias",
@@ -75,24 +102,17 @@ define("hal.buffer_view.dim", "<%source : &type(source)>[$index:index] : &type(r
 define("hal.devices.get", " %ordinal&attrs : &type(results)", results=1, pure=True, name_hint="device")
 
 
-def _default_flags(op: Op, build: Builder) -> None:
-    if not op.attributes.get("flags"):
-        op.attributes["flags"] = "None"
-
-
 define(
     "hal.fence.create",
-    " device(%device : &type(device)) flags($flags) : &type(results)&attrs",
+    f" device(%device : &type(device)){FLAGS} : &type(results)&attrs",
     results=1,
     pure=True,
-    upgrade=_default_flags,
 )
 define(
     "hal.fence.await",
-    " until([%fences*]) timeout_millis(%timeout){{ flags($flags)}} : &type(results)&attrs",
+    f" until([%fences*]) timeout_millis(%timeout){FLAGS} : &type(results)&attrs",
     operands="%timeout %fences*",
     results=1,
     infer=lambda op: [i32],
-    upgrade=_default_flags,
 )
-define("hal.fence.signal", "<%fence : &type(fence)>&attrs", results=0)
+define("hal.fence.signal", f"{on('fence')}&attrs", results=0)

@@ -5,11 +5,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from irnb.dialects import reshapes, sizes, tensor
-from irnb.dialects.directives import TERMINATOR
+from irnb.dialects.directives import TERMINATOR, read_sizes, split
 from irnb.dialects.linalg import INS_OUTS, tensor_outputs
-from irnb.ir import Builder, DenseArray, IntegerType, Op, TensorType, Value, define, require, require_types
+from irnb.dialects.spellings import Upgrade, removed, shown, without
+from irnb.ir import DYNAMIC, Builder, DenseArray, IntegerType, Op, TensorType, Value, define, require, require_types
 from irnb.ir.ops import SEGMENTS
+from irnb.syntax.formats import Element, State, directive
+from irnb.syntax.parser import Parser
+from irnb.syntax.printer import Printer
 
+_RESULTS = "{{ -> &type(results)}}"
 SCATTERS = ("iree_linalg_ext.scatter", "tm_tensor.scatter")
 
 
@@ -28,7 +33,7 @@ class Scatter(NamedTuple):
 
     @staticmethod
     def of(op: Op) -> Scatter:
-        (updates, indices), (dest,) = op.inputs, op.outputs
+        (updates, indices, *_), (dest,) = op.inputs, op.outputs
         depth, shape = len(op.dimension_map), indices.type.shape
         # With one index for each update, the last dim of `indices` may be left out.
         implicit = depth == 1 and (shape[-1:] != (1,) or updates.type.rank - len(shape) == dest.type.rank - 1)
@@ -61,11 +66,15 @@ def drop_indexed_unit_dims(op: Op, build: Builder) -> None:
     leading = sorted(scatter.dimension_map) == list(range(len(scatter.dimension_map)))
     if dims and leading and isinstance(type, TensorType) and all(type.shape[dim] == 1 for dim in dims):
         updates = tensor.collapse(build, scatter.updates, reshapes.unit_groups(type.shape, dims))
-        op.set_groups(inputs=[updates, scatter.indices])
+        op.set_groups(inputs=[updates, *op.inputs[1:]])
 
 
 def _verify_scatter(op: Op) -> None:
-    require(op, len(op.inputs) == 2 and len(op.outputs) == 1, "it takes updates and indices, and one output")
+    require(
+        op,
+        len(op.inputs) in (2, 3) and len(op.outputs) == 1,
+        "it takes updates, indices, a mask if any, and one output",
+    )
     updates, indices, dest, dims, batch_rank = scatter = Scatter.of(op)
     require(op, isinstance(indices.type.element, IntegerType), f"{indices} must hold integers, not {indices.type}")
     require(op, not scatter.has_index_dim or indices.type.shape[-1] == len(dims), f"each index needs {len(dims)} parts")
@@ -96,6 +105,133 @@ for _name, _head in zip(
         infer=tensor_outputs,
         upgrade=_upgrade_scatter,
         verify=_verify_scatter,
+        display_only=lambda op: len(op.inputs) > 2 and "it has a mask",
     )
     define(_name.replace("scatter", "yield"), TERMINATOR, results=0, terminator=True)
     sizes.SIZE_RULES[_name] = sizes.same_as("outputs")
+
+
+def _grouped(outputs: int | None = None, then: Upgrade | None = None) -> Upgrade:
+    """The generic form of some ops has other operand groups than ins and outs, or gives no sizes."""
+
+    def upgrade(op: Op, build: Builder) -> None:
+        if len(op.attributes.get(SEGMENTS, ())) != 2:
+            count = len(op.results) or outputs or len(op.operands) // 2
+            op.attributes[SEGMENTS] = (len(op.operands) - count, count)
+        if then:
+            then(op, build)
+
+    return upgrade
+
+
+def _shown(name: str, head: str, outputs: int | None = 1, tail: str = _RESULTS, then: Upgrade | None = None) -> None:
+    """Declares an op that has ins and outs. `outputs` is how many of those it has on memrefs."""
+    regions = None if "&regions" in tail else int("&region" in tail)
+    shown(name, f"{head}{INS_OUTS}{tail}", regions=regions, upgrade=_grouped(outputs, then))
+
+
+def _upgrade_sort(op: Op, build: Builder) -> None:
+    """Until 2026 the data to sort stood in outs."""
+    op.set_groups(inputs=op.inputs or op.outputs)
+    without(is_stable=False)(op, build)
+
+
+def _group_arg_compare(op: Op, build: Builder) -> None:
+    if len(counts := op.attributes[SEGMENTS]) > 3:
+        op.attributes[SEGMENTS] = (sum(counts[:-3]), 2, counts[-1])
+
+
+_DIMENSION, _BODY = "&attrs dimension($dimension:int)", f" &region{_RESULTS}"
+_ANY_BODY, _COLON = "{{ &regions}}" + _RESULTS, "{{ : &type(results)}}"
+for _dialect in ("iree_linalg_ext", "tm_tensor"):
+    _shown(f"{_dialect}.scan", f"{_DIMENSION} inclusive($inclusive)", 2, _BODY)
+    _shown(f"{_dialect}.topk", _DIMENSION, 2, _BODY)
+_shown("tm_tensor.sort", _DIMENSION, None, _BODY)
+_shown("tm_tensor.attention", "&inherent(scale)&attrs")
+_shown(
+    "iree_linalg_ext.sort", "&attrs{{ dimension($dimension:int)}}{{ is_stable($is_stable)}}", None, _BODY, _upgrade_sort
+)
+_shown("iree_linalg_ext.topk_v2", f"{_DIMENSION}&flag(is_sorted, $is_sorted)", 1, _BODY)
+_shown("iree_linalg_ext.gather", "&attrs dimension_map = $dimension_map:ints", 1, _ANY_BODY)
+_shown("iree_linalg_ext.fft", "&attrs", 2, _COLON)
+_shown("iree_linalg_ext.reverse", "&attrs dimensions($dimensions)", 1, _COLON)
+for _name, _outputs in (("attention", 1), ("online_attention", 3)):
+    _shown(f"iree_linalg_ext.{_name}", "&inherent(indexing_maps|decomposition_config)&attrs", _outputs, _ANY_BODY)
+_shown("iree_linalg_ext.custom_op", "&attrs", 1, _BODY)
+_shown("iree_linalg_ext.exp_reduction", "&attrs", 1, _BODY)
+shown("iree_linalg_ext.index", " $dim:int&attrs : &type(results)")
+for _name, _dimensions in (("input", "image"), ("filter", "kernel"), ("output", "image")):
+    _shown(
+        f"iree_linalg_ext.winograd.{_name}_transform",
+        "&attrs output_tile_size($output_tile_size:int) kernel_size($kernel_size:int)"
+        f" {_dimensions}_dimensions(${_dimensions}_dimensions:ints)"
+        "{{ input_tile_dimensions($input_tile_dimensions:ints)}}",
+    )
+shown(
+    "iree_linalg_ext.arg_compare",
+    _DIMENSION + INS_OUTS + "{{ index_base(%index_base? : &type(index_base))}}" + _BODY,
+    regions=1,
+    upgrade=_group_arg_compare,
+)
+_shown("iree_linalg_ext.argmax", _DIMENSION, 2, _COLON)
+for _name, _former in (("map_load", "map_gather"), ("map_store", "map_scatter")):
+    shown(
+        f"iree_linalg_ext.{_name}",
+        "&attrs %source into %dest &region : &type(source) into &type(dest)" + _RESULTS,
+        formerly=f"iree_linalg_ext.{_former}",
+        regions=1,
+    )
+for _name in ("set_encoding", "unset_encoding"):
+    shown(f"iree_linalg_ext.{_name}", "&attrs %source : &type(source) -> &type(results)")
+
+
+@directive("nested_sizes")
+class _NestedSizes(Element):
+    """`[[2], [%n, 3]]`."""
+
+    name: str
+    static: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        lists = [split(sizes) for sizes in parser.bracketed("[]", lambda: read_sizes(parser, "[]"))]
+        state.attributes[self.static] = tuple(static for static, _ in lists)
+        state.groups[self.name] = [value for _, values in lists for value in values]
+
+    def print(self, printer: Printer, op: Op) -> str:
+        values = iter(op.group(self.name))
+        return str(
+            [[next(values) if size == DYNAMIC else size for size in sizes] for sizes in op.attributes[self.static]]
+        )
+
+
+def _lists(*names: str) -> str:
+    return "".join(f"{{{{ {name} = ${name}:ints}}}}" for name in names)
+
+
+def _sizes(*names: str) -> str:
+    return "".join(f"{{{{ {name} = &mixed(%{name}*, $static_{name})}}}}" for name in names)
+
+
+_WINDOW = "&attrs" + _lists("strides", "dilations") + " kernel_size = &mixed(%kernel_size*, $static_kernel_size)"
+_POSITIONS = "".join(f" {name}_pos = ${name}_pos:ints" for name in ("batch", "m", "k")) + _lists(
+    "input_k_perm", "output_perm"
+)
+_PADDINGS = ("input_pad_low", "input_pad_high", "output_pad_low", "output_pad_high")
+_IN_OUT = " ins(%input : &type(input)) outs(%output : &type(output))" + _RESULTS
+shown(
+    "iree_linalg_ext.im2col",
+    f"{_WINDOW} offsets = &mixed(%offsets*, $static_offsets)"
+    f" output_sizes = &nested_sizes(%output_sizes*, $static_output_sizes){_POSITIONS}{_sizes(*_PADDINGS)}"
+    "{{ pad_value(%pad_value? : &type(pad_value))}}" + _IN_OUT,
+    operands=f"%input %output %kernel_size* %offsets* %output_sizes* %{'* %'.join(_PADDINGS)}* %pad_value?",
+)
+removed(
+    "iree_linalg_ext.im2col",
+    _WINDOW
+    + "".join(
+        f" {d}_offset = &mixed(%{d}_offset*, $static_{d}_offset){{{{ * &mixed(%{d}_strides*, $static_{d}_strides)}}}}"
+        for d in "mk"
+    )
+    + _POSITIONS
+    + _IN_OUT,
+)

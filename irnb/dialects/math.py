@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from irnb.dialects.elementwise import elementwise, require_kind, require_type, signed, uniform, unsigned
+from irnb.dialects.elementwise import booleans_like, elementwise, require_kind, require_type, signed, uniform, unsigned
+from irnb.dialects.spellings import shown
 from irnb.ir import FloatType, IntegerType, Op
-from irnb.ir.types import i1, like
 
 
 def _float(name: str, function: Callable[..., Any], arity: int = 1, **traits: Any) -> None:
@@ -93,6 +93,9 @@ for _name in ("isfinite", "isinf", "isnan"):
         f"math.{_name}",
         " %operand&flags&attrs : &type(operand)",
         function=lambda op, x: getattr(np, op.name.removeprefix("math."))(x),
-        infer=lambda op: [like(op.operand.type, i1)],
+        infer=lambda op: [booleans_like(op.operand.type)],
         verify=lambda op: require_kind(op, op.operand, FloatType),
     )
+shown("math.isnormal", " %operand&flags&attrs : &type(operand)", infer=lambda op: [booleans_like(op.operand.type)])
+shown("math.sincos", " %operand&flags&attrs : &type(operand)", infer=lambda op: [op.operand.type] * 2)
+shown("math.clampf", " %value to [%min, %max]&flags&attrs : &type(results)")

@@ -1,18 +1,41 @@
-"""The memref dialect, and the bufferization ops between tensors and memrefs."""
+"""The memref dialect."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from irnb.dialects import sizes, tensor
-from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, Size, check_mixed, mixed, split
+from irnb.dialects.affine import ATOMIC_KINDS, PREFETCH
+from irnb.dialects.directives import (
+    CAST,
+    OFFSETS,
+    SIZES,
+    STRIDES,
+    TERMINATOR,
+    Size,
+    attribute_in,
+    check_mixed,
+    enum,
+    mixed,
+    split,
+)
 from irnb.dialects.sizes import SIZE_RULES, as_shape
-from irnb.ir import Builder, MemRefType, Op, Type, Value, define, require_types
+from irnb.dialects.spellings import gives, shown, type_of_group, without
+from irnb.ir import UNIT, Builder, MemRefType, Op, TensorType, Type, Value, define, require_types
+from irnb.ir.ops import SEGMENTS
+from irnb.ir.types import index
+from irnb.syntax.formats import Element, State, directive
+from irnb.syntax.parser import Parser
+from irnb.syntax.printer import Printer
+
+ALIGNMENT = "{{ alignment = $alignment:index}}"
+_HINTS = "{{ alignment($alignment:index)}}{{ nontemporal($nontemporal)}}{{ invariant($invariant)}}&attrs : &type(base)"
+_NO_HINTS = without(nontemporal=False, invariant=False)
 
 for _name in ("alloc", "alloca"):
     define(
         f"memref.{_name}",
-        "(%dynamic_sizes*){{[%symbols*]}}&attrs : &type(results)",
+        "(%dynamic_sizes*){{[%symbols*]}}" + ALIGNMENT + "&attrs : &type(results)",
         results=1,
         verify=tensor.require_dynamic_sizes,
         name_hint=_name,
@@ -23,7 +46,8 @@ define("memref.dim", "&attrs %source, %dimension : &type(source)", results=1, pu
 define("memref.copy", " %source, %target&attrs : &type(source) to &type(target)", results=0)
 define(
     "memref.load",
-    " %base[%indices*]&attrs : &type(base)",
+    f" %base[%indices*]{_HINTS}",
+    upgrade=_NO_HINTS,
     results=1,
     infer=lambda op: [op.base.type.element],
     verify=lambda op: tensor.require_indices(op, op.base),
@@ -35,7 +59,7 @@ def _verify_store(op: Op) -> None:
     require_types(op, [op.value], [op.base.type.element], f"{op.base} holds")
 
 
-define("memref.store", " %value, %base[%indices*]&attrs : &type(base)", results=0, verify=_verify_store)
+define("memref.store", f" %value, %base[%indices*]{_HINTS}", results=0, upgrade=_NO_HINTS, verify=_verify_store)
 define(
     "memref.view",
     " %source[%byte_shift][%dynamic_sizes*]&attrs : &type(source) to &type(results)",
@@ -62,24 +86,109 @@ define(
 )
 SIZE_RULES["memref.reinterpret_cast"] = lambda op, build, result, dim: mixed(op, "sizes")[dim]
 
-define(
-    "bufferization.to_buffer",
-    " %source&flag(read_only, $read_only)&attrs : &type(source) to &type(results)",
-    " %source&flag(read_only, $read_only)&attrs : &type(results)",
-    formerly="bufferization.to_memref",
-    results=1,
-    pure=True,
+
+@directive("bare_map")
+class _BareMap(Element):
+    """An affine map without its `affine_map<>`."""
+
+    name: str
+
+    def parse(self, parser: Parser, state: State) -> None:
+        start, dims = parser.position, parser.balanced()
+        parser.expect("->")
+        state.attributes[self.name] = attribute_in(parser, f"affine_map<{dims} -> {parser.balanced()}>", start)
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return op.attributes[self.name].text.removeprefix("affine_map<")[:-1]
+
+
+@directive("contents")
+class _Contents(Element):
+    """`= uninitialized`, `= dense<...>` without the type that the global implies, or nothing."""
+
+    spells = ("initial_value",)
+
+    def parse(self, parser: Parser, state: State) -> None:
+        if not parser.accept("="):
+            return
+        start, type, keyword = parser.position, state.attributes["type"], parser.word()
+        if keyword == "uninitialized":
+            state.attributes["initial_value"] = UNIT
+        elif isinstance(type, MemRefType) and parser.peek("<"):
+            text = f"{keyword}{parser.balanced()} : {TensorType(type.shape, type.element)}"
+            state.attributes["initial_value"] = attribute_in(parser, text, start)
+        else:
+            raise parser.error("expected 'uninitialized' or the elements of a ranked memref", start)
+
+    def print(self, printer: Printer, op: Op) -> str:
+        if (value := op.attributes.get("initial_value")) is None:
+            return ""
+        return f" = {'uninitialized' if value is UNIT else printer.attribute(value).removesuffix(f' : {value.type}')}"
+
+
+def _upgrade_assumption(op: Op, build: Builder) -> None:
+    """Before 2025 it had no result."""
+    op.results = op.results or [Value(op.source.type, op)]
+
+
+def _group_transfer(op: Op, build: Builder) -> None:
+    """The generic form leaves it to the memrefs' ranks where each list of indices ends."""
+    if SEGMENTS not in op.attributes:
+        sizes: list[int] = []
+        for between in ([], [1], []):
+            sizes += [1, op.operands[sum(sizes)].type.rank, *between]
+        op.attributes[SEGMENTS] = (*sizes, len(op.operands) - sum(sizes))
+
+
+for _name in ("cast", "memory_space_cast"):
+    shown(f"memref.{_name}", CAST)
+shown("memref.collapse_shape", tensor.COLLAPSE)
+shown("memref.expand_shape", tensor.EXPAND, tensor.COLLAPSE, upgrade=tensor.infer_output_shape)
+shown("memref.subview", f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)")
+shown("memref.reshape", " %source(%shape)&attrs : &signature")
+shown("memref.transpose", " %source &bare_map($permutation)&attrs : &type(source) to &type(results)")
+shown("memref.realloc", " %source{{(%size?)}}" + ALIGNMENT + "&attrs : &type(source) to &type(results)")
+shown("memref.rank", " %source&attrs : &type(source)", infer=gives(index))
+shown(
+    "memref.assume_alignment",
+    " %source, $alignment:index&attrs : &type(source)",
+    infer=type_of_group("source"),
+    upgrade=_upgrade_assumption,
 )
-define(
-    "bufferization.to_tensor",
-    " %source&flag(restrict, $restrict)&flag(writable, $writable)&attrs : &type(source) to &type(results)",
-    results=1,
+shown("memref.distinct_objects", " %sources*&attrs : &type(sources)", infer=type_of_group("sources"))
+for _name in ("extract_aligned_pointer_as_index", "extract_strided_metadata"):
+    shown(f"memref.{_name}", " %source : &type(source) -> &type(results)&attrs")
+shown(
+    "memref.atomic_rmw",
+    f" {enum('kind', ATOMIC_KINDS)} %value, %base[%indices*]&attrs : (&type(value), &type(base)) -> &type(results)",
 )
-define(
-    "bufferization.materialize_in_destination",
-    " %source in&flag(restrict, $restrict)&flag(writable, $writable) %dest&attrs : &signature",
+shown(
+    "memref.generic_atomic_rmw",
+    " %base[%indices*] : &type(base) &region&attrs",
+    regions=1,
+    infer=lambda op: [op.base.type.element],
 )
-SIZE_RULES["bufferization.to_buffer"] = SIZE_RULES["bufferization.to_tensor"] = sizes.same_as("source")
+define("memref.atomic_yield", " %value&attrs : &type(value)", results=0, terminator=True)
+shown(
+    "memref.alloca_scope",
+    "{{ -> &results(parenthesized)}} &region&attrs",
+    regions=1,
+    implicit_terminator="memref.alloca_scope.return",
+)
+define("memref.alloca_scope.return", TERMINATOR, results=0, terminator=True)
+shown("memref.prefetch", f" %base[%indices*]{PREFETCH}")
+shown("memref.dma_wait", " %tag[%tag_indices*], %count&attrs : &type(tag)")
+shown(
+    "memref.dma_start",
+    " %source[%source_indices*], %target[%target_indices*], %count, %tag[%tag_indices*]{{, %strides*}}&attrs"
+    " : &type(source), &type(target), &type(tag)",
+    upgrade=_group_transfer,
+)
+shown("memref.get_global", " $name : &type(results)&attrs")
+shown(
+    "memref.global",
+    "{{ &string($sym_visibility)}}&flag(constant, $constant) $sym_name:symbol : $type&contents" + ALIGNMENT + "&attrs",
+)
 
 
 def alloc(build: Builder, shape: Sequence[Size], element: Type, name: str = "memref.alloc") -> Value:

@@ -4,28 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irnb.dialects.directives import TERMINATOR, check_mixed, mixed, read_sizes, split
-from irnb.ir import Block, Op, Type, Value, define, require, require_types
-from irnb.ir.types import i1, index
+from irnb.dialects.directives import TERMINATOR, assignments, check_mixed, mixed, read_assignments, read_sizes, split
+from irnb.dialects.spellings import shown
+from irnb.ir import Block, Builder, DenseArray, Op, Type, define, require, require_types
+from irnb.ir.types import UNKNOWN, i1, index
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Argument, Parser
 from irnb.syntax.printer import Printer
-
-
-def _read_assignments(parser: Parser, values: list[Value]) -> list[Argument]:
-    """`(%name = %value, ...)`. The values are added to `values`."""
-
-    def assignment() -> Argument:
-        name, start = parser.new_name()
-        parser.expect("=")
-        values.append(parser.operand())
-        return name, values[-1].type, start
-
-    return parser.bracketed("()", assignment)
-
-
-def _assignments(names: Sequence[Value], values: Sequence[Value]) -> str:
-    return f"({', '.join(f'{name} = {value}' for name, value in zip(names, values, strict=True))})"
 
 
 def _require_yields(op: Op, block: Block, types: Sequence[Type]) -> None:
@@ -44,16 +29,18 @@ class _For(Element):
             state.groups[group] = [parser.operand()]
         carried: list[Argument] = []
         if parser.accept_word("iter_args"):
-            carried = _read_assignments(parser, state.groups.setdefault("inits", []))
-            parser.expect("->")
-            state.types = parser.result_types()
-        parser.region(state, [(name, parser.type() if parser.accept(":") else index, start), *carried])
+            carried = read_assignments(parser, state, "inits")
+        type = parser.type() if parser.accept(":") else index
+        for group in ("lower", "upper", "step"):
+            if state.groups[group][0].type is UNKNOWN:
+                parser.check_type(state.groups[group][0], type, start)
+        parser.region(state, [(name, type, start), *carried])
 
     def print(self, printer: Printer, op: Op) -> str:
         counter, *carried = op.body.arguments
         text = f"{counter} = {op.lower} to {op.upper} step {op.step}"
         if carried:
-            text += f" iter_args{_assignments(carried, op.inits)} -> ({printer.types(op.results)})"
+            text += f" iter_args{assignments(carried, op.inits)} -> ({printer.types(op.results)})"
         suffix = "" if counter.type is index else f" : {counter.type}"
         return f"{text}{suffix} {printer.region(op.regions[0], header=False)}"
 
@@ -64,16 +51,21 @@ def _verify_for(op: Op) -> None:
     _require_yields(op, op.body, types)
 
 
+def _is_unsigned(op: Op) -> str | None:
+    return "it compares its bounds as unsigned" if "unsignedCmp" in op.attributes else None
+
+
 define("scf.yield", TERMINATOR, results=0, terminator=True)
 define(
     "scf.for",
-    " &for&attrs",
+    "&flag(unsigned, $unsignedCmp) &for&attrs",
     operands="%lower %upper %step %inits*",
     regions=1,
     pure=True,
     implicit_terminator="scf.yield",
     infer=lambda op: [value.type for value in op.inits],
     verify=_verify_for,
+    display_only=_is_unsigned,
 )
 
 
@@ -94,21 +86,6 @@ define(
 )
 
 
-@directive("while")
-class _While(Element):
-    """`(%a = %b) : (types) -> types { ... }`."""
-
-    def parse(self, parser: Parser, state: State) -> None:
-        carried = _read_assignments(parser, state.groups.setdefault("inits", [])) if parser.peek("(") else []
-        parser.expect(":")
-        state.types = list(parser.function_type().results)
-        parser.region(state, carried)
-
-    def print(self, printer: Printer, op: Op) -> str:
-        types = f"({printer.types(op.inits)}) -> ({printer.types(op.results)})"
-        return f"{_assignments(op.body.arguments, op.inits)} : {types} {printer.region(op.regions[0], header=False)}"
-
-
 def _verify_while(op: Op) -> None:
     condition, after, types = op.body.terminator, op.regions[1].blocks[0], [value.type for value in op.results]
     require(op, condition.name == "scf.condition", "its first region must end with scf.condition")
@@ -117,60 +94,149 @@ def _verify_while(op: Op) -> None:
     _require_yields(op, after, [value.type for value in op.inits])
 
 
-define("scf.while", " &while do &region(1)&attrs(attributes)", operands="%inits*", regions=2, verify=_verify_while)
+define(
+    "scf.while",
+    " &captures(inits) &body do &region(1)&attrs(attributes)",
+    operands="%inits*",
+    regions=2,
+    verify=_verify_while,
+)
 define("scf.condition", "(%condition)&attrs{{ %values* : &type(values)}}", results=0, terminator=True)
 
 
-@directive("counters")
-class _Counters(Element):
-    """`(%i, %j)`. They are declared by the `&loop_body` that follows."""
+@directive("cases")
+class _Cases(Element):
+    """`case 2 { ... } default { ... }`. The default is the op's first region. Brings its own space."""
+
+    spells = ("cases",)
+
+    def parse(self, parser: Parser, state: State) -> None:
+        cases = []
+        while parser.accept_word("case"):
+            cases.append(parser.integer())
+            parser.region(state)
+        parser.expect("default")
+        parser.region(state)
+        state.attributes["cases"] = DenseArray(cases)
+        state.regions.insert(0, state.regions.pop())
+
+    def print(self, printer: Printer, op: Op) -> str:
+        pairs = [*zip((f"case {case}" for case in op.cases), op.regions[1:], strict=True), ("default", op.regions[0])]
+        return "".join(f" {label} {printer.region(region)}" for label, region in pairs)
+
+
+def _end_default(op: Op, build: Builder) -> None:
+    """Only the default region may leave out its terminator."""
+    if op.body.last is None or op.body.last.name != "scf.yield":
+        build.inside(op.body).op("scf.yield", [], [])
+
+
+shown("scf.index_switch", " %index&attrs{{ -> &type(results)}}&cases", regions=None, upgrade=_end_default)
+shown("scf.execute_region", "{{ -> &results}}&flag(no_inline, $no_inline) &region&attrs", regions=1)
+
+
+def _merge_reductions(op: Op, build: Builder) -> None:
+    """Before 2024 each reduction was an op of its own, and the body ended with scf.yield."""
+    parts = [inner for inner in op.body.ops if inner.name in ("scf.reduce", "scf.yield")]
+    if [part.name for part in parts] != ["scf.reduce"] or parts[0].next:
+        operands = [value for part in parts for value in part.operands]
+        regions = [region for part in parts for region in part.regions]
+        for part in parts:
+            part.regions = ()
+            part.erase()
+        op.body.insert(Op("scf.reduce", operands, regions=regions, location=op.location))
+
+
+def _verify_parallel(op: Op) -> None:
+    require_types(op, [*op.lower, *op.upper, *op.step], [index] * 3 * len(op.body.arguments), "its counters need")
+    require_types(op, op.inits, [value.type for value in op.results], "its results call for")
+
+
+define(
+    "scf.reduce",
+    "{{(%values* : &type(values)) &regions}}&attrs",
+    "(%values*) : &type(values) &regions&attrs",
+    results=0,
+    regions=None,
+    terminator=True,
+)
+define("scf.reduce.return", " %value&attrs : &type(value)", results=0, terminator=True)
+define(
+    "scf.parallel",
+    "&flag(unsigned, $unsignedCmp) &counters = (%lower*) to (%upper*) step (%step*)"
+    "{{ init (%inits*) -> &results}} &body&attrs",
+    regions=1,
+    implicit_terminator="scf.reduce",
+    upgrade=_merge_reductions,
+    verify=_verify_parallel,
+    display_only=lambda op: "it has reductions" if op.results else _is_unsigned(op),
+)
+
+
+@directive("results_alone")
+class _ResultsAlone(Element):
+    """`-> (types)` with no shared_outs before it, as in 2022. Brings its own space."""
+
+    def parse(self, parser: Parser, state: State) -> None:
+        if parser.accept("->"):
+            state.types = parser.result_types()
+
+    def print(self, printer: Printer, op: Op) -> str:
+        return f" -> ({printer.types(op.results)})" if op.results and not op.outputs else ""
+
+
+@directive("ranges")
+class _Ranges(Element):
+    """`(%i) in (4)`, or `(%i) = (0) to (4) step (2)`. Only the second form has static_lower and static_step."""
+
+    spells = ("static_lower", "static_upper", "static_step")
 
     def parse(self, parser: Parser, state: State) -> None:
         state.arguments = [(name, index, start) for name, start in parser.bracketed("()", parser.new_name)]
+        parts = {"=": "lower", "to": "upper", "step": "step"} if parser.peek("=") else {"in": "upper"}
+        for keyword, name in parts.items():
+            parser.expect(keyword)
+            state.attributes[f"static_{name}"], state.groups[name] = split(read_sizes(parser, "()"))
 
     def print(self, printer: Printer, op: Op) -> str:
-        return f"({printer.values(op.body.arguments)})"
+        parts = {"=": "lower", "to": "upper", "step": "step"} if "static_lower" in op.attributes else {"in": "upper"}
+        ranges = " ".join(f"{keyword} ({str(mixed(op, name))[1:-1]})" for keyword, name in parts.items())
+        return f"({printer.values(op.body.arguments[: len(op.static_upper)])}) {ranges}"
 
 
-@directive("loop_body")
-class _LoopBody(Element):
-    def parse(self, parser: Parser, state: State) -> None:
-        parser.region(state, state.arguments)
-
-    def print(self, printer: Printer, op: Op) -> str:
-        return printer.region(op.regions[0], header=False)
-
-
-@directive("trip_counts")
-class _TripCounts(Element):
-    """`(4, %n)`."""
-
-    name: str
-    static: str
-
-    def parse(self, parser: Parser, state: State) -> None:
-        state.attributes[self.static], state.groups[self.name] = split(read_sizes(parser, "()"))
-
-    def print(self, printer: Printer, op: Op) -> str:
-        return f"({str(mixed(op, self.name))[1:-1]})"
+def _upgrade_forall(op: Op, build: Builder) -> None:
+    attributes = op.attributes
+    if "staticUpperBound" in attributes:  # the generic form, whose first group is the lower bounds
+        for name, generic in {"lower": "LowerBound", "upper": "UpperBound", "step": "Step"}.items():
+            attributes[f"static_{name}"] = attributes.pop(f"static{generic}")
+        op.set_groups(lower=op.upper, upper=op.lower)
+    if set(attributes.get("static_lower", ())) <= {0} and set(attributes.get("static_step", ())) <= {1}:
+        attributes.pop("static_lower", None)
+        attributes.pop("static_step", None)
 
 
-define("scf.reduce", "&attrs", results=0, terminator=True)
+def _forall_obstacle(op: Op) -> str | None:
+    if op.results or op.outputs:
+        return "it has results"
+    return "it does not count from 0 in steps of 1" if "static_lower" in op.attributes else None
+
+
 define(
-    "scf.parallel",
-    " &counters = (%lower*) to (%upper*) step (%step*) &loop_body&attrs",
-    operands="%lower* %upper* %step* %inits*",
+    "scf.forall.in_parallel",
+    "{{ &region}}&attrs",
+    formerly="scf.foreach_thread.perform_concurrently",
     results=0,
-    regions=1,
-    implicit_terminator="scf.reduce",
-    verify=lambda op: require_types(op, op.operands, [index] * 3 * len(op.body.arguments), "its counters need"),
+    regions=None,
+    terminator=True,
 )
-define("scf.forall.in_parallel", "{{ &region}}&attrs", results=0, regions=None, terminator=True)
 define(
     "scf.forall",
-    " &counters in &trip_counts(%upper*, $static_upper) &loop_body&attrs",
-    results=0,
+    " &ranges&carried(shared_outs, outputs)&results_alone &body&attrs",
+    formerly="scf.foreach_thread",
+    operands="%upper* %lower* %step* %outputs*",
     regions=1,
     implicit_terminator="scf.forall.in_parallel",
-    verify=lambda op: check_mixed(op, len(op.body.arguments), "upper"),
+    upgrade=_upgrade_forall,
+    verify=lambda op: check_mixed(op, len(op.body.arguments) - len(op.outputs), "upper"),
+    display_only=_forall_obstacle,
 )

@@ -7,7 +7,19 @@ from typing import NamedTuple
 
 from irnb.dialects.directives import Size
 from irnb.dialects.sizes import size_of
-from irnb.ir import AffineMap, Block, Builder, Op, TensorType, Value, plural, require, require_types
+from irnb.ir import (
+    AffineMap,
+    Block,
+    Builder,
+    MemRefType,
+    Op,
+    ScalarType,
+    TensorType,
+    Value,
+    plural,
+    require,
+    require_types,
+)
 from irnb.ir.types import element_of, shape_of
 
 
@@ -83,7 +95,7 @@ def loop_sizes(build: Builder, op: Op) -> list[Size]:
 
 def loop_name(op: Op, loop: int) -> str:
     names = STRUCTURES[op.name].loop_names
-    return names[loop] if names else f"d{loop}"
+    return names[loop] if loop < len(names) else f"d{loop}"
 
 
 class Contraction(NamedTuple):
@@ -117,41 +129,73 @@ def as_contraction(op: Op) -> Contraction | None:
     return Contraction(factors[0].index, factors[1].index)
 
 
+def _odd_operand(op: Op) -> Value | None:
+    """An operand that is neither a scalar nor a ranked tensor or memref of scalars, such as a vector."""
+    kinds = (
+        (value, value.type.element if isinstance(value.type, TensorType | MemRefType) else value.type)
+        for value in op.operands
+    )
+    return next((value for value, element in kinds if not isinstance(element, ScalarType)), None)
+
+
+def obstacle(op: Op) -> str | None:
+    """Why a well-formed op cannot be run, if it cannot."""
+    if not op.outputs:
+        return "it has no outputs"
+    if value := _odd_operand(op):
+        return f"it computes on {value.type}"
+    return _size_conflict(op) if _is_dynamic(op) else None
+
+
+def _is_dynamic(op: Op) -> bool:
+    """MLIR takes each trip count from the first operand that has it, and checks sizes only if all are static."""
+    if not any(None in shape_of(value.type) for value in op.operands):
+        return False
+    return any(sources[-1][0].type.shape[sources[-1][1]] is None for sources in loop_sources(op))
+
+
 def verify(op: Op) -> None:
-    require(op, op.outputs, "it needs at least one output")
+    if not op.outputs and op.regions:
+        return
     maps = indexing_maps(op)
     require(op, len(maps) == len(op.operands), f"it takes {plural(len(maps), 'operand')}, not {len(op.operands)}")
+    if _odd_operand(op):
+        return
     for value, map in zip(op.operands, maps, strict=True):
         require(op, map.dim_count == maps[0].dim_count and not map.symbol_count, "its maps need the same dimensions")
         rank = len(shape_of(value.type))
         require(op, len(map.results) == rank, f"{value} is a {value.type}, but must have rank {len(map.results)}")
-    _verify_sizes(op)
+    for loop, sources in enumerate(loop_sources(op)):
+        require(op, sources, f"no operand gives the size of {loop_name(op, loop)}")
+    if not _is_dynamic(op) and (conflict := _size_conflict(op)):
+        raise op.error(conflict)
     tensors = [value.type for value in op.outputs if isinstance(value.type, TensorType)]
     require_types(op, op.results, tensors, "its outputs call for")
-    block = body(op)
     if op.regions:
+        block = body(op)
         require_types(op, block.arguments, [element_of(value.type) for value in op.operands], "its operands call for")
         require(op, block.last and block.last.name == "linalg.yield", "its body must end with linalg.yield")
-        elements = [value.type.element for value in op.outputs]
+        elements = [element_of(value.type) for value in op.outputs]
         require_types(block.terminator, block.terminator.operands, elements, "the outputs call for")
 
 
-def _verify_sizes(op: Op) -> None:
+def _size_conflict(op: Op) -> str | None:
     for loop, sources in enumerate(loop_sources(op)):
-        require(op, sources, f"no operand gives the size of {loop_name(op, loop)}")
         known = [(size, value) for value, dim in sources[::-1] if (size := value.type.shape[dim]) is not None]
         for size, value in known[1:]:
             if size != known[0][0]:
-                sizes = f"{known[0][0]} in {known[0][1]}, {size} in {value}"
-                raise op.error(f"the operands disagree on {loop_name(op, loop)}: {sizes}")
+                return (
+                    f"the operands disagree on {loop_name(op, loop)}: {known[0][0]} in {known[0][1]}, {size} in {value}"
+                )
     shape = loop_shape(op)
     if 0 in shape:
-        return
+        return None
     for value, map in zip(op.operands, indexing_maps(op), strict=True):
         for dim, (expr, size) in enumerate(zip(map.results, shape_of(value.type), strict=True)):
             linear = expr.linear() if expr.position is None and size is not None else None
             if linear and size is not None and all(shape[loop] for loop in linear[0]):
                 steps = [scale * ((shape[loop] or 1) - 1) for loop, scale in linear[0].items()]
                 for reach in (sum(step for step in steps if step < 0), sum(step for step in steps if step > 0)):
-                    message = f"it reaches index {linear[1] + reach} in dim {dim} of {value}, whose size is {size}"
-                    require(op, 0 <= linear[1] + reach < size, message)
+                    if not 0 <= linear[1] + reach < size:
+                        return f"it reaches index {linear[1] + reach} in dim {dim} of {value}, whose size is {size}"
+    return None

@@ -6,14 +6,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from irnb.dialects import sizes
-from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, TERMINATOR, Size, check_mixed, mixed, read_sizes, split
+from irnb.dialects.directives import (
+    CAST,
+    OFFSETS,
+    SIZES,
+    STRIDES,
+    TERMINATOR,
+    Size,
+    check_mixed,
+    mixed,
+    read_sizes,
+    split,
+)
 from irnb.dialects.sizes import SIZE_RULES, SizeRule, as_shape, as_value, size_of
+from irnb.dialects.spellings import become, gives, shown
 from irnb.ir import Builder, Op, ShapedType, TensorType, Type, Value, define, require, require_types
 from irnb.ir.types import Shape, index, static_product
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
+COLLAPSE = " %source $reassociation&attrs : &type(source) into &type(results)"
+EXPAND = COLLAPSE.replace("&attrs", " output_shape &mixed(%output_shape*, $static_output_shape)&attrs")
 Groups = Sequence[Sequence[int]]  # for each dim of the lower-rank side of a reshape, its dims on the other
 
 
@@ -119,7 +133,7 @@ def _fold_identity(op: Op) -> Value | None:
 
 _value(
     "cast",
-    " %source&attrs : &type(source) to &type(results)",
+    CAST,
     verify=_verify_cast,
     fold=_fold_identity,
     sizes=lambda op, build, result, dim: (op.source, dim) if isinstance(op.source.type, TensorType) else None,
@@ -147,12 +161,17 @@ def verify_slice(op: Op, whole: ShapedType, part: ShapedType) -> None:
     check_mixed(op, whole.rank, "offsets", "sizes", "strides")
     fits = part.element is whole.element and kept_dims(mixed(op, "sizes"), part.shape) is not None
     require(op, fits, f"a slice of sizes {mixed(op, 'sizes')} from {whole} is not a {part}")
+    require(op, all(size is None or size >= 0 for size in as_shape(mixed(op, "sizes"))), "it has a negative size")
+
+
+def _overrun(op: Op, whole: ShapedType) -> str | None:
+    """A slice that leaves its tensor was valid IR until 2025, so it is refused only when it is to be run."""
     for dim, (extent, offset, size, stride) in enumerate(zip(whole.shape, *map(as_shape, slice_of(op)), strict=True)):
-        require(op, size is None or size >= 0, f"its size {size} is negative")
         if size and extent is not None and offset is not None:
             last = offset + (size - 1) * (stride or 0)
-            inside = 0 <= offset < extent and 0 <= last < extent
-            require(op, inside, f"it runs from {offset} to {last} in dim {dim}, whose size is {extent}")
+            if not (0 <= offset < extent and 0 <= last < extent):
+                return f"it runs from {offset} to {last} in dim {dim}, whose size is {extent}"
+    return None
 
 
 def slice_size(op: Op, build: Builder, result: int, dim: int) -> Size:
@@ -165,17 +184,21 @@ def _is_whole(op: Op) -> bool:
     return plain and op.source.type is op.type and op.type.size is not None
 
 
+_INSERTION = f" %source into %dest{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) into &type(dest)"
+shown("tensor.parallel_insert_slice", _INSERTION, formerly="scf.foreach_thread.parallel_insert_slice")
 _value(
     "extract_slice",
     f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)",
     verify=lambda op: verify_slice(op, op.source.type, op.type),
+    display_only=lambda op: _overrun(op, op.source.type),
     fold=lambda op: op.source if _is_whole(op) else None,
     sizes=slice_size,
     name_hint="extracted_slice",
 )
 _value(
     "insert_slice",
-    f" %source into %dest{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) into &type(dest)",
+    _INSERTION,
+    display_only=lambda op: _overrun(op, op.dest.type),
     infer=lambda op: [op.dest.type],
     verify=lambda op: verify_slice(op, op.dest.type, op.source.type),
     fold=lambda op: op.source if _is_whole(op) else op.dest if op.source.type.size == 0 else None,
@@ -199,7 +222,7 @@ def _verify_expand(op: Op) -> None:
     require(op, op.type.admits(as_shape(mixed(op, "output_shape"))), f"its output_shape is not that of {op.type}")
 
 
-def _infer_output_shape(op: Op, build: Builder) -> None:
+def infer_output_shape(op: Op, build: Builder) -> None:
     """Before 2024 the sizes were implied, so each group could have only one dynamic dim."""
     if "static_output_shape" in op.attributes:
         return
@@ -221,7 +244,8 @@ def _fold_reshape(op: Op) -> Any:
 
 _value(
     "collapse_shape",
-    " %source $reassociation&attrs : &type(source) into &type(results)",
+    COLLAPSE,
+    formerly="linalg.tensor_collapse_shape",
     verify=lambda op: _verify_reshape(op, op.type, op.source.type),
     fold=_fold_reshape,
     sizes=lambda op, build, _, dim: sizes.product(build, [size_of(build, op.source, d) for d in op.reassociation[dim]]),
@@ -229,10 +253,10 @@ _value(
 )
 _value(
     "expand_shape",
-    " %source $reassociation output_shape &mixed(%output_shape*, $static_output_shape)&attrs"
-    " : &type(source) into &type(results)",
-    " %source $reassociation&attrs : &type(source) into &type(results)",
-    upgrade=_infer_output_shape,
+    EXPAND,
+    COLLAPSE,
+    formerly="linalg.tensor_expand_shape",
+    upgrade=infer_output_shape,
     verify=_verify_expand,
     fold=_fold_reshape,
     sizes=lambda op, build, result, dim: mixed(op, "output_shape")[dim],
@@ -275,6 +299,11 @@ _value(
 )
 
 
+def _upgrade_pad(op: Op, build: Builder) -> None:
+    if op.body.terminator.name == "linalg.yield":
+        become(op.body.terminator, "tensor.yield")
+
+
 def _verify_pad(op: Op) -> None:
     check_mixed(op, op.type.rank, "low", "high")
     parts = zip(op.source.type.shape, as_shape(mixed(op, "low")), as_shape(mixed(op, "high")), strict=True)
@@ -299,6 +328,7 @@ _value(
     " : &type(source) to &type(results)",
     formerly="linalg.pad_tensor",
     regions=1,
+    upgrade=_upgrade_pad,
     verify=_verify_pad,
     fold=lambda op: _fold_identity(op) if not any(op.static_low + op.static_high) else None,
     sizes=_padded_size,
@@ -313,6 +343,13 @@ _value(
     name_hint="generated",
 )
 define("tensor.yield", TERMINATOR, results=0, terminator=True)
+shown("tensor.bitcast", CAST)
+shown("tensor.rank", " %source&attrs : &type(source)", infer=gives(index))
+shown("tensor.gather", " %source[%indices] gather_dims($gather_dims:ints)&flag(unique, $unique)&attrs : &signature")
+shown(
+    "tensor.scatter",
+    " %source into %dest[%indices] scatter_dims($scatter_dims:ints)&flag(unique, $unique)&attrs : &signature",
+)
 
 
 def empty(build: Builder, shape: Sequence[Size], element: Type) -> Value:

@@ -22,8 +22,19 @@ SCALARS: dict[Type, ScalarType] = {
 _BUILTINS = ("builtin_tensor", *SCALARS.values())
 FROM_BUILTIN, TO_BUILTIN = ({f"torch_c.{way}_{name}" for name in _BUILTINS} for way in ("from", "to"))
 
-# Inside a torch type, the others go without their prefix.
-TYPE_UPGRADES["torch"] = lambda text: text[0] + text[1:].replace("!torch.", "")
+_TENSOR_HEAD = re.compile(r"tensor<\s*(?:\[[^\]]*\]|\*), ")
+
+
+def _upgrade_type(text: str) -> str:
+    """One spelling for each type. Inside a torch type the others go without their prefix, except as a dtype."""
+    if "!" in text[1:]:
+        text = text[0] + re.sub(r"!torch\.(?!qu?int)", "", text[1:])
+    if " " in text or not _TENSOR.fullmatch(text):
+        text = _TENSOR_HEAD.sub(lambda head: "".join(head[0].split()), ", ".join(map(str.strip, text.split(","))))
+    return text.replace("tensor<*,unk>", "tensor")
+
+
+TYPE_UPGRADES["torch"] = _upgrade_type
 
 
 @lru_cache(maxsize=4096)
@@ -90,9 +101,20 @@ define(
     results=0,
     terminator=True,
 )
-define("torch.operator", " $name(%arguments*)&attrs : &signature")
+define(
+    "torch.operator",
+    " $name(%arguments*)&attrs : &signature{{ &regions}}",
+    regions=None,
+    display_only=lambda op: bool(op.regions),
+)
 define("torch.runtime.assert", " %condition, $message&attrs", results=0)
-define("torch.symbolic_int", " $symbol_name&attrs : &type(results)", results=1, pure=True)
+define(
+    "torch.symbolic_int",
+    " &string($symbol_name) {min_val = $min_val:int, max_val = $max_val:int}&attrs : &type(results)",
+    " &string($symbol_name)&attrs : &type(results)",
+    results=1,
+    pure=True,
+)
 define("torch.bind_symbolic_shape", " %source, [%symbols*], $shape_expressions&attrs : &type(source)", results=0)
 define("torch.overwrite.tensor.contents", " %value overwrites %target&attrs : &type(value), &type(target)", results=0)
 for _name in ("torch.derefine", "torch.tensor_static_info_cast"):

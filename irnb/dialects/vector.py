@@ -1,12 +1,28 @@
-"""The vector dialect's one-dimensional ops."""
+"""The vector dialect. The ops that irnb lowers to can be run where their vectors have one dim."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from irnb.dialects.directives import CAST, TERMINATOR
+from irnb.dialects.elementwise import is_plain
+from irnb.dialects.memref import ALIGNMENT
+from irnb.dialects.spellings import Upgrade, become, gives, keyword_of, replaced, shown, type_of_group, without
 from irnb.dialects.tensor import require_indices
-from irnb.ir import Builder, FloatType, Op, OpaqueAttribute, define, require
-from irnb.ir.types import element_of
+from irnb.ir import (
+    DYNAMIC,
+    Builder,
+    DenseArray,
+    FloatType,
+    MemRefType,
+    Op,
+    ScalarType,
+    Type,
+    VectorType,
+    define,
+    require,
+)
+from irnb.ir.types import element_of, index
 
 # The kinds of `vector.reduction`, by the arith op that combines two elements.
 REDUCTION_KINDS = {
@@ -24,19 +40,42 @@ def combiner(op: Op) -> str:
     return next(name for name in names if name.endswith("f") == isinstance(op.type, FloatType))
 
 
+def _obstacle(op: Op) -> str | None:
+    for value in (*op.results, *op.operands):
+        if "base" in op.definition.groups and value is op.base:
+            fits = isinstance(value.type, MemRefType) and value.type.rank and isinstance(value.type.element, ScalarType)
+        else:
+            fits = is_plain(value.type)
+        if not fits:
+            return f"it computes on {value.type}"
+    return None
+
+
+def _runnable(name: str, *formats: str, **traits: Any) -> None:
+    traits.setdefault("display_only", _obstacle)
+    define(f"vector.{name}", *formats, **traits)
+
+
 def _access(name: str, spelling: str, **traits: Any) -> None:
-    define(f"vector.{name}", spelling, verify=lambda op: require_indices(op, op.base), **traits)
+    _runnable(
+        name, spelling, upgrade=without(nontemporal=False), verify=lambda op: require_indices(op, op.base), **traits
+    )
 
 
-_MASKED = "&attrs : &type(base), &type(mask), "
-_INDEXED = "&attrs : &type(base), &type(offsets), &type(mask), "
+_PLAIN = ALIGNMENT + "{{ nontemporal = $nontemporal}}&attrs : &type(base), "
+_MASKED = f"{ALIGNMENT}&attrs : &type(base), &type(mask), "
+_INDEXED = f"{ALIGNMENT}&attrs : &type(base), &type(offsets), &type(mask), "
 _INTO = "&type(pass_through) into &type(results)"
-_access("load", " %base[%indices*]&attrs : &type(base), &type(results)", results=1)
-_access("store", " %value, %base[%indices*]&attrs : &type(base), &type(value)", results=0)
-_access("maskedload", f" %base[%indices*], %mask, %pass_through{_MASKED}{_INTO}", results=1)
-_access("maskedstore", f" %base[%indices*], %mask, %value{_MASKED}&type(value)", results=0)
+_MASKED_LOAD = f" %base[%indices*], %mask, %pass_through{_MASKED}{_INTO}"
+_MASKED_STORE = f" %base[%indices*], %mask, %value{_MASKED}&type(value)"
+_access("load", f" %base[%indices*]{_PLAIN}&type(results)", results=1)
+_access("store", f" %value, %base[%indices*]{_PLAIN}&type(value)", results=0)
+_access("maskedload", _MASKED_LOAD, results=1)
+_access("maskedstore", _MASKED_STORE, results=0)
 _access("gather", f" %base[%indices*] [%offsets], %mask, %pass_through{_INDEXED}{_INTO}", results=1)
-_access("scatter", f" %base[%indices*] [%offsets], %mask, %value{_INDEXED}&type(value)", results=0)
+_access("scatter", f" %base[%indices*] [%offsets], %mask, %value{_INDEXED}&type(value){{{{ -> &type(results)}}}}")
+shown("vector.expandload", _MASKED_LOAD)
+shown("vector.compressstore", _MASKED_STORE)
 
 
 def _verify_broadcast(op: Op) -> None:
@@ -44,26 +83,175 @@ def _verify_broadcast(op: Op) -> None:
 
 
 def _upgrade_kind(op: Op, build: Builder) -> None:
-    if isinstance(op.kind, OpaqueAttribute):
-        op.attributes["kind"] = op.kind.text.partition("<")[2][:-1]
+    kind = keyword_of(op.kind)
+    op.attributes["kind"] = {"maxf": "maximumf", "minf": "minimumf"}.get(kind, kind)
 
 
-define(
-    "vector.broadcast",
-    " %source&attrs : &type(source) to &type(results)",
+def _verify_kind(op: Op) -> None:
+    # Plain "max" and "min" are from before kinds told signed from unsigned.
+    kinds = (*REDUCTION_KINDS.values(), "maximumnumf", "minimumnumf", "max", "min")
+    require(op, op.kind in kinds, f"'{op.kind}' is not a kind of reduction")
+
+
+_runnable(
+    "broadcast",
+    CAST,
+    " %source&attrs : &type(results)",
+    formerly="vector.splat splat",
     results=1,
     pure=True,
     verify=_verify_broadcast,
-    fold=lambda op: op.source.constant,
+    fold=lambda op: op.source.constant if isinstance(op.type, VectorType) else None,
 )
-define("vector.step", "&attrs : &type(results)", results=1, pure=True, name_hint="lane")
-define("vector.create_mask", " %count&attrs : &type(results)", results=1, pure=True, name_hint="mask")
-define(
-    "vector.reduction",
-    " <$kind:keyword>, %source{{, %start?}}&flags&attrs : &type(source) into &type(results)",
+_runnable("step", "&attrs : &type(results)", results=1, pure=True, name_hint="lane")
+_runnable("create_mask", " %count{{, %inner_counts*}}&attrs : &type(results)", results=1, pure=True, name_hint="mask")
+_REDUCTION = ", %source{{, %start?}}&flags&attrs : &type(source) into &type(results)"
+_runnable(
+    "reduction",
+    f" <$kind:keyword>{_REDUCTION}",
+    f" $kind{_REDUCTION}",
     results=1,
     pure=True,
     infer=lambda op: [op.source.type.element],
     upgrade=_upgrade_kind,
-    verify=lambda op: require(op, op.kind in REDUCTION_KINDS.values(), f"'{op.kind}' is not a kind of reduction"),
+    verify=_verify_kind,
+    display_only=lambda op: op.kind not in REDUCTION_KINDS.values() or _obstacle(op),
+)
+shown(
+    "vector.multi_reduction",
+    " <$kind:keyword>, %source{{, %start?}}&flags&attrs $reduction_dims:ints : &type(source) to &type(results)",
+    upgrade=_upgrade_kind,
+)
+shown(
+    "vector.scan",
+    " <$kind:keyword>, %source, %start reduction_dim = $reduction_dim:int, inclusive = $inclusive&attrs"
+    " : &type(source), &type(start)",
+    " <$kind:keyword>, %source, %start&attrs : &type(source), &type(start)",
+    infer=lambda op: [op.source.type, op.start.type],
+    upgrade=_upgrade_kind,
+)
+
+
+def _upgrade_contract(op: Op, build: Builder) -> None:
+    op.attributes["iterator_types"] = tuple(map(keyword_of, op.iterator_types))
+
+
+def _outer_product(op: Op) -> list[Type]:
+    if op.acc or not isinstance(op.rhs.type, VectorType):
+        return [(op.acc or op.lhs).type]
+    return [op.lhs.type.with_shape(op.lhs.type.shape + op.rhs.type.shape)]
+
+
+_CONTRACT = " %lhs, %rhs, %acc&attrs : &type(lhs), &type(rhs) into &type(results)"
+shown("vector.contract", f"&trait{_CONTRACT.replace('&attrs', '')}", f"&trait{_CONTRACT}", upgrade=_upgrade_contract)
+shown("vector.outerproduct", " %lhs, %rhs{{, %acc?}}&attrs : &type(lhs), &type(rhs)", infer=_outer_product)
+shown("vector.fma", " %lhs, %rhs, %acc&attrs : &type(results)")
+
+
+def _extracted(op: Op) -> list[Type]:
+    shape = op.source.type.shape[len(op.static_position) :]
+    return [op.source.type.with_shape(shape) if shape else op.source.type.element]
+
+
+def _by_position(name: str) -> Upgrade:
+    """Today's op takes only an index."""
+
+    def upgrade(op: Op, build: Builder) -> None:
+        if op.position is None or op.position.type is index:
+            become(op, name, static_position=DenseArray([DYNAMIC] if op.position else []))
+
+    return upgrade
+
+
+_POSITION, _ELEMENT = "&mixed(%position*, $static_position)&attrs", "[{{%position? : &type(position)}}]&attrs"
+shown(
+    "vector.extract",
+    f" %source{_POSITION} : &type(results) from &type(source)",
+    f" %source{_POSITION} : &type(source)",
+    infer=_extracted,
+)
+shown("vector.insert", f" %value, %dest {_POSITION} : &type(value) into &type(dest)", infer=type_of_group("dest"))
+replaced(
+    "vector.extractelement",
+    f" %source{_ELEMENT} : &type(source)",
+    by=_by_position("vector.extract"),
+    infer=lambda op: [op.source.type.element],
+)
+replaced(
+    "vector.insertelement",
+    f" %value, %dest{_ELEMENT} : &type(dest)",
+    by=_by_position("vector.insert"),
+    infer=type_of_group("dest"),
+)
+shown(
+    "vector.extract_strided_slice",
+    " %source offsets = $offsets, sizes = $sizes, strides = $strides&attrs : &type(source) to &type(results)",
+    CAST,
+)
+shown(
+    "vector.insert_strided_slice",
+    " %value, %dest offsets = $offsets, strides = $strides&attrs : &type(value) into &type(dest)",
+    " %value, %dest&attrs : &type(value) into &type(dest)",
+    infer=type_of_group("dest"),
+)
+shown("vector.scalable.extract", " %source[$pos:int]&attrs : &type(results) from &type(source)")
+shown(
+    "vector.scalable.insert",
+    " %value, %dest[$pos:int]&attrs : &type(value) into &type(dest)",
+    infer=type_of_group("dest"),
+)
+
+
+def _upgrade_print(op: Op, build: Builder) -> None:
+    if (punctuation := keyword_of(op.attributes.pop("punctuation", "newline"))) != "newline":
+        op.attributes["punctuation"] = punctuation
+
+
+_MOST_ELEMENTS = 10_000  # more results than can be named, so that a huge type fails at once
+for _name in ("bitcast", "shape_cast", "type_cast"):
+    shown(f"vector.{_name}", CAST)
+shown("vector.transpose", " %source, $permutation:ints&attrs : &type(source) to &type(results)")
+shown(
+    "vector.shuffle",
+    " %lhs, %rhs $mask:ints&attrs : &type(lhs), &type(rhs)",
+    infer=lambda op: [op.lhs.type.with_shape([len(op.mask), *op.lhs.type.shape[1:]])],
+)
+shown("vector.interleave", " %lhs, %rhs&attrs : &type(lhs) -> &type(results)")
+shown("vector.deinterleave", " %source&attrs : &type(source) -> &twice", results=2)
+shown("vector.from_elements", " %elements*&attrs : &type(results)")
+shown(
+    "vector.to_elements",
+    " %source&attrs : &type(source)",
+    infer=lambda op: [op.source.type.element] * min(op.source.type.size, _MOST_ELEMENTS),
+)
+shown("vector.constant_mask", " $mask_dim_sizes:ints&attrs : &type(results)")
+shown("vector.vscale", "&attrs", infer=gives(index))
+shown(
+    "vector.print",
+    "{{ %source? : &type(source)}}{{ str $stringLiteral}}{{ punctuation <$punctuation:keyword>}}&attrs",
+    upgrade=_upgrade_print,
+)
+
+shown("vector.transfer_read", " %base[%indices*], %padding{{, %mask?}}&attrs : &type(base), &type(results)")
+shown(
+    "vector.transfer_write",
+    " %value, %base[%indices*]{{, %mask?}}&attrs : &type(value), &type(base)",
+    infer=lambda op: [] if isinstance(op.base.type, MemRefType) else [op.base.type],
+)
+
+
+def _yield_masked(op: Op, build: Builder) -> None:
+    """The short form leaves out that the masked op's results are yielded."""
+    last = op.body.terminator
+    if last.previous and not last.operands:
+        last.set_operands(last.previous.results)
+
+
+define("vector.yield", TERMINATOR, results=0, terminator=True)
+shown(
+    "vector.mask",
+    " %mask{{, %pass_through?}} &region&attrs : &type(mask){{ -> &results}}",
+    regions=1,
+    implicit_terminator="vector.yield",
+    upgrade=_yield_masked,
 )

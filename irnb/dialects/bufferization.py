@@ -1,0 +1,52 @@
+"""The bufferization dialect: the ops between tensors and memrefs."""
+
+from __future__ import annotations
+
+from irnb.dialects import sizes
+from irnb.dialects.directives import CAST
+from irnb.dialects.sizes import SIZE_RULES
+from irnb.dialects.spellings import shown
+from irnb.ir import MemRefType, Op, TensorType, Type, define
+from irnb.ir.types import IndefiniteType, i1
+
+
+def _as_tensor(op: Op) -> list[Type]:
+    """Before 2025 only the memref's type was written."""
+    type = op.source.type
+    if isinstance(type, MemRefType):
+        return [TensorType(type.shape, type.element)]
+    return [IndefiniteType("tensor<*x", type.element)]
+
+
+_ACCESS = "&flag(restrict, $restrict)&flag(writable, $writable)"
+define(
+    "bufferization.to_buffer",
+    " %source&flag(read_only, $read_only)&attrs : &type(source) to &type(results)",
+    " %source&flag(read_only, $read_only)&attrs : &type(results)",
+    formerly="bufferization.to_memref memref.buffer_cast",
+    results=1,
+    pure=True,
+)
+define(
+    "bufferization.to_tensor",
+    f" %source{_ACCESS}&attrs : &type(source) to &type(results)",
+    f" %source{_ACCESS}&attrs : &type(source)",
+    formerly="memref.tensor_load",
+    results=1,
+    infer=_as_tensor,
+)
+define("bufferization.materialize_in_destination", f" %source in{_ACCESS} %dest&attrs : &signature")
+SIZE_RULES["bufferization.to_buffer"] = SIZE_RULES["bufferization.to_tensor"] = sizes.same_as("source")
+
+shown(
+    "bufferization.alloc_tensor",
+    "(%dynamic_sizes*){{ copy(%copy?)}}{{ size_hint=%size_hint?}}{{ <{memory_space = $memory_space}>}}&attrs"
+    " : &type(results)",
+)
+shown("bufferization.clone", CAST)
+shown("bufferization.dealloc_tensor", " %source&attrs : &type(source)")
+shown(
+    "bufferization.dealloc",
+    "{{ (%memrefs* : &type(memrefs)) if (%conditions*)}}{{ retain (%retained* : &type(retained))}}&attrs",
+    infer=lambda op: [i1] * len(op.retained),
+)
