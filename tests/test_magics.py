@@ -9,6 +9,8 @@ from traitlets.config import Config
 
 import irnb
 from irnb import magics
+from tests.dataflow.test_foreign import FRAGMENT
+from tests.trace.logs import LOG, dump
 from tests.widgets.samples import SCALED, TWICE
 
 
@@ -125,3 +127,35 @@ def test_a_failed_cell_shows_only_its_message_and_binds_nothing(shell, run, line
 def test_the_help_explains_every_option(shell):
     explained = re.findall(r"^\s*(--[\w-]+)(?: [A-Z\[].*)?$", shell.find_cell_magic("mlir").__doc__, re.MULTILINE)
     assert sorted(explained) == sorted(re.findall(r"--[\w-]+", magics._PARSER.format_usage()))
+
+
+def test_a_log_binds_and_shows_its_trace(shell, run, tmp_path):
+    (path := tmp_path / "stderr.txt").write_text(LOG, encoding="utf-16")
+    outcome = run(f"%mlir model {path} --step")
+    assert len(shell.user_ns["model"]) == 6 and "2 of 6 passes changed" in outcome.shown[0]
+    assert "--run does not go with a log" in str(run(f"%mlir {path} --run").error_in_exec)
+
+
+def test_one_dump_saved_as_mlir_is_a_module(shell, run, tmp_path):
+    (path := tmp_path / "3_cse.mlir").write_text(dump("cse", TWICE))
+    run(f"%mlir model {path}")
+    assert isinstance(shell.user_ns["model"], irnb.Module)
+
+
+def test_a_dot_file_binds_its_graph(shell, run, tmp_path):
+    (path := tmp_path / "part.dot").write_text(FRAGMENT)
+    assert "2 dispatches" in run(f"%mlir model {path}").shown[0]
+    assert isinstance(shell.user_ns["model"], irnb.Graph)
+
+
+def test_a_replay_names_what_it_did_not_run(run):
+    outcome = run(f"%%mlir --replay --run x\n// configuration: -pass-pipeline='theirs,cse'\n{TWICE}")
+    assert re.search(r"theirs +not run", outcome.shown[0])
+    np.testing.assert_array_equal(outcome.result, [2, 8])
+
+
+@pytest.mark.iree
+def test_a_tool_gets_the_flags_that_are_not_irnbs(shell, run):
+    run(f"%%mlir model --tool iree-opt --cse --step -- --symbol-dce\n{TWICE}")
+    assert [step.name for step in shell.user_ns["model"]] == ["input", "cse", "symbol-dce"]
+    assert ":3:" in str(run("%%mlir --tool iree-opt --cse\n\nnonsense").error_in_exec)

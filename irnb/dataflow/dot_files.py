@@ -20,7 +20,7 @@ _ESCAPE = re.compile(r"\\(.)")
 _LOCATION = re.compile(r" loc\(.*")
 _OP = re.compile(r"( *+)(?:([^=\n]*?) ?= )?([a-z_]\w*+\.[\w.]++)")
 _CALL = re.compile(r"::@([^\s(]++)\(([^)\n]*+)")
-_VALUE = re.compile(r"%[\w$.-]++")
+_VALUE = re.compile(r"%[\w$.#-]++")
 
 
 class DrawnDispatch(Dispatch):
@@ -75,99 +75,109 @@ def read_dot(source: Source) -> tuple[list[Node], list[Edge]]:
                 op = _OP.match(lines[0])
                 name, results = (op[3], _VALUE.findall(op[2] or "")) if op else ("", [f"%{lines[0]}"])
                 functions[-1].append(_Statement(found["id"], lines, name, results, sources[found["id"]]))
-    reader = _Reader()
+    nodes, edges = list[Node](), list[Edge]()
     for statements in functions:
         if any(statement.op == "flow.dispatch" for statement in statements):
-            reader.read(statements)
-    if not reader.nodes:
+            _Function(statements, nodes, edges)
+    if not nodes:
         raise Error(f"'{source.name}' has no flow.dispatch node; irnb reads --iree-flow-dump-dispatch-graph's files")
-    return reader.nodes, reader.edges
+    return nodes, edges
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self.edges: list[Edge] = []
+class _Function:
+    """Adds the nodes and edges of one function's statements."""
 
-    def read(self, statements: list[_Statement]) -> None:
-        self._function = _function_name(statements)
-        self._origins: dict[str, Origins] = {}  # by a node's id, and by its values' names
-        self._arguments = {key: one.results[0] for one in statements if not one.op for key in (one.id, *one.results)}
-        self._latest: dict[object, Origins] = {}  # the last result of each size
+    def __init__(self, statements: list[_Statement], nodes: list[Node], edges: list[Edge]) -> None:
+        self._nodes, self._edges = nodes, edges
+        self._name = _function_name(statements)
+        self._has_edges = any(statement.sources for statement in statements)
+        self._results = {statement.id: statement.results for statement in statements}
+        self._arguments = {statement.results[0] for statement in statements if not statement.op}
+        self._origins: dict[str, Origins] = {}  # by a value's name
+        self._taken: Counter[str] = Counter()
+        self._latest: dict[object, Origins] = {}  # the last dispatch to give a tensor of each size
         self._guesses: set[str] = set()
         for statement in statements:
             if statement.op:
-                origins = self._visit(statement)
-                self._origins.update(dict.fromkeys([statement.id, *statement.results], origins))
+                self._origins.update(zip(statement.results, self._visit(statement), strict=False))
 
-    def _visit(self, statement: _Statement) -> Origins:
+    def _operand(self, source: str) -> str:
+        """An edge does not tell which result it carries, but users mostly come in the results' order."""
+        results = self._results.get(source) or [source]
+        self._taken[source] += 1
+        return results[(self._taken[source] - 1) % len(results)]
+
+    def _visit(self, statement: _Statement) -> list[Origins]:
+        """The origins of its results."""
         op, name = statement.op, next(iter(statement.results), statement.op)
-        types = tensor_types(statement.lines[-1]) if len(statement.lines) > 1 else []
+        types = tensor_types(" ".join(statement.lines[1:][-max(1, len(statement.results)) :]))
         if op == "flow.dispatch":
             return self._dispatch(statement, types)
+        operands = [self._operand(source) for source in statement.sources]
+        if op in VIEWS and operands:
+            pairs = zip(operands, types or [UNKNOWN], strict=False)
+            return [self._lookup(operand, type) for operand, type in pairs]
         if op in VIEWS:
-            if statement.sources:
-                origins = self._lookup(statement.sources[0], types[0] if types else UNKNOWN)
-            elif origins := self._latest.get(_size(types[0]) if types else None, {}):
-                self._guesses |= {statement.id, *statement.results}  # its label does not name its operand
-            else:
-                origins = self._start("input", name, types[0] if types else UNKNOWN)
-            if op == "hal.tensor.export" and not statement.sources:
-                self._add(Node("output", name, self._function, next(iter(origins.values()))), [name], [origins])
-            return dict.fromkeys(origins, types[0]) if types else origins
+            return [self._guess(name, types[0] if types else None, is_result=op == "hal.tensor.export")]
         if op.endswith(".return"):
-            for number, key in enumerate(statement.sources):
-                origins = self._lookup(key, UNKNOWN)
-                self._add(
-                    Node("output", f"result {number}", self._function, next(iter(origins.values()), None)),
-                    [key],
-                    [origins],
-                )
-            return {}
-        used = [self._origins.get(key, {}) for key in statement.sources]
+            for number, operand in enumerate(operands):
+                self._output(f"result {number}", operand, self._lookup(operand, UNKNOWN))
+            return []
+        used = [self._origins.get(operand, {}) for operand in operands]
         if op == "util.global.store" and any(used):
-            self._add(
-                Node("output", "a global", self._function, next(iter(union(used).values()))), statement.sources, used
-            )
+            self._output("a global", operands[0], used[0])
         if op in WITHOUT_DATA or not types:
-            return {} if op in WITHOUT_DATA else dict.fromkeys(union(used), UNKNOWN)
+            return [{} if op in WITHOUT_DATA else dict.fromkeys(union(used), UNKNOWN)]
         if not any(used):
-            return self._start("global" if "global" in op and "constant" not in name else "constant", name, types[0])
-        return {self._add(Node("host", op, self._function, types[0]), statement.sources, used): types[0]}
+            return [self._start("global" if "global" in op and "constant" not in name else "constant", name, types[0])]
+        node = self._add(Node("host", op, self._name, types[0]), operands, used)
+        return [{node: type} for type in types]
 
-    def _dispatch(self, statement: _Statement, given: list[Type]) -> Origins:
+    def _guess(self, name: str, type: Type | None, is_result: bool) -> Origins:
+        """A reshape's label does not name its operand, so without edges that is the last tensor of its size."""
+        if self._has_edges or not (origins := self._latest.get(type and _size(type))):
+            return self._start("input", name, type or UNKNOWN)
+        self._guesses.add(name)
+        if is_result:
+            self._output(name, name, origins)
+        return dict.fromkeys(origins, type) if type else origins
+
+    def _dispatch(self, statement: _Statement, given: list[Type]) -> list[Origins]:
         call = _CALL.search("".join(statement.lines[1:2]))
-        body = statement.lines[2:-1]
-        loaded = {found[1]: line for line in body if (found := re.search(r"\.load %arg([0-9]{1,9})\b", line))}
-        names = _VALUE.findall(call[2]) if call else statement.sources
-        types = [next(iter(tensor_types(loaded.get(str(place), ""))), UNKNOWN) for place in range(len(names))]
-        operands = [self._lookup(name, type) for name, type in zip(names, types, strict=True)]
-        taken = [type for origins in operands for type in list(origins.values())[:1]]
-        node = DrawnDispatch(call[1] if call else statement.lines[0], self._function, body, taken, given)
+        body = statement.lines[2 : -max(1, len(given))]
+        loads = {found[1]: line for line in body if (found := re.search(r"\.load %arg([0-9]+)", line))}
+        sizes = _VALUE.findall(statement.lines[0].partition("[")[2])
+        names, operands = _VALUE.findall(call[2]) if call else [], list[Origins]()
+        for place, name in enumerate(names):
+            type = next(iter(tensor_types(loads.get(str(place), ""))), UNKNOWN)
+            operands.append({} if name in sizes and name not in self._origins else self._lookup(name, type))
+        taken = [type for origins in operands for type in list(origins.values())[:1] if type is not UNKNOWN]
+        node = DrawnDispatch(call[1] if call else statement.lines[0], self._name, body, taken, given)
         self._add(node, names, operands)
         self._latest |= {size: {node: type} for type in given for size in (_size(type), None)}
-        return {node: given[0] if given else UNKNOWN}
+        return [{node: type} for type in given or [UNKNOWN]]
 
-    def _lookup(self, key: str, type: Type) -> Origins:
-        """A value that no node defines is a constant, which IREE leaves out, or comes from above a fragment."""
-        name = self._arguments.get(key, key)
+    def _lookup(self, name: str, type: Type) -> Origins:
+        """IREE leaves out constants and scalar code. Any other value without a node comes from above a fragment."""
         if name not in self._origins:
-            is_constant = name.startswith("%cst") or re.match(r"%c-?[0-9]", name)
-            self._origins[name] = (
-                {}
-                if is_constant and type is UNKNOWN and name[2] != "s"
-                else self._start("constant" if is_constant else "input", name, type)
-            )
-        return self._origins[name] if type is UNKNOWN else dict.fromkeys(self._origins[name], type)
+            if name.startswith("%cst"):
+                self._origins[name] = self._start("constant", name, type)
+            elif name in self._arguments or not (self._has_edges or re.match(r"%c-?[0-9]", name)):
+                self._origins[name] = self._start("input", name, type)
+        origins = self._origins.get(name, {})
+        return origins if type is UNKNOWN else dict.fromkeys(origins, type)
 
     def _start(self, kind: Kind, name: str, type: Type) -> Origins:
-        return {self._add(Node(kind, name, self._function, type), [], []): type}
+        return {self._add(Node(kind, name, self._name, type), [], []): type}
 
-    def _add(self, node: Node, keys: list[str], operands: list[Origins]) -> Node:
-        self.nodes.append(node)
-        self.edges += dict.fromkeys(
-            Edge(source, node, type, key in self._guesses)
-            for key, origins in zip(keys, operands, strict=True)
+    def _output(self, name: str, operand: str, origins: Origins) -> None:
+        self._add(Node("output", name, self._name, next(iter(origins.values()), None)), [operand], [origins])
+
+    def _add(self, node: Node, names: list[str], operands: list[Origins]) -> Node:
+        self._nodes.append(node)
+        self._edges += dict.fromkeys(
+            Edge(source, node, type, name in self._guesses)
+            for name, origins in zip(names, operands, strict=True)
             for source, type in origins.items()
         )
         return node

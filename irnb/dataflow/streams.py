@@ -15,6 +15,7 @@ from irnb.dataflow.discovery import Discovery, Origins, union
 from irnb.dataflow.nodes import Dispatch, Node, tensor_types
 from irnb.dialects import util
 from irnb.ir import Module, Op, ShapedType, Type, Value
+from irnb.ir.types import UNKNOWN
 from irnb.syntax import print_op
 
 DISPATCHES = ("stream.cmd.dispatch", "stream.async.dispatch", "stream.tensor.dispatch")
@@ -23,6 +24,7 @@ _VALUE = r"%[\w$.#-]++"
 _CALL = re.compile(r'::@([\w$.-]++|"[^"]*+")(?!::)\}?(?:\[[^\]]*+\])?(?:\(([^)]*+)\))?')
 _RANGE = re.compile(rf"(?:\b(ro|wo|rw) )?({_VALUE})\[({_VALUE})(?: for ({_VALUE}))?\]")
 _CAPTURE = re.compile(rf"({_VALUE}) as ({_VALUE})")
+_NO_RESOURCE = re.compile(r"\.(?:size|sizeof|timepoint\.(?:import|join|immediate)|cmd\.execute)$")
 _FOLDS: dict[str, Callable[..., int]] = {
     "arith.extui": int, "arith.index_cast": int, "arith.index_castui": int, "arith.ori": operator.or_,
     "arith.shli": lambda x, by: x << by % 64, "arith.shrui": lambda x, by: x >> by % 64,
@@ -54,7 +56,7 @@ class StreamDiscovery(Discovery):
         if op.name in util.LOADS and _is_resource(op.result):
             kind = "constant" if "<constant>" in op.type.text else "global"
             return [self._start(kind, f"@{op.attributes['global'].path[-1]}", op.type)]  # type: ignore[arg-type]
-        if op.name in util.STORES and _is_resource(op.value) and not any(operands):
+        if op.name in util.STORES and not any(operands) and (_is_resource(op.value) or not self._function):
             return []
         if not op.name.startswith("stream."):
             return super()._visit(op, operands)
@@ -174,6 +176,9 @@ class StreamDiscovery(Discovery):
 
 
 def _is_resource(value: Value) -> bool:
+    """The type of an opaque op's result may be unknown, or taken for the tensor that the resource holds."""
+    if value.op and value.op.is_opaque and (value.type is UNKNOWN or isinstance(value.type, ShapedType)):
+        return value.op.name.startswith("stream.") and not _NO_RESOURCE.search(value.op.name)
     return value.type.text.startswith("!stream.resource")
 
 

@@ -6,9 +6,10 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 CONTEXT = 3  # unchanged lines shown on each side of a change
+_MOST_EDITS = 100  # that the search for a shortest edit goes to; its time grows with the square
 
 
 class Change(NamedTuple):
@@ -80,17 +81,44 @@ def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Change
 
 
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Positions that surely correspond: of the items that each side has once, or else of all that both have."""
+    """Positions that surely correspond: of the items that each side has once, else those of a shortest edit if that is
+    short, else of the items that both have, in order."""
     if not old or not new or set(old).isdisjoint(new):
         return []
     old_counts, new_counts = Counter(old), Counter(new)
     unique = {item: j for j, item in enumerate(new) if new_counts[item] == 1 and old_counts.get(item) == 1}
     if unique:
         return _longest_rising([(i, unique[item]) for i, item in enumerate(old) if item in unique])
+    if path := _shortest_edit(old, new):
+        return path
+    as_often = {item for item, count in old_counts.items() if new_counts[item] == count} or old_counts.keys()
     places: dict[Hashable, list[int]] = defaultdict(list)
     for j in reversed(range(len(new))):
-        places[new[j]].append(j)
+        if new[j] in as_often:
+            places[new[j]].append(j)
     return _longest_rising([(i, places[item].pop()) for i, item in enumerate(old) if places.get(item)])
+
+
+def _shortest_edit(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]] | None:
+    """Myers's search. It gives the first pair of each run of equal items."""
+    if abs(len(old) - len(new)) > _MOST_EDITS:
+        return None
+    furthest: dict[int, tuple[int, Any]] = {1: (0, None)}  # by diagonal: the position in `old`, and the runs before
+    for edits in range(_MOST_EDITS + 1):
+        for diagonal in range(-edits, edits + 1, 2):
+            below, above = furthest.get(diagonal - 1, (-2, None)), furthest.get(diagonal + 1, (-1, None))
+            start, runs = above if above[0] > below[0] else (below[0] + 1, below[1])
+            i, stop = start, min(len(old), len(new) + diagonal)
+            while i < stop and old[i] == new[i - diagonal]:
+                i += 1
+            furthest[diagonal] = (i, runs := ((start, start - diagonal), runs) if i > start else runs)
+            if i >= len(old) and i - diagonal >= len(new):
+                path = []
+                while runs:
+                    pair, runs = runs
+                    path.append(pair)
+                return path[::-1]
+    return None
 
 
 def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -101,7 +102,7 @@ def reindented(op: str, old: int, new: int) -> str:
 
 
 def without_aliases(op: str, definitions: str) -> str:
-    """The op with each alias spelled out. The definition of one that is too long for that stays above it."""
+    """The op with each alias spelled out. One that is too long for that is named by a digest of its meaning."""
     defined = _DEFINITION.findall(definitions.partition("{-#")[0])
     if not defined:
         return op
@@ -109,13 +110,13 @@ def without_aliases(op: str, definitions: str) -> str:
     uses = Counter(pieces[1::2])
     room = _MOST_GROWTH * (len(op) + len(definitions)) + 2**20
     meanings: dict[str, str] = {}
-    kept = []
+    digests: dict[str, str] = {}
     for name, value in defined:
         inner = _REFERENCE.split(value[4:-1] if value.startswith("loc(") else value)
+        digest = zlib.crc32("".join([digests.get(piece, piece) for piece in inner]).encode(errors="replace"))
+        meanings[name] = digests[name] = f"{name[0]}too_long_{digest:08x}"
         inner[1::2] = [meanings.get(reference, reference) for reference in inner[1::2]]
         if (size := sum(map(len, inner)) * (uses[name] + 1)) <= room:
             meanings[name], room = "".join(inner), room - size
-        else:
-            kept.append(f"{name} = {value}\n")
     pieces[1::2] = [meanings.get(reference, reference) for reference in pieces[1::2]]
-    return "".join(kept + pieces)
+    return "".join(pieces)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import json
 import re
 import tempfile
 import threading
@@ -27,7 +28,7 @@ _CHUNK = 1 << 22
 _LONGEST_HEAD = 1 << 16  # bytes in which a header and the first line of its op are looked for
 _MOST_NOISE = 1 << 16  # bytes kept of what was logged before the first dump
 _MARK = b"IR Dump "
-_LEAD = re.compile(rb"(?://(?: |\xc2\xa0))?(?:-----//|\*\*\*)(?: |\xc2\xa0)(?:\x1b\[[0-9;]*m)*\Z")
+_LEAD = re.compile(rb"(?:// )?(?:-----//|\*\*\*) (?:\x1b\[[0-9;]*m)*\Z")
 _HEADER = re.compile(r"(?:// )?(?:-----//|\*\*\*) IR Dump (Before|After) ([^\n]*+)\n?")
 _SCOPE = re.compile(r" \('([\w.$]++)' operation(?:: @(.*))?\)$")
 _FLAG = re.compile(r"(?:: ([\w.-]++)(?:\{(.*)\})?| \(([\w.-]++)\))$")
@@ -108,8 +109,8 @@ class LogFile(Dumps):
     @classmethod
     def open(cls, path: Path) -> LogFile:
         """A log that cannot be read at random, being gzipped, UTF-16 or a pipe, is copied to a temporary file."""
-        file = path.open("rb")
-        if file.seekable() and not _is_packed(file.peek(2)[:2]):
+        file = path.open("rb", buffering=_LONGEST_HEAD)
+        if file.seekable() and not file.peek(2).startswith(GZIP_MAGIC) and not _needs_recoding(file.peek(4)):
             return cls(str(path), file)
         with file:
             copy = tempfile.TemporaryFile()  # noqa: SIM115  (the log closes it)
@@ -169,8 +170,9 @@ def _headers(data: bytes, start: int, stop: int) -> Iterator[tuple[int, int]]:
         mark = following
 
 
-def _is_packed(start: bytes) -> bool:
-    return start in (GZIP_MAGIC, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+def _needs_recoding(start: bytes) -> bool:
+    """Whether headers cannot be found in it as it is."""
+    return not json.detect_encoding(start).startswith("utf-8") or "IR\xa0Dump".encode() in start
 
 
 def _decompressed(file: io.BufferedReader) -> gzip.GzipFile | io.BufferedReader:
@@ -180,9 +182,12 @@ def _decompressed(file: io.BufferedReader) -> gzip.GzipFile | io.BufferedReader:
 def _unpack(file: io.BufferedReader, copy: IO[bytes]) -> None:
     stream = _decompressed(file)
     with suppress(EOFError):  # cut short, as the last dump will show
-        is_utf16 = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        start = stream.peek(4)
         chunks = iter(lambda: stream.read1(_CHUNK), b"")
-        copy.writelines(map(str.encode, codecs.iterdecode(chunks, "utf-16", "replace")) if is_utf16 else chunks)
+        if _needs_recoding(start):
+            texts = codecs.iterdecode(chunks, json.detect_encoding(start), "replace")
+            chunks = (text.replace("\xa0", " ").encode() for text in texts)
+        copy.writelines(chunks)
 
 
 class Directory(Dumps):
@@ -244,5 +249,5 @@ def looks_like_log(path: Path) -> bool:
                 stream = _decompressed(file)
                 while len(start) < _CHUNK and (data := stream.read1(_CHUNK)):
                     start += data
-    text = bytes(start).replace(b"\0", b"")  # which is enough to make UTF-16 searchable
+    text = bytes(start).replace(b"\0", b"").replace("\xa0".encode(), b" ")  # enough to search UTF-16
     return len(list(islice(_headers(text, 0, len(text)), 2))) > (len(start) < _CHUNK or ".mlir" in path.suffixes)

@@ -54,7 +54,9 @@ class _Side:
         meanings = []
         for line, start, stop in zip(self.lines, self.starts, self.starts[1:], strict=False):
             mentions = self.mentions[start:stop]
-            meanings.append(meaning := hash((line, *map(values.get, mentions))))
+            meanings.append(
+                meaning := hash((line, *[one if type(one) is str else values.get(one) for one in mentions]))
+            )
             for number, mention in enumerate(mentions, start):
                 if mention == number:
                     values[number] = meaning + number - start

@@ -50,7 +50,9 @@ def graph_text(graph: Graph) -> str:
     }
     operands: dict[Node, list[str]] = defaultdict(list)
     for edge in graph.edges:
-        operands[edge.target].append(f"{names[edge.source]}: {short_type(edge.type)}".removesuffix(": ") + " (inferred)" * edge.is_inferred)
+        operands[edge.target].append(
+            f"{names[edge.source]}: {short_type(edge.type)}".removesuffix(": ") + " (inferred)" * edge.is_inferred
+        )
     lines = [f"Dispatch graph: {graph.summary()}"]
     for function, nodes in groupby(graph.nodes, lambda node: node.function):
         lines.append("at load time" if function is None else f"@{function}")

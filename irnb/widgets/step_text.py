@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from html import escape
-from itertools import accumulate, takewhile
 
 from irnb.ir import plural
 from irnb.trace import Step, Trace
 from irnb.widgets.highlight import clip
 
-_SURVEYED = 10_000_000  # bytes of a log that are compared before anything is shown
+_SURVEYED = 16_000_000  # the work done on a log before anything is shown, in bytes read
 _LONGEST_MESSAGE = 200  # lines
 
 
 def opening_steps(trace: Trace) -> list[Step]:
     """The first steps, as many as can be compared at once: all, unless it is a long log."""
-    sizes = takewhile(lambda size: size <= _SURVEYED, accumulate(step.size for step in trace))
-    return list(trace[: sum(1 for _ in sizes)])
+    steps, work = [], 0
+    for step in trace:
+        if (work := work + step.size) > _SURVEYED:
+            break
+        steps.append(step)
+        if step.size:  # a dump that is the same as the last is only read
+            work += 8 * step.size + 20_000 if step.changed else 2000
+    return steps
 
 
 def stands_out(step: Step) -> bool:

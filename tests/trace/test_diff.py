@@ -48,3 +48,9 @@ def test_a_large_repetitive_module_gets_a_minimal_diff():
 
     changes = find_changes(module(False), module(True))
     assert changes == [(range(n * 5, n * 5 + 1),) * 2 for n in range(0, 10_000, 3)]
+
+
+def test_few_edits_among_few_kinds_of_line_stay_few():
+    old = random.Random(0).choices("abcd", k=5000)
+    new = [*old[:100], *old[101:3000], "a", *old[3000:]]
+    assert sum(len(change.old) + len(change.new) for change in differences(old, new)) == 2

@@ -5,6 +5,8 @@ import traitlets
 
 import irnb
 from irnb.widgets import GraphView, ModuleView, Stepper
+from irnb.widgets.stepper import WINDOW
+from tests.trace.logs import LOG
 from tests.widgets.samples import CHAIN, MARKUP_IN_MLIR, TWICE, long_function, outlined
 
 
@@ -87,3 +89,31 @@ def test_a_terminal_gets_text():
     assert listing == str(module).rstrip()
     assert "dispatch-creation\n" in trace and "numba-source" in trace
     assert "result 0 = #1: 8x8xf32" in graph
+
+
+def test_a_long_log_is_listed_by_the_window_and_counted_on_request(tmp_path):
+    (path := tmp_path / "long.log").write_text(LOG * 1000)
+    trace = irnb.load_log(path)
+    stepper = Stepper(trace)
+    outline = ask(stepper, "outline", index=3000)["answer"]
+    assert (outline["html"].count("ir-uncounted"), outline["total"]) == (WINDOW, 6000)
+    assert "2,000 earlier" in outline["html"] and not trace[3000].is_counted
+    assert "ir-unchanged" in ask(stepper, "entries", indices=[3001])["answer"]["entries"][0]
+    bundle = trace._repr_mimebundle_()
+    assert "more steps" in bundle["text/html"] and len(json.dumps(bundle)) < 400_000
+
+
+def test_markup_in_a_log_is_escaped(tmp_path):
+    (path := tmp_path / "a.log").write_text('<script>\n// -----// IR Dump After <script>: a{<script>} //----- //\nfunc.func @"<script>"()\n')  # fmt: skip
+    trace = irnb.load_log(path)
+    stepper = Stepper(trace)
+    for page in (
+        trace._repr_mimebundle_()["text/html"],
+        ask(stepper, "outline"),
+        ask(stepper, "step", index=0, mode="text"),
+    ):
+        assert "&lt;script&gt;" in str(page) and "<script" not in str(page)
+
+
+def test_a_module_names_its_opaque_ops():
+    assert "2 opaque, which cannot run: my.op" in ask(ModuleView(irnb.parse("my.op\nmy.op")), "summary")["answer"]
