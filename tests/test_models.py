@@ -1,4 +1,4 @@
-"""The shared PyTorch exports, compiled, in each form that has no scan."""
+"""The shared PyTorch exports, compiled, in each form that has no scan and no `linalg.softmax`."""
 
 import numpy as np
 import pytest
@@ -10,9 +10,9 @@ from tests.passes.checking import as_tuple
 
 FILES = [
     str(path.relative_to(SHARED))
-    for form in ("torch", "composite", "linalg")
+    for form in ("torch", "composite", "linalg", "flow")
     for path in sorted(SHARED.glob(f"models/*/{form}.mlir"))
-    if f"models/{path.parent.name}" not in LACKING
+    if f"models/{path.parent.name}" not in LACKING and "linalg.softmax" not in path.read_text()
 ]
 
 

@@ -9,7 +9,7 @@ from irnb.dialects.func import KERNEL
 from irnb.ir import UNIT, Builder, FunctionType, MemRefType, Op, SymbolRef, SymbolTable, TensorType, Value
 from irnb.passes import canonicalize
 from irnb.passes.host import VIEWS, host_ops
-from irnb.rewrite import register_pass
+from irnb.rewrite import erase_unused, register_pass
 
 
 @register_pass("irnb-bufferize", whole_module=True)
@@ -17,16 +17,14 @@ def bufferize(module: Op) -> Counter[str]:
     """Allocates a buffer for each dispatch result. Reshapes become views, and executables become functions."""
     table, fired, ops = SymbolTable(), Counter[str](), host_ops(module)
     kernels = {op: flow.dispatched_function(op, table) for op in ops if op.name == "flow.dispatch"}
-    for function in dict.fromkeys(kernels.values()):
-        _make_kernel(function)
+    constants = {function: _make_kernel(function) for function in dict.fromkeys(kernels.values())}
     for op in ops:
         build = Builder.before(op)
-        if (buffers := _convert(op, build, kernels.get(op))) is not None:
+        buffers = _call(op, build, kernels[op], constants[kernels[op]]) if op in kernels else _convert(op, build)
+        if buffers is not None:
             op.replace([_to_tensor(build, buffer) for buffer in buffers])
             fired[op.name] += 1
-    for op in reversed(host_ops(module)):
-        if op.name == "flow.executable" or (op.name == "bufferization.to_tensor" and not op.result.uses):
-            op.erase()
+    erase_unused(host_ops(module), also=("flow.executable", "bufferization.to_tensor"))
     return fired + canonicalize.patterns.apply(module)
 
 
@@ -52,18 +50,19 @@ def _allocate(build: Builder, like: Value) -> Value:
     )
 
 
-def _convert(op: Op, build: Builder, kernel: Op | None) -> list[Value] | None:
+def _call(dispatch: Op, build: Builder, kernel: Op, constants: list[Op]) -> list[Value]:
+    """Calls a dispatch's kernel, and gives the buffers that hold its results."""
+    arguments = [_to_buffer(build, value) for value in dispatch.arguments]
+    pairs = zip(dispatch.results, flow.tied_operands(dispatch), strict=True)
+    results = [_allocate(build, value) if tied is None else arguments[tied] for value, tied in pairs]
+    arguments += [buffer for buffer in results if buffer not in arguments]
+    arguments += [_to_buffer(build, build.insert(constant.clone()).result) for constant in constants]
+    build.op("func.call", [arguments], [], callee=SymbolRef((kernel.sym_name,)))
+    return results
+
+
+def _convert(op: Op, build: Builder) -> list[Value] | None:
     """The buffers that hold an op's results. Any other op keeps its tensors, and the host interprets it."""
-    if kernel:
-        arguments = [_to_buffer(build, value) for value in op.arguments]
-        ties = flow.tied_operands(op)
-        results = [
-            _allocate(build, value) if tied is None else arguments[tied]
-            for value, tied in zip(op.results, ties, strict=True)
-        ]
-        arguments += [buffer for buffer, tied in zip(results, ties, strict=True) if tied is None]
-        build.op("func.call", [arguments], [], callee=SymbolRef((kernel.sym_name,)))
-        return results
     if op.name == "tensor.empty":
         return [_allocate(build, op.result)]
     if op.name == "flow.tensor.clone":
@@ -76,14 +75,25 @@ def _convert(op: Op, build: Builder, kernel: Op | None) -> list[Value] | None:
     return None
 
 
-def _make_kernel(function: Op) -> None:
-    """Moves a function out of its executable, with memrefs for its bindings. Its body stays on tensors."""
+def _make_kernel(function: Op) -> list[Op]:
+    """Moves a function out of its executable, with memrefs for its bindings. Its body stays on tensors.
+
+    Gives the tensor constants that IREE had inlined in it, which it now takes as its last arguments.
+    """
     for argument in function.body.arguments:
         if binding := flow.binding_of(argument.type):
             argument.type = MemRefType(binding[1].shape, binding[1].element)
+    constants = []
     for op in function.body.ops:
         build = Builder.before(op)
-        if op.name in ("flow.dispatch.tie_shape", "iree_tensor_ext.dispatch.workload.ordinal"):
+        if (
+            op.definition.constant
+            and isinstance(op.type, TensorType)
+            and not (op.result.dense and op.result.dense.is_splat)
+        ):
+            constants.append(op)
+            op.replace([_to_tensor(build, function.body.add_argument(MemRefType(op.type.shape, op.type.element)))])
+        elif op.name in ("flow.dispatch.tie_shape", "iree_tensor_ext.dispatch.workload.ordinal"):
             op.replace([op.source])
         elif op.name == flow.LOAD:
             value = _to_tensor(build, op.source)
@@ -100,6 +110,7 @@ def _make_kernel(function: Op) -> None:
     function.attributes.update({"function_type": type, "sym_visibility": "private", KERNEL: UNIT})
     executable = next(outer for outer in function.ancestors() if outer.name == "flow.executable")
     Builder.before(executable).insert(function.detach())
+    return constants
 
 
 def _is_whole(op: Op, buffer: Value, dims: tuple[Value, ...], value: Value) -> bool:

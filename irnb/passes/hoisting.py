@@ -11,7 +11,7 @@ from irnb.dialects.util import LOADS
 from irnb.ir import Block, Builder, Op, SymbolRef, TensorType, Value, byte_width, symbols
 from irnb.passes import canonicalize
 from irnb.passes.host import VIEWS, is_loose
-from irnb.rewrite import register_pass
+from irnb.rewrite import erase_unused, register_pass
 
 
 def _bytes(value: Value) -> int:
@@ -87,6 +87,4 @@ def _hoist(function: Op, constant: dict[Op, int], hoisted: dict[Value, str]) -> 
     function.block.insert(initializer.detach())  # after any initializer whose globals it reads
     for op in (initializer, function):
         canonicalize.patterns.apply(op)
-        for load in op.body.ops:
-            if load.name in LOADS and not load.result.uses:
-                load.erase()
+        erase_unused(op.body.ops, also=LOADS)

@@ -13,7 +13,7 @@ from irnb.ir import Block, Builder, FunctionType, Number, Op, SymbolRef, TensorT
 from irnb.ir.types import element_of, index
 from irnb.passes.cse import structure_of
 from irnb.passes.host import enclosing_function, host_ops, updated_tensor
-from irnb.rewrite import register_pass
+from irnb.rewrite import erase_unused, register_pass
 
 
 @register_pass("iree-flow-outline-dispatch-regions", whole_module=True)
@@ -59,9 +59,7 @@ class _Outliner:
         ):
             self._store(value, bindings[tie] if tie else self._bind(result, "writeonly"), result, dims[result])
         self.device.op("func.return", [], [])
-        for op in reversed(self.body.ops):
-            if op.is_pure and not any(value.uses for value in op.results):
-                op.erase()
+        erase_unused(self.body.ops)
 
         entry = f"{name}_{_summary(self.body)}"
         before_function.location = region.location

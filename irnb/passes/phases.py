@@ -39,7 +39,8 @@ PHASES = {
         convert-elementwise-to-linalg,
         irnb-insert-shape-checks,
         canonicalize,
-        cse
+        cse,
+        canonicalize
     """,
     "global-optimization": """
         iree-global-opt-generalize-linalg-named-ops,

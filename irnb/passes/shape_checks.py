@@ -14,7 +14,7 @@ from irnb.dialects.linalg_ext import SCATTERS, Scatter
 from irnb.dialects.sizes import size_of, sizes_of
 from irnb.ir import Builder, Op, TensorType, Value
 from irnb.passes.host import host_ops, is_loose
-from irnb.rewrite import register_pass
+from irnb.rewrite import erase_unused, register_pass
 
 
 @dataclass
@@ -139,9 +139,7 @@ def insert_shape_checks(root: Op) -> Counter[str]:
             build = Builder.before(op)
             check(_Checker(op, build))
             fired[op.name] += any(new.name == "cf.assert" for new in build.created)
-            for new in reversed(build.created):
-                if new.is_pure and not new.result.uses:
-                    new.erase()
+            erase_unused(build.created)
     return +fired
 
 

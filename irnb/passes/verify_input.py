@@ -27,6 +27,8 @@ def verify_input(root: Op) -> None:
 def _obstacle(op: Op) -> str | None:
     if any(outer.is_opaque or is_display_only(outer) for outer in op.ancestors()):
         return None  # its owner is reported
+    if op.parent and op.parent.name == "flow.executable.export":
+        return None  # irnb counts its own tasks
     if op.is_opaque:
         return "irnb does not know this op, so it can show it but not lower it"
     if (cause := why_display_only(op)) is not None:

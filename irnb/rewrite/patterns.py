@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from irnb.ir import Block, Builder, Op, Value
@@ -39,6 +39,13 @@ class Patterns:
         Without `tidy`, only the rules and the removal of what they orphan happen, so a diff shows nothing else.
         """
         return _Driver(self._rules, root, tidy).run()
+
+
+def erase_unused(ops: Sequence[Op], also: Collection[str] = ()) -> None:
+    """Erases those of the ops, given in program order, that are pure or named in `also` and that nothing needs."""
+    for op in reversed(ops):
+        if op.block and (op.name in also or op.is_pure) and not any(result.uses for result in op.results):
+            op.erase()
 
 
 class _Driver:

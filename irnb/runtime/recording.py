@@ -73,10 +73,8 @@ class Recording:
         if op.block is not self.function.body or (op.name in LOADS and self._is_mutable(op)):
             self.is_replayable = False
         elif kernel or op.name == "memref.copy":
-            pairs = list(zip(op.operands, operands, strict=True))
-            self._command(
-                kernel, [self._buffer(*pair) if isinstance(pair[1], np.ndarray) else pair[1] for pair in pairs]
-            )
+            pairs = zip(op.operands, operands, strict=True)
+            self._command(kernel, [self._buffer(v, x) if isinstance(x, np.ndarray) else x for v, x in pairs])
         elif op.name == "memref.alloc":
             self._add(op.result, results[0], Storage(address_of(results[0]), results[0].nbytes))
         elif op.name == "hal.tensor.alias" and op.storage in self.buffers:

@@ -39,12 +39,10 @@ def test_no_text_of_the_users_becomes_code():
 
 
 def scalar_ops():
-    """Each elementwise op that takes and gives one type, as text with {} for that type."""
+    """Each arith and math op that can run, spelled as if it took and gave one type, {}."""
     for name, definition in DEFINITIONS.items():
         if name == definition.name and name.startswith(("arith.", "math.")) and is_elementwise(Op(name)):
-            count = len(definition.groups)
-            if definition.formats[0].endswith("attrs : &type(results)") and not definition.display_only:
-                yield name, f"{name} {', '.join(['%a', '%b', '%a'][:count])} : {{}}"
+            yield name, f"{name} {', '.join(['%a', '%b', '%a'][: len(definition.groups)])} : {{}}"
 
 
 @pytest.mark.parametrize("size", [1, 9], ids=["scalar", "vector"])
@@ -63,9 +61,11 @@ def test_every_scalar_op_means_what_it_does_in_numpy(element, dtype, size):
     lines, type = [], f"tensor<{size}x{element}>"
     for name, spelling in scalar_ops():
         try:
-            irnb.parse(f"func.func @f(%a: {element}, %b: {element}) {{\n%0 = {spelling.format(element)}\nreturn\n}}")
+            irnb.parse(
+                f"func.func @f(%a: {element}, %b: {element}) -> {element} {{\n%0 = {spelling.format(element)}\nreturn %0 : {element}\n}}"
+            )
         except irnb.Error:
-            continue  # it is for the other kind of number
+            continue  # it has another signature
         if element != "i1" or name.removeprefix("arith.") in ("addi", "andi", "ori", "xori", "muli", "maxui", "minsi"):
             lines.append(f"%{len(lines)} = {spelling.format(type)}")
     types, names = ", ".join([type] * len(lines)), ", ".join(f"%{i}" for i in range(len(lines)))

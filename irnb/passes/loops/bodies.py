@@ -22,7 +22,7 @@ _INTERVAL_OPS |= {"arith.minsi": min, "arith.maxsi": max}
 @dataclass
 class Bodies:
     emitter: Emitter
-    views: Mapping[Value, View]
+    views: dict[Value, View]
     staged: dict[tuple[Op, int], Access] = field(default_factory=dict)  # operands that are read from a copy
 
     def accesses(self, op: Op) -> list[Access]:

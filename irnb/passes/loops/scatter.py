@@ -14,11 +14,12 @@ from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.vectorization import each_point
 
 _SLICE_TILE = 1024
+_OPS_PER_UPDATE = 8
 _CASTS = ("arith.index_cast", "arith.trunci", "arith.extsi")
 
 
 def emit_scatter(bodies: Bodies, op: Op) -> int:
-    """Gives the number of elements that a task updates, roughly."""
+    """Gives the number of scalar ops in a task, roughly."""
     emitter, scatter = bodies.emitter, Scatter.of(op)
     emitter.build.location = op.location
     updates, dest, rank = bodies.views[scatter.updates], bodies.views[scatter.dest], scatter.updates.type.rank
@@ -53,7 +54,7 @@ def emit_scatter(bodies: Bodies, op: Op) -> int:
                     argument: emitter.load(view, point, argument.type) for argument, view in pairs if argument.uses
                 }
                 emitter.store(target, point, *bodies.run(op, op.body, loaded))
-    return work
+    return work * _OPS_PER_UPDATE
 
 
 def _indices(bodies: Bodies, scatter: Scatter, point: Point) -> list[Value]:

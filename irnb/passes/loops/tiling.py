@@ -1,0 +1,74 @@
+"""Splits the loops that a kernel's structured ops share into tasks, and runs each op over each tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from irnb.dialects import structured
+from irnb.ir import Op
+from irnb.ir.target import SCRATCH_BYTES
+from irnb.passes import loop_groups
+from irnb.passes.loop_groups import SharedLoop
+from irnb.passes.loops.addressing import Box, Span, choose_tile, dense_view
+from irnb.passes.loops.bodies import Bodies
+from irnb.passes.loops.contraction import PackedContraction
+from irnb.passes.loops.nests import emit_nest, preferred_steps
+
+_POINTS_PER_TASK = 8192
+_POINTS_PER_SHARED_TILE = 2048  # what one op hands the next stays in the first-level cache
+_TYPICAL_SIZE = 256  # of a dynamic dim, in estimates
+
+
+def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
+    """Gives the number of scalar ops in a task, roughly."""
+    emitter, shared = bodies.emitter, loop_groups.shared_loops(members)
+    boxes = {op: list(map(Span.whole, structured.loop_sizes(emitter.build, op))) for op in members}
+
+    def box_of(op: Op, spans: Box) -> Box:
+        tiled = {loop[op]: span for loop, span in zip(shared, spans, strict=True)}
+        return [tiled.get(loop, span) for loop, span in enumerate(boxes[op])]
+
+    # Another compiler may have grouped a contraction with ops that its blocks do not suit.
+    packed = None if loop_groups.refusal(members) else next(filter(None, map(PackedContraction.of, members)), None)
+    others = [op for op in members if not packed or op is not packed.op]
+    tile = _shared_tile(bodies, others, shared, boxes)
+    task_tile = [packed.task_tile().get(loop[packed.op], 1) for loop in shared] if packed else tile
+    with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as spans:
+        if packed:
+            bodies.views[packed.op.result] = packed.emit(bodies, box_of(packed.op, spans))
+        with emitter.tiles(spans, dict(enumerate(tile)) if len(others) > 1 else {}) as spans:
+            for op in others:
+                _give_scratch(bodies, op, box_of(op, spans))
+                emit_nest(bodies, op, box_of(op, spans))
+    return sum(_own_points(op, shared) * len(structured.body(op).ops) for op in members) * math.prod(task_tile)
+
+
+def _own_points(op: Op, shared: Sequence[SharedLoop]) -> int:
+    """About how many points of an op's loops there are for each point of the shared ones."""
+    taken = {loop[op] for loop in shared}
+    own = (size for loop, size in enumerate(structured.loop_shape(op)) if loop not in taken)
+    return math.prod(_TYPICAL_SIZE if size is None else max(size, 1) for size in own)
+
+
+def _shared_tile(bodies: Bodies, members: list[Op], shared: list[SharedLoop], boxes: dict[Op, Box]) -> list[int]:
+    most_points = max(_own_points(op, shared) for op in members)
+    budget = (_POINTS_PER_TASK if len(members) == 1 else _POINTS_PER_SHARED_TILE) // most_points
+    # An epilogue has little to do beside a reduction, so it may leave lanes idle.
+    steps = {op: preferred_steps(bodies, op, boxes[op]) for op in members if 4 * _own_points(op, shared) >= most_points}
+    multiples = [max(steps[op].get(loop[op], 1) for op in steps) for loop in shared]
+    shape = [boxes[members[-1]][loop[members[-1]]].most for loop in shared]
+    tile = choose_tile(shape, budget, multiples)
+    fits = math.prod(tile) * (loop_groups.bytes_per_point(members, shared) or 0) <= SCRATCH_BYTES // 16
+    return tile if fits else choose_tile(shape, budget)
+
+
+def _give_scratch(bodies: Bodies, op: Op, box: Box) -> None:
+    """A result that only later members read lives in a tile of scratch memory."""
+    for result, map in zip(op.results, structured.output_maps(op), strict=True):
+        if (view := bodies.views[result]).base is None and result.uses:
+            spans = [Span.whole(1) if loop is None else box[loop] for loop in map.positions]
+            shape = [SCRATCH_BYTES if span.most is None else span.most for span in spans]  # unbounded never fits
+            strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+            buffer = bodies.emitter.scratch("tile", math.prod(shape), result.type.element)
+            bodies.views[result] = dense_view(buffer, spans, strides)._replace(sizes=view.sizes)
