@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import difflib
+import io
 import keyword
 import shlex
 import threading
@@ -20,7 +21,8 @@ from irnb.dataflow import Graph
 from irnb.ir import Error, Module
 from irnb.syntax import clean
 from irnb.trace import Trace
-from irnb.trace.dumps import looks_like_log
+from irnb.trace.dumps import LogFile, looks_like_log
+from irnb.trace.logs import trace_of
 
 
 class _Parser(argparse.ArgumentParser):
@@ -148,6 +150,12 @@ class MlirMagics(Magics):
         if cell is None and looks_like_log(Path(path)):
             _refuse(options, "a log (pick a step, and use its .module)", "graph", "to", "pipeline", *for_modules)
             return api.load_log(path)
+        if (
+            cell is not None
+            and len((pasted := LogFile("cell", io.BytesIO(clean(cell).encode(errors="replace")))).heads) > 1
+        ):
+            _refuse(options, "a log", "graph", "to", "pipeline", *for_modules)
+            return trace_of(pasted)
         return None
 
     def _first_line(self) -> int:

@@ -136,6 +136,10 @@ def test_a_log_binds_and_shows_its_trace(shell, run, tmp_path):
     assert "--run does not go with a log" in str(run(f"%mlir {path} --run").error_in_exec)
 
 
+def test_a_log_may_be_pasted_into_a_cell(run):
+    assert "2 of 6 passes changed" in run(f"%%mlir --step\n{LOG}").shown[0]
+
+
 def test_one_dump_saved_as_mlir_is_a_module(shell, run, tmp_path):
     (path := tmp_path / "3_cse.mlir").write_text(dump("cse", TWICE))
     run(f"%mlir model {path}")

@@ -76,6 +76,7 @@ def to_dot(nodes: Sequence[Node], edges: Sequence[Edge]) -> str:
         style = {"class": f"from-{source} to-{target}"}
         if edge.is_inferred or not isinstance(edge.type, ShapedType):
             style["style"] = "dotted" if edge.is_inferred else "dashed"
+            style |= {"penwidth": "2"} if edge.is_inferred else {}
         label = short_type(edge.type) + " (inferred)" * edge.is_inferred
         dot.edge(f"n{source}", f"n{target}", f"< {_escape(label)} >", **style)
     return dot.source

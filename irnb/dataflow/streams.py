@@ -47,7 +47,7 @@ class _Stretch(NamedTuple):
 class StreamDiscovery(Discovery):
     def __init__(self, module: Module, functions: Iterable[Op]) -> None:
         inner = (op for top in module.op.body.ops if top.name.endswith(".executable") for op in top.walk())
-        self._kernels = {op.sym_name: op for op in inner if op.name == "func.func"}
+        self._kernels = {op.sym_name: op for op in inner if op.name == "func.func" and op.regions[0].blocks}
         self._views: dict[Value, tuple[Value, Address]] = {}  # a resource that is a part of another
         self._writes: dict[Value, list[tuple[_Stretch, Origins]]] = {}
         super().__init__(module, functions)
@@ -60,6 +60,10 @@ class StreamDiscovery(Discovery):
             return []
         if not op.name.startswith("stream."):
             return super()._visit(op, operands)
+        with op.reading():
+            return self._visit_stream_op(op, operands)
+
+    def _visit_stream_op(self, op: Op, operands: list[Origins]) -> list[Origins]:
         text = print_op(op, constants={})
         values = {repr(value): value for value in op.used_values()}
         if op.name in DISPATCHES:

@@ -18,7 +18,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from irnb.ir import Error
 from irnb.syntax.text import GZIP_MAGIC, clean, read_source
@@ -109,7 +109,7 @@ class LogFile(Dumps):
     @classmethod
     def open(cls, path: Path) -> LogFile:
         """A log that cannot be read at random, being gzipped, UTF-16 or a pipe, is copied to a temporary file."""
-        file = path.open("rb", buffering=_LONGEST_HEAD)
+        file = io.BufferedReader(io.FileIO(path), _LONGEST_HEAD)
         if file.seekable() and not file.peek(2).startswith(GZIP_MAGIC) and not _needs_recoding(file.peek(4)):
             return cls(str(path), file)
         with file:
@@ -175,11 +175,11 @@ def _needs_recoding(start: bytes) -> bool:
     return not json.detect_encoding(start).startswith("utf-8") or "IR\xa0Dump".encode() in start
 
 
-def _decompressed(file: io.BufferedReader) -> gzip.GzipFile | io.BufferedReader:
+def _decompressed(file: io.BufferedReader[Any]) -> gzip.GzipFile | io.BufferedReader[Any]:
     return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
 
 
-def _unpack(file: io.BufferedReader, copy: IO[bytes]) -> None:
+def _unpack(file: io.BufferedReader[Any], copy: IO[bytes]) -> None:
     stream = _decompressed(file)
     with suppress(EOFError):  # cut short, as the last dump will show
         start = stream.peek(4)
@@ -239,7 +239,7 @@ def open_dumps(path: Path) -> Dumps:
 
 
 def looks_like_log(path: Path) -> bool:
-    """Whether it is a directory, is named as logs are, or starts with dumps. A lone dump is read as a module."""
+    """Whether it is a directory, is named as logs are, or starts with dumps. A .mlir file with one is a module."""
     start = bytearray()
     with suppress(OSError, RuntimeError, ValueError, EOFError, zlib.error):
         if (path := path.expanduser()).is_dir() or path.name.endswith((".log", ".log.gz")):
@@ -250,4 +250,4 @@ def looks_like_log(path: Path) -> bool:
                 while len(start) < _CHUNK and (data := stream.read1(_CHUNK)):
                     start += data
     text = bytes(start).replace(b"\0", b"").replace("\xa0".encode(), b" ")  # enough to search UTF-16
-    return len(list(islice(_headers(text, 0, len(text)), 2))) > (len(start) < _CHUNK or ".mlir" in path.suffixes)
+    return len(list(islice(_headers(text, 0, len(text)), 2))) > (".mlir" in path.suffixes)

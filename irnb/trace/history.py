@@ -40,6 +40,7 @@ class _Part:
     versions: list[_Version] = field(default_factory=list)
     is_live: bool = True
     depth: int = 0
+    lines: frozenset[str] | None = None  # of its latest version, once it has had to be told from others
 
     def at(self, number: int) -> _Version:
         return self.versions[bisect_right(self.versions, number, key=lambda version: version.number) - 1]
@@ -51,7 +52,6 @@ class _Epoch:
         self._parts: dict[Opening, list[_Part]] = defaultdict(list)
         self._strays: list[_Part] = []  # dumped, but not found in the module
         self._subjects: dict[int, _Part] = {}
-        self._lines = lru_cache(maxsize=256)(self._distinctive_lines)
         self.root = self._reached = root
         self._module = _Part(Opening(MODULE))
         self._revise(self._module, _Version(root))
@@ -90,12 +90,20 @@ class _Epoch:
         if opening.is_container and alike:
             held = self._held(number)
             related = [part for part in alike if not held.isdisjoint(inner.opening for inner in _inside(part))]
-            alike = related or (alike if opening.symbol else [])
+            just_seen = [part for part in self._strays[-1:] if part is self._subjects.get(number - 1) and part in alike]
+            alike = related or (alike if opening.symbol else just_seen)
         if len(alike) < 2:
             return alike[0] if alike else None
-        lines = self._lines(_Version(number))
-        others = {part: self._lines(part.versions[-1]._replace(inside=())) for part in alike}
-        return max(alike, key=lambda part: len(lines & others[part]) / len(lines | others[part]))
+        lines = self._distinctive_lines(_Version(number))
+        if (last := self._subjects.get(number - 1)) in alike and last and self._lines(last) == lines:
+            return last
+        others = {part: self._lines(part) for part in alike}
+        same = next((part for part, theirs in others.items() if theirs == lines), None)
+        return same or max(alike, key=lambda part: len(lines & others[part]) / len(lines | others[part]))
+
+    def _lines(self, part: _Part) -> frozenset[str]:
+        part.lines = part.lines or self._distinctive_lines(part.versions[-1])
+        return part.lines
 
     def _held(self, number: int) -> set[Opening]:
         """The named ops directly in a dump."""
@@ -117,6 +125,7 @@ class _Epoch:
                 self._revise(inner, _Version(version.number, start, stop, version.indent + 2))
             version = version._replace(inside=tuple(inside))
         part.versions.append(version)
+        part.lines = None
 
     def _text(self, part: _Part, number: int) -> str:
         """Without an indent. What was not printed with the module has no aliases, which would mean something else."""

@@ -27,9 +27,9 @@ class Listing:
             facts.append(f"{plural(len(constants), 'constant')} shown by name")
         sentences = [", ".join(facts)]
         if opaque := module.opaque_ops:
-            sentences.append(f"{len(opaque):,} opaque, which cannot run: {_names(opaque)}")
+            sentences.append(f"{plural(len(opaque), 'opaque op')}, which cannot run: {_names(opaque)}")
         if shown := [op for op in module.unrunnable_ops if not op.is_opaque]:
-            sentences.append(f"{len(shown):,} known, which cannot run: {_names(shown)}")
+            sentences.append(f"{plural(len(shown), 'op')} that irnb knows but cannot run: {_names(shown)}")
         if embedded_pipeline(module) is not None:
             sentences.append("a reproducer: --replay or irnb.replay steps through its pipeline")
         self.summary = " · ".join(sentences)

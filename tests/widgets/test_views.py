@@ -116,4 +116,4 @@ def test_markup_in_a_log_is_escaped(tmp_path):
 
 
 def test_a_module_names_its_opaque_ops():
-    assert "2 opaque, which cannot run: my.op" in ask(ModuleView(irnb.parse("my.op\nmy.op")), "summary")["answer"]
+    assert "2 opaque ops, which cannot run: my.op" in ask(ModuleView(irnb.parse("my.op\nmy.op")), "summary")["answer"]
