@@ -116,8 +116,6 @@ def _record(module: Module, pipeline: str | None, to: str | None) -> Iterator[St
         start = time.perf_counter()
         rules = scheduled.run(module)
         seconds = time.perf_counter() - start
-        if pipeline is not None or scheduled is passes[-1]:
-            verify(module.op)
         before, snapshot = snapshot, snapshot.successor(module)
         definition = scheduled.definition
         yield Step(definition.name, snapshot, before, scheduled.phase, definition.summary, seconds, rules)

@@ -232,14 +232,14 @@ def _name_and_path(words: list[str], wants_path: bool) -> tuple[str | None, str]
 
 
 def _run(module: Module, arguments: list[Any], entry: str | None, parameters: api.Parameters, seed: int) -> Any:
-    from irnb.abi import Signature, entry_point
+    from irnb.abi import entry_point
 
-    function = entry_point(module, entry)
-    program = api.compile(module, parameters)
-    if not arguments and (arguments := list(Signature.of(function).random_arguments(seed))):
+    name = entry_point(module, entry).sym_name  # before the wait for compilation
+    function = api.compile(module, parameters)[name]
+    if not arguments and (arguments := function.random_arguments(seed)):
         print(f"Running on random inputs (seed {seed}): {', '.join(map(_describe, arguments))}")
         print("To use your own, name their variables after --run.")
-    return program(*arguments) if entry is None else program[entry](*arguments)
+    return function(*arguments)
 
 
 def _describe(argument: Any) -> str:

@@ -19,7 +19,7 @@ from irnb.trace import Step, Trace
 from irnb.trace.dumps import LogFile
 from irnb.trace.logs import trace_of
 
-_IREE = 'pip install "irnb[iree]"'
+_IREE = "pip install iree-base-compiler"
 INSTALL = {
     "iree-compile": _IREE,
     "iree-opt": _IREE,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from irnb.ir import Error, Module, verify
+from irnb.ir import Error, Module
 from irnb.passes import (  # noqa: F401  (each registers its passes)
     abi,
     arena,
@@ -76,12 +76,14 @@ def schedule(pipeline: str | None = None, to: str | None = None) -> list[Schedul
     if pipeline is not None:
         if to is not None:
             raise Error("give either a pipeline or a phase to stop at, not both")
-        return parse_pipeline(pipeline)
+        return [replace(one, verifies=True) for one in parse_pipeline(pipeline)]
     if to is not None and to not in PHASES:
         raise Error(f"there is no phase '{to}'; the phases are: {', '.join(PHASES)}")
     scheduled = []
     for phase, text in PHASES.items():
         scheduled += [replace(one, phase=phase) for one in parse_pipeline(text)]
+        # Sizes that become static during input may show that the program contradicts itself.
+        scheduled[-1].verifies = phase in ("input", to or "codegen")
         if phase == to:
             break
     return scheduled
@@ -90,10 +92,6 @@ def schedule(pipeline: str | None = None, to: str | None = None) -> list[Schedul
 def lowered(module: Module, to: str | None = None) -> Module:
     """A copy of the module after the default pipeline, with no trace kept."""
     module = module.clone()
-    passes = schedule(to=to)
-    for scheduled, following in zip(passes, [*passes[1:], None], strict=True):
+    for scheduled in schedule(to=to):
         scheduled.run(module)
-        # Sizes that become static during input may show that the program contradicts itself.
-        if following is None or (scheduled.phase == "input" != following.phase):
-            verify(module.op)
     return module

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
+
 from irnb import aten
 from irnb.dialects import elementwise, structured, torch
 from irnb.dialects.linalg_ext import SCATTERS
 from irnb.ir import ErrorList, MemRefType, Op, ScalarType, Type, plural
-from irnb.ir.definitions import is_display_only, why_display_only
+from irnb.ir.definitions import DEFINITIONS, is_display_only, why_display_only
 from irnb.ir.types import element_of
 from irnb.rewrite import register_pass
 
@@ -30,7 +32,10 @@ def _obstacle(op: Op) -> str | None:
     if op.parent and op.parent.name == "flow.executable.export":
         return None  # irnb counts its own tasks
     if op.is_opaque:
-        return "irnb does not know this op, so it can show it but not lower it"
+        dialect = op.name.partition(".")[0] + "."
+        close = difflib.get_close_matches(op.name, [name for name in DEFINITIONS if name.startswith(dialect)], 1, 0.85)
+        advice = f"; did you mean {close[0]}?" if close and close[0] != op.name else ""
+        return f"irnb does not know this op, so it can show it but not lower it{advice}"
     if (cause := why_display_only(op)) is not None:
         return f"irnb can show this op but not lower it{cause}"
     if op.name.startswith(("torch.", "torch_c.")) and not aten.has_rule(op):

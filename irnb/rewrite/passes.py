@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from irnb.ir import Module, Op
+from irnb.ir import Module, Op, verify
 from irnb.syntax.naming import assign_names
 
 # A pass changes the op that it is given, and may count what it did. Its keyword-only parameters are its options.
@@ -52,6 +52,7 @@ class ScheduledPass:
     options: dict[str, Any] = field(default_factory=dict)
     anchors: tuple[str, ...] = ()
     phase: str | None = None
+    verifies: bool = False  # whether the module is verified afterwards
 
     def run(self, module: Module) -> Counter[str]:
         """Changes the module in place, and counts the rules that fired."""
@@ -64,4 +65,6 @@ class ScheduledPass:
             fired.update(self.definition.function(root, **self.options))
         assign_names(module.op)
         module.metadata.pop("external_resources", None)  # a reproducer's pipeline was for the IR as it came
+        if self.verifies:
+            verify(module.op)
         return fired

@@ -186,3 +186,8 @@ def test_a_pass_with_nothing_to_do_changes_nothing():
     assert str(
         after(MATMUL, "torch-iree-tm-tensor-to-linalg-ext,irnb-drop-fences,convert-elementwise-to-linalg")
     ) == str(parsed(MATMUL))
+
+
+def test_a_misspelt_op_gets_a_suggestion():
+    with pytest.raises(Error, match=r"did you mean arith\.addf\?"):
+        after("func.func @main(%x: f32) {\n%0 = arith.adf %x, %x : f32\nreturn\n}")
