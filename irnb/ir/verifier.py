@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
 
 from irnb.ir.attributes import SymbolRef
 from irnb.ir.collector import collector_paused
@@ -13,11 +15,20 @@ from irnb.ir.module import SymbolTable
 from irnb.ir.ops import MALFORMED, SEGMENTS, Block, MissingPart, Op, Region, Value
 from irnb.ir.types import UNKNOWN, Type
 
+_type = attrgetter("type")
+
+
+class _Known(NamedTuple):
+    """What one run of the verifier has found out so far."""
+
+    symbols: SymbolTable
+    sound_forms: set[tuple]
+
 
 def verify(root: Op) -> None:
     """Raises an `Error` at the first op that is malformed."""
     with collector_paused():
-        _verify_op(root, set(), SymbolTable())
+        _verify_op(root, set(), _Known(SymbolTable(), set()))
 
 
 def require(op: Op, condition: object, message: str) -> None:
@@ -34,7 +45,7 @@ def require_types(op: Op, values: Sequence[Value], types: Sequence[Type], wanted
             raise op.error(f"{value} is {value.type}, but {wanted_by} {type}")
 
 
-def _verify_op(op: Op, visible: set[Value], table: SymbolTable) -> None:
+def _verify_op(op: Op, visible: set[Value], known: _Known) -> None:
     definition, operands, results, regions = op.definition, op.operands, op.results, op.regions
     is_checkable = True
     for operand in operands:
@@ -55,19 +66,38 @@ def _verify_op(op: Op, visible: set[Value], table: SymbolTable) -> None:
         if definition.terminator and op.next:
             raise op.error("it must be the last op of its block")
     for region in regions:
-        _verify_region(region, op.has_graph_regions, set() if definition.isolated else visible, table)
+        _verify_region(region, op.has_graph_regions, set() if definition.isolated else visible, known)
     if is_checkable:
         try:
-            if definition.verify:
+            if definition.verify and definition.variadic_groups > 1 and definition.pure:
+                _verify_by_form(op, definition.verify, known.sound_forms)
+            elif definition.verify:
                 definition.verify(op)
             if definition.symbol:
                 attribute, check = definition.symbol
                 require(op, isinstance(op.attributes.get(attribute), SymbolRef), f"'{attribute}' must be a symbol")
-                check(op, table.resolve(op.attributes[attribute], op))
+                check(op, known.symbols.resolve(op.attributes[attribute], op))
         except MissingPart:
             pass  # it is checked against an op that irnb could not read
         except MALFORMED as error:
             raise op.malformed(error) from error
+
+
+def _verify_by_form(op: Op, check: Callable[[Op], None], sound_forms: set[tuple]) -> None:
+    """Checks each form once. It is for pure ops with several lists of operands: linalg ops, slices and pads.
+
+    Their checks are the costly ones, and may look only at what is in the form: the op's types and attributes, and what
+    its blocks take and yield.
+    """
+    parts = [op.definition, *map(_type, op.operands), None, *map(_type, op.results), *op.attributes.items()]
+    for region in op.regions:
+        parts.append(None)
+        for block in region.blocks:
+            yielded = (block.last.name, *map(_type, block.last.operands)) if block.last else ()
+            parts += [*map(_type, block.arguments), yielded]
+    if (form := tuple(parts)) not in sound_forms:
+        check(op)
+        sound_forms.add(form)
 
 
 def _verify_operand_count(op: Op) -> None:
@@ -81,17 +111,17 @@ def _verify_operand_count(op: Op) -> None:
         raise op.error(f"it takes {plural(len(groups) - variadic, 'operand')}, not {count}")
 
 
-def _verify_region(region: Region, is_graph: bool, visible: set[Value], table: SymbolTable) -> None:
+def _verify_region(region: Region, is_graph: bool, visible: set[Value], known: _Known) -> None:
     blocks = unordered = region.blocks
     if len(blocks) == 1 and not is_graph:
-        visible.difference_update(_verify_block(blocks[0], visible, table))
+        visible.difference_update(_verify_block(blocks[0], visible, known))
         return
     if len(blocks) > 1:
         tree = dominator_tree(region)
         pending: list[Block | list[Value]] = [blocks[0]]  # a block to enter, or the values that leaving one hides
         while pending:
             if isinstance(item := pending.pop(), Block):
-                pending += [_verify_block(item, visible, table), *tree[item][::-1]]
+                pending += [_verify_block(item, visible, known), *tree[item][::-1]]
             else:
                 visible.difference_update(item)
         unordered = [block for block in blocks if block not in tree]
@@ -100,16 +130,16 @@ def _verify_region(region: Region, is_graph: bool, visible: set[Value], table: S
     values += [result for block in blocks for op in block.ops for result in op.results]
     visible.update(values)
     for block in unordered:
-        _verify_block(block, visible, table)
+        _verify_block(block, visible, known)
     visible.difference_update(values)
 
 
-def _verify_block(block: Block, visible: set[Value], table: SymbolTable) -> list[Value]:
+def _verify_block(block: Block, visible: set[Value], known: _Known) -> list[Value]:
     """Gives the values that the block defines, which it leaves in `visible`."""
     defined, names, op = list(block.arguments), set[str](), block.first
     visible.update(defined)
     while op is not None:
-        _verify_op(op, visible, table)
+        _verify_op(op, visible, known)
         if results := op.results:
             visible.update(results)
             defined += results

@@ -55,6 +55,7 @@ _FLAT_LOCATION = token(r'loc\((#\w++|"[^"\\\n]*+":[0-9]++:[0-9]++|unknown)\)')
 _PLAIN_TENSOR = re.compile(r"tensor<((?:(?:[0-9]{1,18}|\?)x)*+)(\w++)>")
 _SIZES = token(r"((?:(?:[0-9]{1,18}|[?*]|\[\s*[0-9]{1,18}(?:x[0-9]{1,18})*\s*\])\s*x\s*)*+)")
 _PLAIN_RESOURCE = token(r"dense_resource<([\w$.]++)> :")
+_RESOURCE_NAME = re.compile(rf"dense_resource<\s*+({STRING}|[\w$.]++)")
 _HEX_CONSTANT = re.compile(r'<\s*(?="0x)')
 _LINE_BREAK = re.compile(rf"({STRING})|(?<!\s)[ \t]*+(?=\n|//){SPACE}")
 _NUMBER = token(r"(-?(?:0x[0-9A-Fa-f]{1,999}|[0-9]{1,999}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?)|true|false)")
@@ -69,6 +70,7 @@ class AttributeParser(Scanner):
         super().__init__(source)
         self.aliases: dict[str, Attribute] = {}
         self.blobs: dict[str, Blob] = {}
+        self.carried_resources: set[str] = set()  # named in text that irnb does not look into
         self._constants = constants
         self._known: dict[str, Attribute] = {}
         self._dialect_types: dict[str, Type] = {}  # by their text without spaces
@@ -227,7 +229,10 @@ class AttributeParser(Scanner):
             is_location = not keep_locations and use[0] in self.source.location_aliases
             return self._location_attribute(use[0], self.position).text if is_location else use[0]
 
-        return _ALIAS_USE.sub(expand, text) if "#" in text or "!" in text else text
+        text = _ALIAS_USE.sub(expand, text) if "#" in text or "!" in text else text
+        if "dense_resource<" in text:
+            self.carried_resources.update(name.strip('"') for name in _RESOURCE_NAME.findall(text))
+        return text
 
     def _member(self) -> Attribute:
         """An attribute where no other syntax can claim a `:` after it, so that a string may have a type."""

@@ -108,14 +108,14 @@ class _FileParser(Parser):
         raise self.expected("a string, true, false or '{'")
 
     def _claim_resources(self, metadata: dict[str, Any]) -> None:
-        """Gives the constants their data. Whatever none of them names stays in `metadata`: carried text may need it."""
+        """Gives the constants their data. Data that carried text may need stays in `metadata` as well."""
         sections = metadata.get("dialect_resources", {})
         entries = sections.get("builtin", {}) if isinstance(sections, dict) else None
         if not isinstance(entries, dict):
             raise self.error("dialect_resources must hold a dictionary for each dialect", self._item_start)
         for name, blob in self.blobs.items():
             if isinstance(entries.get(name), Hex):
-                blob.digits = entries.pop(name)
+                blob.digits = entries[name] if name in self.carried_resources else entries.pop(name)
             while blob.name in self._blob_names and name != ELIDED:  # an earlier part has one of that name
                 blob.name += f"_{len(self._blob_names)}"
             self._blob_names.add(blob.name)

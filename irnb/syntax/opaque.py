@@ -65,7 +65,7 @@ _REGION = re.compile(
 _AT_LABEL = re.compile(rf"\{{{SPACE}\^")
 _ASSIGNED = re.compile(r"\s*+=(?![>=])")
 _TYPED = token(r"\s*+:")
-_SYMBOL = re.compile(rf"((?:\s++\w++)*+)\s*+@({SUFFIX}|{STRING})(?!::)")
+_SYMBOL = re.compile(rf"((?:[ \t]++\w++)*+)[ \t]*+@({SUFFIX}|{STRING})(?!::)")
 _TIED = token(rf"%({NAME})")
 _TERMINATORS = ("yield", "return", "terminator", "_end")
 _SAME_TYPE_DIALECTS = ("stablehlo.", "mhlo.", "chlo.")  # where one type after the colon is the result's too
@@ -278,6 +278,8 @@ class _Reader:
 
 def read_opaque(parser: Parser, state: State, name: str, position: int) -> State:
     """Reads the op whose name ends at `position`."""
+    if _ASSIGNED.match(parser.text, position):
+        raise parser.error(f"expected an op, found an entry for '{name}'", position - len(name))
     reader = _Reader(parser, state, name, position)
     reader.read()
     state.attributes[TEXT] = reader.template()

@@ -44,7 +44,7 @@ _PLAIN_HEAD = token(rf"(?:%({SUFFIX}) = )?({IDENTIFIER})")
 _RESULTS = token(f"({RESULTS})")
 _RESULT = re.compile(rf"%({SUFFIX})(?::([0-9]+))?|//[^\n]*")
 _DICTIONARY = re.compile(rf"\{{{SPACE}(?:\}}|(?:{IDENTIFIER}|{STRING}){SPACE}[=,}}])")
-_REGION_START = token(rf"\{{{SPACE}(?!{IDENTIFIER}\s*+=)")  # a dictionary is left for the op's other spellings
+_REGION_START = re.compile(rf"\{{{SPACE}(?:({IDENTIFIER})\s*+=)?")
 _OP_END = re.compile(rf"{OP_START}|loc\(")
 _CONTINUATION = re.compile(rf"{IDENTIFIER}\s*+[(\[{{<=]")  # as in a line that begins `outs(` or `attributes {`
 _new_tuple = tuple.__new__  # skips the Python code in a NamedTuple's constructor
@@ -269,8 +269,10 @@ class Parser(ValueParser):
     def region(self, state: State, arguments: Sequence[Argument] = (), may_be_empty: bool = False) -> Region:
         """region ::= `{` op* (block-name (`(` arguments `)`)? `:` op*)* `}`. It is added to `state`."""
         text, start, definition = self.text, self.position, state.definition
-        if not self.match(_REGION_START):
-            raise self.expected("a region" if self.peek("{") else "'{'")
+        if not (opening := self.match(_REGION_START)):
+            raise self.expected("'{'")
+        if key := opening[1]:  # raised out here, so that the op's other spellings may read it as a dictionary
+            raise self.error(f"expected an op, found an entry for '{key}'", opening.start(1))
         outer = self.scope, self.values, self._forward, self._templates
         scope = self.scope = Scope(definition, self.scope)
         if self._nesting == MAX_NESTING:

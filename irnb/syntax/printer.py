@@ -154,7 +154,10 @@ def print_module(module: Module, *, constants: dict[str, Attribute] | None = Non
     metadata = {name: section for name, section in module.metadata.items() if section}
     if blobs := {name: blob.digits for name, blob in printer.blobs.items() if blob.digits is not None}:
         resources = metadata.get("dialect_resources", {})
-        metadata["dialect_resources"] = {**resources, "builtin": {**resources.get("builtin", {}), **blobs}}
+        metadata["dialect_resources"] = {
+            **resources,
+            "builtin": dict(sorted((resources.get("builtin", {}) | blobs).items())),
+        }
     return "".join([text, "\n{-#\n", *_spell_metadata(metadata, "  "), "\n#-}\n"]) if metadata else text
 
 

@@ -26,6 +26,27 @@ def test_a_malformed_op_is_named(body, line, message):
     assert raised.value.line == line
 
 
+@pytest.mark.parametrize(
+    ("sound", "unsound", "message"),
+    [
+        ("yield %x : f32", "yield %c : i1", "%c is i1"),
+        ("[#m, #m]", "[#m]", "it takes 1 operand"),
+        ("ins(%t", "ins(%u", "%u"),
+    ],
+)
+def test_an_op_much_like_a_sound_one_is_still_checked(sound, unsound, message):
+    op = """linalg.generic {indexing_maps = [#m, #m], iterator_types = ["parallel"]} ins(%t : T) outs(%t : T) {
+    ^bb0(%x: f32, %y: f32):
+      linalg.yield %x : f32
+    } -> T
+    """
+    ops = (op + op.replace(sound, unsound)).replace("%u : T", "%u : tensor<3xf32>").replace("T", "tensor<2xf32>")
+    function = f"func.func @f(%c: i1, %t: tensor<2xf32>, %u: tensor<3xf32>) {{\n{ops}return\n}}"
+    with pytest.raises(irnb.Error, match=message) as raised:
+        irnb.parse(f"#m = affine_map<(i) -> (i)>\n{function}")
+    assert raised.value.line > 6
+
+
 def reached(entry, avoiding):
     seen, pending = set(), [entry]
     while pending:

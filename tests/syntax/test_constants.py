@@ -89,6 +89,12 @@ def test_equal_weights_are_equal_however_they_are_held():
     assert encoded != irnb.ir.Dense(np.minimum(WEIGHTS, 1000), encoded.type)
 
 
+def test_a_resource_stays_while_carried_text_names_it():
+    module = irnb.parse(f"my.op #my.holder<[#my.file<dense_resource<w>>]>\n{RESOURCE}")
+    module.op.body.last.erase()
+    assert DIGITS in str(module)
+
+
 def test_elided_values_say_so():
     with pytest.raises(irnb.Error, match="were elided"):
         _ = attribute("dense_resource<__elided__> : tensor<4xf32>").array

@@ -50,6 +50,7 @@ def test_an_error_shows_the_line_with_a_caret():
         ('my.op "unclosed', '"unclosed', "this string is never closed"),
         ("my.op (%x]", "]", "closes another kind of bracket"),
         ("cf.br ^nowhere", "^nowhere", "^nowhere is not defined"),
+        ("my.key = 1", "my.key", "expected an op, found an entry for 'my.key'"),
         ("retrun", "retrun", "expected an op, found 'retrun'"),
     ],
 )
