@@ -88,7 +88,7 @@ def test_an_interrupt_ends_the_tool_and_its_child(fake, tmp_path):
 
 def test_a_missing_tool_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr(tools.shutil, "which", lambda *_, **__: None)
-    with pytest.raises(irnb.Error, match=r'pip install "irnb\[iree\]"'):
+    with pytest.raises(irnb.Error, match="pip install iree-base-compiler"):
         irnb.run_tool("iree-opt", irnb.parse(TWICE))
     with pytest.raises(irnb.Error, match="there is no program 'my-opt'"):
         irnb.run_tool("my-opt", irnb.parse(TWICE))
