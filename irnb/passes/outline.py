@@ -12,7 +12,7 @@ from irnb.dialects.directives import Size
 from irnb.ir import Block, Builder, FunctionType, Number, Op, SymbolRef, TensorType, Value, symbols
 from irnb.ir.types import element_of, index
 from irnb.passes.cse import structure_of
-from irnb.passes.host import enclosing_function, host_ops, updated_tensor
+from irnb.passes.host import enclosing_function, host_blocks, host_ops, updated_tensor
 from irnb.rewrite import erase_unused, register_pass
 
 
@@ -20,18 +20,33 @@ from irnb.rewrite import erase_unused, register_pass
 def outline_dispatch_regions(module: Op) -> Counter[str]:
     """Moves each dispatch region into an executable of its own, named for what it computes."""
     taken, numbers = symbols(module), defaultdict[str, Iterator[int]](count)
-    regions = [op for op in host_ops(module) if op.name == "flow.dispatch.region"]
-    for region in regions:
-        function = enclosing_function(region)
-        prefix = function.attributes.get("sym_name", "_initializer")
-        name = next(name for number in numbers[prefix] if (name := f"{prefix}_dispatch_{number}") not in taken)
-        _Outliner(region).outline(name, Builder.before(function))
-    return Counter(executables=len(regions)) if regions else Counter()
+    fired: Counter[str] = Counter()
+    for block in host_blocks(module):
+        known_sizes: dict[tuple, Value] = {}
+        for op in block.ops:
+            if op.name == "tensor.dim":
+                _first_query(op.result, known_sizes)
+            elif op.name == "flow.dispatch.region":
+                function = enclosing_function(op)
+                prefix = function.attributes.get("sym_name", "_initializer")
+                name = next(name for number in numbers[prefix] if (name := f"{prefix}_dispatch_{number}") not in taken)
+                _Outliner(op, known_sizes).outline(name, Builder.before(function))
+                fired["executables"] += 1
+    return fired
+
+
+def _first_query(size: Value, known: dict[tuple, Value]) -> Value:
+    """The block's earliest `tensor.dim` for the same size, so that a dispatch is passed each size once."""
+    query = size.defined_by("tensor.dim")
+    if query is None or query.dimension.constant is None:
+        return size
+    return known.setdefault((query.source, query.dimension.constant), size)
 
 
 class _Outliner:
-    def __init__(self, region: Op) -> None:
+    def __init__(self, region: Op, known_sizes: dict[tuple, Value]) -> None:
         self.region = region
+        self.known_sizes = known_sizes
         self.host = Builder.before(region)
         self.body = Block()
         self.device = self.host.inside(self.body)
@@ -42,9 +57,7 @@ class _Outliner:
         updated = self._separate_destinations()
         captured = dict.fromkeys(updated)
         captured |= {value: None for op in region.body.ops for value in op.used_values() if not self._is_local(value)}
-        dims = {
-            value: sizes.dynamic_sizes_of(host, updated.get(value, value)) for value in (*captured, *region.results)
-        }
+        dims = {value: self._sizes_of(updated.get(value, value)) for value in (*captured, *region.results)}
         captured |= dict.fromkeys(size for listed in dims.values() for size in listed)
         arguments = [value for value in captured if value.constant is None]
         bindings = {value: self._bind(value, "readwrite" if value in updated else "readonly") for value in arguments}
@@ -70,6 +83,7 @@ class _Outliner:
         argument_dims = [size for value in arguments for size in dims.get(value, ())]
         groups = [[], [updated.get(value, value) for value in arguments], argument_dims, region.result_dims]
         region.replace(host.op("flow.dispatch", groups, [value.type for value in region.results], **attributes).results)
+        erase_unused([op for op in host.created if op.is_pure and op.result not in self.known_sizes.values()])
 
     def _separate_destinations(self) -> dict[Value, Value]:
         """A tensor that is updated in place gets a binding of its own, even if the region also reads it.
@@ -84,6 +98,9 @@ class _Outliner:
                 updated[stand_in := Value(dest.type)] = dest
                 op.set_groups(**{"dest" if op.name == "tensor.insert_slice" else "outputs": [stand_in]})
         return updated
+
+    def _sizes_of(self, value: Value) -> list[Value]:
+        return [_first_query(size, self.known_sizes) for size in sizes.dynamic_sizes_of(self.host, value)]
 
     def _is_local(self, value: Value) -> bool:
         return value.op is not None and value.op.block is self.region.body
