@@ -20,6 +20,7 @@ from irnb.dialects import (
     ml_program,
     scf,
     stream,
+    stream_parameters,
     tensor,
     torch,
     torch_script,
@@ -29,6 +30,6 @@ from irnb.dialects import (
 
 __all__ = [
     "affine", "arith", "bufferization", "builtin", "cf", "complex", "flow", "func", "hal", "hal_runtime", "index",
-    "linalg", "linalg_ext", "linalg_named", "math", "memref", "ml_program", "scf", "stream", "tensor", "torch",
-    "torch_script", "util", "vector",
+    "linalg", "linalg_ext", "linalg_named", "math", "memref", "ml_program", "scf", "stream", "stream_parameters",
+    "tensor", "torch", "torch_script", "util", "vector",
 ]  # fmt: skip

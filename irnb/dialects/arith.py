@@ -21,7 +21,7 @@ from irnb.dialects.elementwise import (
     unsigned,
     width,
 )
-from irnb.dialects.spellings import shown, type_of_group, without
+from irnb.dialects.spellings import become, replaced, shown, type_of_group, without
 from irnb.ir import (
     Builder,
     FloatType,
@@ -284,6 +284,9 @@ for _name in ("addui_extended", "subui_extended"):
     shown(f"arith.{_name}", " %lhs, %rhs&attrs : &type(results)", results=2)
 for _name in ("scaling_extf", "scaling_truncf"):
     shown(f"arith.{_name}", " %source, %scale&flags&attrs : &type(source), &type(scale) to &type(results)")
+replaced(
+    "arith.addui_carry", " %lhs, %rhs&attrs : &type(results)", by=lambda op, build: become(op, "arith.addui_extended")
+)
 shown("arith.convertf", " %source&flags&attrs : &type(source) to &type(results)")
 shown("arith.flush_denormals", " %operand&flags&attrs : &type(results)")
 shown("ub.poison", "&attrs{{ <$value>}} : &type(results)", upgrade=without(value=OpaqueAttribute("#ub.poison")))

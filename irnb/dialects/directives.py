@@ -8,7 +8,9 @@ from typing import Any
 
 from irnb.ir import (
     DYNAMIC,
+    UNIT,
     Attribute,
+    Builder,
     DenseArray,
     Error,
     Op,
@@ -30,6 +32,7 @@ from irnb.syntax.spelling import quote, spell_key
 Size = int | Value
 
 TERMINATOR = "&attrs{{ %values* : &type(values)}}"
+YIELD = "{{ %values*}}&attrs{{ : &type(values)}}"
 CAST = " %source&attrs : &type(source) to &type(results)"
 OFFSETS, SIZES, STRIDES = (f"&mixed(%{name}*, $static_{name})" for name in ("offsets", "sizes", "strides"))
 
@@ -55,6 +58,14 @@ def check_mixed(op: Op, count: int, *names: str) -> None:
             raise op.error(f"{wrong[0]} is {wrong[0].type}, but {name} must be of type index")
 
 
+def upgrade_mixed(op: Op, build: Builder) -> None:
+    """Until late 2022 the generic form marked a dynamic size or padding with -1."""
+    for name in ("sizes", "low", "high"):
+        static = op.attributes.get(f"static_{name}", ())
+        if -1 in static and DYNAMIC not in static and op.group(name):
+            op.attributes[f"static_{name}"] = DenseArray(DYNAMIC if size == -1 else size for size in static)
+
+
 def read_sizes(parser: Parser, brackets: str) -> list[Size]:
     return parser.bracketed(brackets, lambda: parser.operand() if parser.peek("%") else parser.integer())
 
@@ -78,6 +89,9 @@ class Mixed(Element):
         return f"({text[1:-1]})" if self.style else text
 
 
+_VISIBILITIES = {None: "", "public": " public", "private": " private", "nested": " nested"}
+
+
 @directive("visibility")
 class Visibility(Element):
     """`public`, `private`, `nested` or nothing. Brings its own space."""
@@ -89,7 +103,7 @@ class Visibility(Element):
             state.attributes["sym_visibility"] = word
 
     def print(self, printer: Printer, op: Op) -> str:
-        return f" {op.sym_visibility}" if "sym_visibility" in op.attributes else ""
+        return _VISIBILITIES[op.attributes.get("sym_visibility")]
 
 
 def attribute_in(parser: Parser, text: str, position: int) -> Attribute:
@@ -183,11 +197,12 @@ class _Inherent(Element):
             state.attributes.update(parser.dictionary("<>"))
 
     def print(self, printer: Printer, op: Op) -> str:
-        def bare(value: Any) -> str:
+        def entry(name: str, value: Any) -> str:
             text = printer.attribute(value)
-            return text.rpartition(" : ")[0] if type_of(value) in (i64, index, f64) else text
+            text = text.rpartition(" : ")[0] if type_of(value) in (i64, index, f64) else text
+            return name if value is UNIT else f"{name} = {text}"
 
-        entries = [f"{name} = {bare(op.attributes[name])}" for name in self.spells if name in op.attributes]
+        entries = [entry(name, op.attributes[name]) for name in self.spells if name in op.attributes]
         return f" <{', '.join(entries)}>" if entries else ""
 
 

@@ -110,12 +110,10 @@ def elementwise(name: str, *formats: str, function: Evaluate, simplify: Simplify
     """Declares an op of any signature. `simplify` folds it when its operands are not all constant."""
 
     def fold(op: Op) -> Any:
+        if op.attributes and _obstacle(op):
+            return None
         constants = [operand.constant for operand in op.operands]
-        if (
-            None not in constants
-            and not _obstacle(op)
-            and all(_has_dtype(value.type) for value in (*op.operands, op.result))
-        ):
+        if None not in constants and all(_has_dtype(value.type) for value in (*op.operands, op.result)):
             values = [dtype_of(value.type).type(number) for value, number in zip(op.operands, constants, strict=True)]
             try:
                 with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from irnb.dialects import func, sizes, tensor
-from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, TERMINATOR, enum, split
+from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, TERMINATOR, enum, split, upgrade_mixed
 from irnb.dialects.iree_directives import EXPORT, MORE, PARAMETER, read_dims, types_of, with_dims
 from irnb.dialects.spellings import become, gives, shown, type_of_group
 from irnb.ir import (
@@ -52,13 +52,14 @@ def binding_of(type: Type) -> tuple[str, TensorType] | None:
 
 
 def _upgrade_type(text: str) -> str:
-    if not text.startswith("!flow.dispatch.tensor<"):
+    if not text.startswith(("!flow.dispatch.tensor<", _BINDING)):
         return text
-    access, _, bound = text.partition("<")[2][:-1].partition(":")
-    return f"{_BINDING}{access}:{bound if bound.startswith('tensor<') else f'tensor<{bound}>'}>"
+    access, _, bound = map(str.strip, text.partition("<")[2][:-1].partition(":"))
+    is_new = text.startswith(_BINDING)  # where a bare element type is a scalar
+    return f"{_BINDING}{access}:{bound if bound.startswith('tensor<') or is_new else f'tensor<{bound}>'}>"
 
 
-TYPE_UPGRADES["flow"] = _upgrade_type
+TYPE_UPGRADES["flow"] = TYPE_UPGRADES["iree_tensor_ext"] = _upgrade_type
 
 
 def tied_operands(op: Op) -> list[int | None]:
@@ -92,8 +93,8 @@ _CALL = " : (&shaped(arguments, %argument_dims*)) -> &tied_results(%result_dims*
 define("flow.return", TERMINATOR, results=0, terminator=True)
 define(
     "flow.dispatch.region",
-    "{{[%workload*]}}&attrs -> (&shaped(results, %result_dims*)) &region&workgroups(count)",
-    "{{[%workload*]}} &region&workgroups(count)",
+    "{{[%workload*]}} -> (&shaped(results, %result_dims*))" + MORE + " &region&workgroups(count)",
+    "{{[%workload*]}}" + MORE + " &region&workgroups(count)",
     operands="%result_dims* %workload*",
     regions=2,
     pure=True,
@@ -136,6 +137,7 @@ _SLICE = f"offsets = {OFFSETS}, sizes = {SIZES}, strides = {STRIDES}&attrs"
 
 def _whole_by_default(op: Op, build: Builder) -> None:
     """Empty lists once meant the whole tensor."""
+    upgrade_mixed(op, build)
     binding = binding_of((op.target if op.name == STORE else op.source).type)
     if binding and binding[1].rank and not op.static_offsets:
         dims, rank = iter(op.group("target_dims" if op.name == STORE else "source_dims")), binding[1].rank
@@ -173,7 +175,7 @@ define(
 )
 define(
     "iree_tensor_ext.dispatch.workgroup_count_from_slice",
-    "(%arguments*)&attrs",
+    "&attrs()(%arguments*)",
     "&attrs %arguments*",
     formerly="flow.dispatch.workgroup_count_from_slice",
     display_only=True,
@@ -181,17 +183,17 @@ define(
     infer=lambda op: [index] * 3,
 )
 
-define("flow.tensor.empty", " : &shaped(results, %result_dims*)&attrs", results=1, pure=True)
-define("flow.tensor.splat", " %value : &shaped(results, %result_dims*)&attrs", results=1, pure=True)
+define("flow.tensor.empty", f" : &shaped(results, %result_dims*){MORE}", results=1, pure=True)
+define("flow.tensor.splat", f" %value : &shaped(results, %result_dims*){MORE}", results=1, pure=True)
 define(
     "flow.tensor.clone",
-    " %source : &shaped(source, %source_dims*)&attrs",
+    f" %source : &shaped(source, %source_dims*){MORE}",
     results=1,  # not pure: two clones of one tensor must stay two
     infer=lambda op: [op.source.type],
 )
 define(
     "flow.tensor.reshape",
-    " %source : &shaped(source, %source_dims*) -> &shaped(results, %result_dims*)&attrs",
+    f" %source : &shaped(source, %source_dims*) -> &shaped(results, %result_dims*){MORE}",
     results=1,
     pure=True,
 )
@@ -212,7 +214,7 @@ shown("flow.func", func.TIED_FUNCTION, regions=1, isolated=True)
 shown("flow.call", f" $callee(%arguments*)&attrs{_CALL}")
 shown(
     "iree_tensor_ext.dispatch.workgroup_count_from_dag_root",
-    "(%arguments*)&attrs",
+    "&attrs()(%arguments*)",
     "&attrs %arguments*",
     formerly="flow.dispatch.workgroup_count_from_dag_root flow.dispatch.default_workgroup_count",
     infer=gives(index, index, index),
@@ -220,7 +222,7 @@ shown(
 shown("flow.dispatch.workgroup_count_from_set_encoding_op", "&attrs %arguments*", infer=gives(index, index, index))
 shown(
     "iree_tensor_ext.dispatch.workgroup_count_split_reduction_modifier",
-    " workgroups(%x, %y, %z) workload(%workload*)&attrs",
+    "&attrs workgroups(%x, %y, %z) workload(%workload*)",
     "(%x, %y, %z){{, %workload*}}&attrs",
     infer=gives(index, index, index),
 )
@@ -282,7 +284,13 @@ shown("flow.tensor.tie_shape", f" %source&attrs : {_SOURCE}", infer=_SAME)
 for _name in ("flow.tensor.bitcast", "flow.tensor.encode", "iree_tensor_ext.bitcast"):
     shown(_name, f" %source : {_SOURCE} -> {_RESULT}{MORE}")
 for _name in ("start", "end"):
-    shown(f"iree_tensor_ext.compute_barrier.{_name}", f" %source : {_SOURCE} -> &type(results)&attrs")
+    shown(f"iree_tensor_ext.compute_barrier.{_name}", f" %source : {_SOURCE} -> &type(results){MORE}")
+shown(
+    "iree_tensor_ext.cast_to_ragged_shape",
+    " %source ragged_dim($raggedDim:index) column_lengths(%lengths){{ num_ragged_rows(%row_count?)}}"
+    f"&attrs : ({_SOURCE}, &type(lengths)) -> &type(results)",
+)
+shown("iree_tensor_ext.linearize_ragged_dims", f" %source&attrs : &type(source) -> {_RESULT}")
 shown("flow.tensor.barrier", f" %source : {_SOURCE} on $target{MORE}", infer=_SAME)
 shown("flow.tensor.transfer", f" %source : {_SOURCE} to $target{MORE}", infer=_SAME)
 shown(

@@ -5,7 +5,19 @@ from __future__ import annotations
 from irnb.dialects import arith  # noqa: F401 (its constant shares an old name)
 from irnb.dialects.directives import TERMINATOR
 from irnb.dialects.spellings import also_read, shown
-from irnb.ir import Dictionary, FunctionType, Module, Number, Op, SymbolRef, Type, define, require, require_types
+from irnb.ir import (
+    Builder,
+    Dictionary,
+    FunctionType,
+    Module,
+    Number,
+    Op,
+    SymbolRef,
+    Type,
+    define,
+    require,
+    require_types,
+)
 from irnb.ir.definitions import is_display_only, lookup
 from irnb.ir.types import index, spell_results
 from irnb.syntax.formats import Element, State, directive
@@ -123,6 +135,11 @@ FUNCTION = "&visibility $sym_name:symbol&function&attrs(attributes)&function_bod
 TIED_FUNCTION = FUNCTION.replace("&function&", "&function(tied)&")
 
 
+def _upgrade_function(op: Op, build: Builder) -> None:
+    if "function_type" not in op.attributes:  # its name in the generic form until March 2022
+        op.attributes["function_type"] = op.attributes.pop("type")
+
+
 def _verify_function(op: Op) -> None:
     require(op, isinstance(op.sym_name, str) and isinstance(op.function_type, FunctionType), "it needs a name and type")
     for block in op.regions[0].blocks:
@@ -181,6 +198,7 @@ def declare_functions(dialect: str, function: str, call: str, formerly: tuple[st
         regions=1,
         isolated=True,
         default_dialect=dialect,
+        upgrade=_upgrade_function,
         verify=_verify_function,
     )
     define(

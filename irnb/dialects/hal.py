@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from irnb.dialects import sizes
 from irnb.dialects.directives import enum
-from irnb.dialects.spellings import removed, shown, type_of_group
+from irnb.dialects.iree_directives import MORE
+from irnb.dialects.spellings import become, removed, shown, type_of_group
 from irnb.ir import Builder, Op, define
+from irnb.ir.ops import SEGMENTS
 from irnb.ir.types import i32
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
@@ -48,6 +50,13 @@ class _Encoding(Element):
         return f"{op.attributes[self.name]} as " if self.name in op.attributes else ""
 
 
+def _upgrade_import(op: Op, build: Builder) -> None:
+    """Its last two operand groups are newer than the op."""
+    counts = op.attributes.get(SEGMENTS, (1, len(op.operands) - 1))
+    op.attributes[SEGMENTS] = (*counts, 0, 0)[:4]
+    _drop_default(op, build)
+
+
 def _drop_default(op: Op, build: Builder) -> None:
     """The generic form spells out an encoding that equals the tensor's type."""
     for name, value in (("target_encoding", op.result), ("source_encoding", op.source)):
@@ -62,7 +71,7 @@ define(
     operands="%source %target_dims* %wait_fence? %byte_offset?",
     results=1,
     pure=True,
-    upgrade=_drop_default,
+    upgrade=_upgrade_import,
     display_only=lambda op: op.byte_offset is not None and "it starts at an offset",
 )
 define(
@@ -72,10 +81,22 @@ define(
     pure=True,
     upgrade=_drop_default,
 )
+
+
+def _alias_storage(op: Op, build: Builder) -> None:
+    """Until May 2024 an export could name its storage."""
+    source, dims = op.source, op.source_dims
+    aliased = build.value("hal.tensor.alias", source, dims, op.storage or op.bare_storage)
+    del op.attributes[SEGMENTS]
+    become(op, "hal.tensor.export")
+    op.set_operands([aliased, *dims])
+
+
 removed(
     "hal.tensor.export",
     f" %source{_NAME} into{{{{(%storage? : &type(storage))}}}}{{{{ %bare_storage?}}}}"
     " : &encoding($source_encoding)&shaped(source, %source_dims*) -> &type(results)&attrs",
+    upgrade=_alias_storage,
 )
 shown(
     "hal.tensor.transients",
@@ -91,28 +112,28 @@ define(
 )
 define(
     "hal.tensor.barrier",
-    " join(%sources* : &type(sources)) => %signal_fence : &type(signal_fence)&attrs",
+    f" join(%sources* : &type(sources)) => %signal_fence : &type(signal_fence){MORE}",
     infer=lambda op: [value.type for value in op.sources],
 )
 sizes.SIZE_RULES["hal.tensor.import"] = sizes.listed_in("target_dims")
 sizes.SIZE_RULES["hal.tensor.alias"] = sizes.same_as("source")
 sizes.SIZE_RULES["hal.tensor.barrier"] = sizes.same_as("sources")
 
-define("hal.buffer_view.dim", "<%source : &type(source)>[$index:index] : &type(results)&attrs", results=1, pure=True)
+define("hal.buffer_view.dim", f"{on('source')}[$index:index] : &type(results){MORE}", results=1, pure=True)
 define("hal.devices.get", " %ordinal&attrs : &type(results)", results=1, pure=True, name_hint="device")
 
 
 define(
     "hal.fence.create",
-    f" device(%device : &type(device)){FLAGS} : &type(results)&attrs",
+    f" device(%device : &type(device)){FLAGS} : &type(results){MORE}",
     results=1,
     pure=True,
 )
 define(
     "hal.fence.await",
-    f" until([%fences*]) timeout_millis(%timeout){FLAGS} : &type(results)&attrs",
+    f" until([%fences*]) timeout_millis(%timeout){FLAGS} : &type(results){MORE}",
     operands="%timeout %fences*",
     results=1,
     infer=lambda op: [i32],
 )
-define("hal.fence.signal", f"{on('fence')}&attrs", results=0)
+define("hal.fence.signal", f"{on('fence')}{MORE}", results=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irnb.dialects.directives import TERMINATOR, enum, rows
+from irnb.dialects.directives import enum, rows
 from irnb.dialects.hal import FLAGS, flags, on
 from irnb.dialects.iree_directives import MORE, result_list
 from irnb.dialects.spellings import become, equal_groups, removed, shown
@@ -167,6 +167,22 @@ shown(
     _COMMANDS + _typed("layout") + "[%number]" + _typed("set") + "{{ offsets([%offsets*])}}" + MORE,
 )
 
+
+@directive("conditions")
+class _Conditions(Element):
+    """`#condition { ... }, #other { ... }`."""
+
+    spells = ("conditions",)
+
+    def parse(self, parser: Parser, state: State) -> None:
+        cases = parser.separated(lambda: (parser.attribute(), parser.region(state)))
+        state.attributes["conditions"] = tuple(condition for condition, _ in cases)
+
+    def print(self, printer: Printer, op: Op) -> str:
+        cases = zip(op.conditions, op.regions, strict=True)
+        return ", ".join(f"{printer.attribute(condition)} {printer.region(region)}" for condition, region in cases)
+
+
 _ON_DEVICE = on("device")
 _QUEUE = f"{_ON_DEVICE}{_AFFINITY} wait(%wait_fence) signal(%signal_fence)"
 shown("hal.devices.count", "&attrs : &type(results)")
@@ -176,7 +192,8 @@ shown(
     "hal.device.query",
     _ON_DEVICE + " key(&string($category) :: &string($key)) : &type(results){{ = $default_value}}" + MORE,
 )
-shown("hal.device.memoize", f"{_ON_DEVICE}{_AFFINITY} -> &type(results) &region{MORE}", regions=1)
+shown("hal.device.switch", _ON_DEVICE + "{{ -> &type(results)}} &conditions" + MORE, regions=None)
+shown("hal.device.memoize", f"{_ON_DEVICE}{_AFFINITY} -> &type(results){MORE} &region", regions=1)
 shown(
     "hal.device.queue.alloca",
     f"{_QUEUE} pool(%pool){_KINDS}{flags('IndeterminateLifetime')}{_SIZED}",
@@ -292,7 +309,9 @@ def _container(name: str, *heads: str, end: str) -> None:
 
 _TARGETED = "&stripped($target, hal.executable.target)"
 _container("executable", "", end="executable_end")
-_container("executable.source", "&inherent(objects)", end="executable.source_end")
+_container(
+    "executable.source", "{{ <objects = &stripped($objects, hal.executable.objects)>}}", end="executable.source_end"
+)
 _container(
     "executable.variant",
     f" target({_TARGETED})" + "{{ objects($objects)}}{{ sources($sources)}}",
@@ -308,9 +327,9 @@ shown(
     isolated=True,
 )
 shown("hal.executable.binary", f"&visibility $sym_name:symbol&inherent(format|data|mime_type){MORE}")
-shown("hal.executable.condition", f"&function{MORE}&function_body", regions=1, isolated=True)
+shown("hal.executable.condition", f"&function&function_body{MORE}", regions=1, isolated=True)
 shown("hal.executable.constant.block", "&function{{ as &keys}}" + MORE + "&function_body", regions=1, isolated=True)
-define("hal.return", TERMINATOR, results=0, terminator=True)
+define("hal.return", "{{ %values* : &type(values)}}&attrs", results=0, terminator=True)
 shown("hal.executable.constant.load", " &string($key)&attrs : &type(results)")
 shown("hal.executable.create", f"{_DEVICE}{_AFFINITY} target($executable_target){_CONSTANTS}{_RESULTS}")
 removed(

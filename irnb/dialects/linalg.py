@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from irnb.dialects import sizes, structured, tensor
-from irnb.dialects.directives import TERMINATOR, Size, enum
+from irnb.dialects.directives import YIELD, Size, enum
 from irnb.dialects.spellings import keyword_of, removed, shown
 from irnb.dialects.structured import STRUCTURES, Structure
 from irnb.ir import AffineMap, Block, Builder, Op, TensorType, Type, Value, define, require
@@ -52,7 +52,7 @@ declare(
     upgrade=_upgrade_generic,
     verify=_verify_generic,
 )
-define("linalg.yield", TERMINATOR, results=0, terminator=True)
+define("linalg.yield", YIELD, results=0, terminator=True)
 
 
 def _verify_index(op: Op) -> None:

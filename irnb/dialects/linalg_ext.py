@@ -49,7 +49,8 @@ class Scatter(NamedTuple):
 
 
 def _upgrade_scatter(op: Op, build: Builder) -> None:
-    op.attributes.setdefault(SEGMENTS, (len(op.operands) - 1, 1))
+    if len(op.attributes.get(SEGMENTS, ())) != 2:
+        op.attributes[SEGMENTS] = (len(op.operands) - 1, 1)
     op.attributes.setdefault("unique_indices", True)
     op.attributes["dimension_map"] = DenseArray(
         op.attributes.get("dimension_map") or range(op.inputs[1].type.shape[-1])
@@ -157,8 +158,19 @@ _shown("iree_linalg_ext.fft", "&attrs", 2, _COLON)
 _shown("iree_linalg_ext.reverse", "&attrs dimensions($dimensions)", 1, _COLON)
 for _name, _outputs in (("attention", 1), ("online_attention", 3)):
     _shown(f"iree_linalg_ext.{_name}", "&inherent(indexing_maps|decomposition_config)&attrs", _outputs, _ANY_BODY)
-_shown("iree_linalg_ext.custom_op", "&attrs", 1, _BODY)
-_shown("iree_linalg_ext.exp_reduction", "&attrs", 1, _BODY)
+_LOOPS = " {indexing_maps = $indexing_maps, iterator_types = $iterator_types"
+_shown("iree_linalg_ext.custom_op", _LOOPS + "}&attrs(attributes)", 1, _BODY)
+_shown(
+    "iree_linalg_ext.exp_reduction",
+    _LOOPS + ", exp_reduced_operands = $exp_reduced_operands:ints}&attrs",
+    1,
+    _BODY,
+)
+for _name in ("quantize_affine", "dequantize_affine"):
+    _shown(
+        f"iree_linalg_ext.{_name}",
+        "&inherent(indexing_maps|quant_min|quant_max|input_unsigned|storage_unsigned|zp_unsigned)&attrs",
+    )
 shown("iree_linalg_ext.index", " $dim:int&attrs : &type(results)")
 for _name, _dimensions in (("input", "image"), ("filter", "kernel"), ("output", "image")):
     _shown(

@@ -30,7 +30,9 @@ from irnb.ir.types import element_of, i1, shape_of
 
 _OPERANDS = " ins(%inputs* : &type(inputs)) outs(%outputs* : &type(outputs))"
 _PLAIN = f"&attrs{_OPERANDS}{RESULTS}"
-_MAPPED = "{{ indexing_maps = $indexing_maps}}" + _PLAIN
+_MAPS = "{{ indexing_maps = $indexing_maps}}"
+_MAPPED = _MAPS + _PLAIN
+_LOOSE = f"{_MAPS}&attrs{_OPERANDS}&attrs{_MAPS}{RESULTS}{_MAPS}"  # some versions read or printed these elsewhere
 
 # What each scalar function is on floats, on integers and on booleans.
 _FUNCTIONS = {
@@ -149,7 +151,7 @@ def named(name: str, equation: str, quantized: str = "", loops: str = "") -> Non
         return attributes.get("indexing_maps") or maps_for(attributes.get("strides"), attributes.get("dilations"))
 
     combiner = re.findall(r"(\S+)=", equation)[0].replace("+", "add")
-    _named(name, maps, _MAPPED, combiner=combiner, factors=1 + equation.count("*"), loops=names)
+    _named(name, maps, _MAPPED, _LOOSE, combiner=combiner, factors=1 + equation.count("*"), loops=names)
     if quantized:
         named(name + quantized if quantized[0] == "_" else quantized, f"{equation} from Y[], Z[]")
 
@@ -164,7 +166,7 @@ named("batch_matmul", "C[b, m, n] += A[b, m, k] * B[b, k, n]", "quantized_batch_
 named("batch_reduce_matmul", "C[m, n] += A[b, m, k] * B[b, k, n]", loops="b m n k")
 named("mmt4d", "C[m, n, m0, n0] += A[m, k, m0, k0] * B[n, k, n0, k0]")
 named("batch_mmt4d", "C[b, m, n, m0, n0] += A[b, m, k, m0, k0] * B[b, n, k, n0, k0]")
-_named("contract", lambda op: op.indexing_maps, _MAPPED, combiner="add", factors=2)
+_named("contract", lambda op: op.indexing_maps, _MAPPED, _LOOSE, combiner="add", factors=2)
 
 named("conv_1d", "O[ow] += I[ow+kw] * K[kw]")
 named("conv_2d", "O[oh, ow] += I[oh+kh, ow+kw] * K[kh, kw]")
@@ -210,7 +212,7 @@ def _old(name: str, upgrade: Upgrade) -> None:
         _drop_body(op, build)
         upgrade(op, build)
 
-    replaced(f"linalg.{name}", _PLAIN, by=both, infer=tensor_outputs)
+    replaced(f"linalg.{name}", _PLAIN, _LOOSE, by=both, infer=tensor_outputs)
 
 
 def _now(name: str, **attributes: Any) -> Upgrade:
@@ -234,14 +236,19 @@ def _reading(dims: Callable[[Op, int], Sequence[int]]) -> Callable[[Op], list[Af
     return maps
 
 
+def _listing(name: str) -> tuple[str, str]:
+    spelling = f"{INS_OUTS} {name} = ${name}:ints&attrs"
+    return spelling, f"&attrs{spelling}"
+
+
 _CALL_LIKE = f"(%inputs, %outputs)&attrs : &type(inputs), &type(outputs){RESULTS}"
-_named("fill", _reading(lambda op, rank: ()), _PLAIN, _CALL_LIKE)
-_named("copy", _reading(lambda op, rank: range(rank)), _PLAIN, _CALL_LIKE)
-_named("broadcast", _reading(other_dims), f"{INS_OUTS} dimensions = $dimensions:ints&attrs")
+_named("fill", _reading(lambda op, rank: ()), _PLAIN, _LOOSE, _CALL_LIKE)
+_named("copy", _reading(lambda op, rank: range(rank)), _PLAIN, _LOOSE, _CALL_LIKE)
+_named("broadcast", _reading(other_dims), *_listing("dimensions"))
 _named(
     "transpose",
     _reading(lambda op, rank: [op.permutation.index(dim) for dim in range(rank)]),
-    f"{INS_OUTS} permutation = $permutation:ints&attrs",
+    *_listing("permutation"),
 )
 shown("linalg.fill_rng_2d", _PLAIN, infer=tensor_outputs, upgrade=_drop_body)
 shown("linalg.scaled_contract", _MAPPED, infer=tensor_outputs, upgrade=_drop_body)
@@ -296,12 +303,13 @@ declare(
     "linalg.elementwise",
     Structure(_elementwise_maps, lambda op: _elementwise_body(op.kind, *_elements(op))),
     f" <$kind:keyword>{_MAPPED}",
-    f" kind = $kind{_MAPPED}",
+    f" <$kind:keyword>{_LOOSE}",
+    f" kind = $kind{_LOOSE}",
     upgrade=_upgrade_elementwise,
     verify=_verify_elementwise,
     display_only=_elementwise_obstacle,
 )
 for _name in ("elemwise_unary", "elemwise_binary"):
-    replaced(f"linalg.{_name}", _PLAIN, by=_upgrade_elemwise, infer=tensor_outputs)
+    replaced(f"linalg.{_name}", _PLAIN, _LOOSE, by=_upgrade_elemwise, infer=tensor_outputs)
 for _name in _FUNCTIONS.keys() - {"max_unsigned", "min_unsigned"}:
     _old(_name.removesuffix("_signed"), _now("elementwise", kind=_name))

@@ -18,6 +18,7 @@ from irnb.dialects.directives import (
     enum,
     mixed,
     split,
+    upgrade_mixed,
 )
 from irnb.dialects.sizes import SIZE_RULES, as_shape
 from irnb.dialects.spellings import gives, shown, type_of_group, without
@@ -81,6 +82,7 @@ define(
     f" %source to offset: {OFFSETS}, sizes: {SIZES}, strides: {STRIDES}&attrs : &type(source) to &type(results)",
     results=1,
     pure=True,
+    upgrade=upgrade_mixed,
     verify=_verify_reinterpret_cast,
     name_hint="view",
 )
@@ -144,7 +146,11 @@ for _name in ("cast", "memory_space_cast"):
     shown(f"memref.{_name}", CAST)
 shown("memref.collapse_shape", tensor.COLLAPSE)
 shown("memref.expand_shape", tensor.EXPAND, tensor.COLLAPSE, upgrade=tensor.infer_output_shape)
-shown("memref.subview", f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)")
+shown(
+    "memref.subview",
+    f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)",
+    upgrade=upgrade_mixed,
+)
 shown("memref.reshape", " %source(%shape)&attrs : &signature")
 shown("memref.transpose", " %source &bare_map($permutation)&attrs : &type(source) to &type(results)")
 shown("memref.realloc", " %source{{(%size?)}}" + ALIGNMENT + "&attrs : &type(source) to &type(results)")

@@ -12,11 +12,11 @@ from irnb.syntax.printer import Printer
 _TOKEN = OpaqueType("!ml_program.token")
 
 define("ml_program.global", DECLARATION + "{{($value)}} : $type&attrs", results=0, verify=verify_global)
-declare_load("ml_program.global_load")
-declare_load("ml_program.global_load_const")
+for _name in ("global_load", "global_load_const"):
+    declare_load(f"ml_program.{_name}", " $global : &type(results)&attrs")
 define(
     "ml_program.global_store",
-    " $global = %value&attrs : &type(value)",
+    " $global = %value : &type(value)&attrs",
     results=0,
     symbol=("global", verify_access),
     display_only=store_obstacle,

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from irnb.ir import Builder, DenseArray, Op, OpaqueAttribute, OpDefinition, Type, define
-from irnb.ir.definitions import lookup
-from irnb.ir.ops import SEGMENTS
+from irnb.ir.definitions import OPAQUE, lookup
+from irnb.ir.ops import MALFORMED, SEGMENTS
 from irnb.ir.types import i32
 from irnb.syntax.formats import Element, State, compile_format, directive
 from irnb.syntax.parser import Parser
@@ -19,7 +19,28 @@ _OTHER_READINGS: list[tuple[OpDefinition, str]] = []
 
 def shown(name: str, *formats: str, **traits: Any) -> OpDefinition:
     """Declares an op that can be read and shown, but neither lowered nor run."""
-    return define(name, *formats, display_only=True, **traits)
+    own = traits.pop("upgrade", None)
+
+    def upgrade(op: Op, build: Builder) -> None:
+        try:
+            if own:
+                own(op, build)
+        except MALFORMED:
+            op.definition = OPAQUE
+        if not _has_todays_parts(op):  # the generic form of another version
+            op.definition = OPAQUE
+
+    return define(name, *formats, display_only=True, upgrade=upgrade, **traits)
+
+
+def _has_todays_parts(op: Op) -> bool:
+    definition, count = op.definition, len(op.operands)
+    if definition.regions not in (None, len(op.regions)):
+        return False
+    if definition.variadic_groups > 1:
+        sizes = op.attributes.get(SEGMENTS)
+        return isinstance(sizes, tuple) and len(sizes) == len(definition.groups)
+    return count >= len(definition.groups) - 1 if definition.variadic_groups else count == len(definition.groups)
 
 
 def replaced(name: str, *formats: str, by: Upgrade, **traits: Any) -> None:
@@ -28,7 +49,7 @@ def replaced(name: str, *formats: str, by: Upgrade, **traits: Any) -> None:
 
 
 def removed(name: str, spelling: str, **traits: Any) -> None:
-    """Adds an old form of a declared op that has no equivalent today, so that it is printed as it was."""
+    """Adds an old form of a declared op. It is printed as it was, unless its `upgrade` replaces it."""
     also_read(name, OpDefinition(name, [spelling], display_only=True, **traits))
 
 

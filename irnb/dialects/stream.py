@@ -27,17 +27,18 @@ from irnb.syntax.formats import Element, State, compile_format, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
 
-_AWAIT = "{{ await(%await_timepoint?) =>}}"
-_AWAIT_BARE = "{{ await(%await_timepoint?)}}"
-_TIMEPOINT = " => &result(last)"
+AWAIT = "{{ await(%await_timepoint?) =>}}"
+AWAIT_BARE = "{{ await(%await_timepoint?)}}"
+TIMEPOINT = " => &result(last)"
 _RESULT = "&shaped(results, %result_size)"
-_SIZED_RESULT = "&result(0){%result_size}"
+SIZED_RESULT = "&result(0){%result_size}"
 _SOURCE, _TARGET, _UPDATE = (f"&shaped({name}, %{name}_size)" for name in ("source", "target", "update"))
+_UNINITIALIZED = "&flag(uninitialized, $uninitialized)"
 _UPDATED = "&tied(target){%target_size}"
 _UNUSED: Type = OpaqueType("none")
 
 
-def _op(name: str, spelling: str, operands: str | None = None, **traits: Any) -> None:
+def declare(name: str, spelling: str, operands: str | None = None, **traits: Any) -> None:
     """`operands` gives the groups' order as bare names, where it is not that of the format."""
     shown(
         f"stream.{name}", spelling + MORE, operands=operands and " ".join(f"%{n}" for n in operands.split()), **traits
@@ -78,55 +79,60 @@ class _OffsetsType(Element):
         return op.results[0].type.text
 
 
-_op("context.resolve", f"{ON} : &type(results)")
-shown("stream.resource.alloc", f"&flag(uninitialized, $uninitialized){ON}&attrs : {_RESULT}")
-removed("stream.resource.alloc", f"{ON}&flag(uninitialized, $uninitialized)&attrs : &shaped(results, %result_sizes*)")
+shown("stream.context.resolve", f"{ON}&attrs : &type(results)")
+shown("stream.resource.alloc", f"{_UNINITIALIZED}{ON}&attrs : {SIZED_RESULT}")
+for _head in (f"{ON}{_UNINITIALIZED}", f"{_UNINITIALIZED}{ON}"):
+    removed("stream.resource.alloc", f"{_head}&attrs : &shaped(results, %result_sizes*)")
 shown(
     "stream.resource.alloca",
     f" uninitialized&flag(indeterminate, $indeterminate_lifetime){ON} &await_or_colon(%await_timepoint?)&attrs"
-    f" {_SIZED_RESULT}{_TIMEPOINT}",
+    f" {SIZED_RESULT}{TIMEPOINT}",
     operands="%result_size %await_timepoint?",
 )
 shown(
     "stream.resource.dealloca",
-    f"&flag(origin, $prefer_origin){ON}{_AWAIT} %source : {_SOURCE}{_TIMEPOINT}&attrs",
+    f"&flag(origin, $prefer_origin){ON}{AWAIT} %source : {_SOURCE}{TIMEPOINT}&attrs",
     operands="%source %source_size %await_timepoint?",
 )
-shown("stream.resource.retain", f" %source : {_SOURCE}&attrs")
+shown("stream.resource.retain", f" %source&attrs : {_SOURCE}")
 for _name in ("release", "is_terminal"):
-    shown(f"stream.resource.{_name}", f" %source : {_SOURCE}&attrs", infer=gives(i1))
+    shown(f"stream.resource.{_name}", f" %source&attrs : {_SOURCE}", infer=gives(i1))
 shown("stream.resource.size", f"{ON} %source&attrs : &type(source)", infer=gives(index))
-_op("resource.map", f"{ON} %source[%offset] : &type(source) -> {_RESULT}")
-_op("resource.try_map", ON + " %source[%offset] : &type(source) -> &result(0), &result(1){%result_size}")
-_op("resource.load", f" %source[%offset] : {_SOURCE} -> &type(results)", "source source_size offset")
-_op("resource.store", f" %value, %target[%offset] : &type(value) -> {_TARGET}", "target target_size offset value")
-_op("resource.subview", f" %source[%offset] : {_SOURCE} -> {_RESULT}", "source source_size offset result_size")
-_op(
+declare("resource.map", f"{ON} %source[%offset] : &type(source) -> {_RESULT}")
+declare("resource.try_map", ON + " %source[%offset] : &type(source) -> &result(0), &result(1){%result_size}")
+declare("resource.load", f" %source[%offset] : {_SOURCE} -> &type(results)", "source source_size offset")
+declare("resource.store", f" %value, %target[%offset] : &type(value) -> {_TARGET}", "target target_size offset value")
+declare("resource.subview", f" %source[%offset] : {_SOURCE} -> {_RESULT}", "source source_size offset result_size")
+declare(
     "resource.pack",
     ON + "{{ offset(%offset?)}} slices({" + rows("&lifetime($lifetime_intervals) = %sizes") + "}) : &offsets_type",
     "offset? sizes*",
     upgrade=_upgrade_pack,
 )
-_op("resource.constants", f"{ON} :{rows(_SIZED_RESULT + ' = $values')}{_TIMEPOINT}", "result_size*")
-_op(
+shown(
+    "stream.resource.constants",
+    f"{ON}&attrs :{rows(SIZED_RESULT + ' = $values')}{TIMEPOINT}",
+    operands="%result_size*",
+)
+declare(
     "resource.transients",
-    f"{ON}{_AWAIT} %source : &result(0){{%source_size}} from %storage : &shaped(storage, %storage_size){_TIMEPOINT}",
+    f"{ON}{AWAIT} %source : &result(0){{%source_size}} from %storage : &shaped(storage, %storage_size){TIMEPOINT}",
     "source source_size storage storage_size await_timepoint?",
 )
-_op(
+declare(
     "file.constant",
     f"{ON} %source[%offset for %length] : {_SOURCE} -> &type(results)",
     "source source_size offset length",
 )
 _COPY = " %source[%source_offset], %target[%target_offset], %length : "
-_op(
+declare(
     "file.read",
-    f"{ON}{_AWAIT}{_COPY}&type(source) -> {_TARGET}{_TIMEPOINT}",
+    f"{ON}{AWAIT}{_COPY}&type(source) -> {_TARGET}{TIMEPOINT}",
     "source source_offset target target_size target_offset length await_timepoint?",
 )
-_op(
+declare(
     "file.write",
-    f"{ON}{_AWAIT}{_COPY}{_SOURCE} -> &type(target){_TIMEPOINT}",
+    f"{ON}{AWAIT}{_COPY}{_SOURCE} -> &type(target){TIMEPOINT}",
     "source source_size source_offset target target_offset length await_timepoint?",
 )
 
@@ -198,33 +204,33 @@ class _EncodedSignature(Element):
 _FROM, _TO, _INTO = _encoded("source") + _SOURCE, _encoded("result") + _RESULT, _encoded("target") + _UPDATED
 _SOURCES, _TARGETS = (f"{name} {name}_dims* {name}_size" for name in ("source", "target"))
 _ENTRY = " &entry_points{{[%workload*]}}"
-_op("tensor.import", f"{ON}&flag(consume, $consume) %source : &type(source) -> {_TO}")
-_op("tensor.export", f"{ON} %source : {_FROM} -> &type(results)")
-_op("tensor.sizeof", f"{ON} $encoding&dims(%dims*) : &type(results)")
-_op("tensor.empty", f"{ON} : {_TO}")
-_op("tensor.constant", f"{ON} : {_encoded('result')}&type(results) = $value")
-_op("tensor.splat", f"{ON} %value : &type(value) -> {_TO}")
+declare("tensor.import", f"{ON}&flag(consume, $consume) %source : &type(source) -> {_TO}")
+declare("tensor.export", f"{ON} %source : {_FROM} -> &type(results)")
+shown("stream.tensor.sizeof", f"{ON} $encoding&dims(%dims*)&attrs : &type(results)")
+declare("tensor.empty", f"{ON} : {_TO}")
+declare("tensor.constant", f"{ON} : {_encoded('result')}&type(results) = $value")
+declare("tensor.splat", f"{ON} %value : &type(value) -> {_TO}")
 for _name in ("clone", "encode"):
-    _op(f"tensor.{_name}", f"{ON} %source : {_FROM} -> {_TO}")
-_op(
+    declare(f"tensor.{_name}", f"{ON} %source : {_FROM} -> {_TO}")
+declare(
     "tensor.slice",
     f"{ON} %source[%starts* for %lengths*] : {_FROM} -> {_TO}",
     f"{_SOURCES} starts* lengths* result_dims* result_size",
 )
-_op(
+declare(
     "tensor.fill",
     f"{ON} %value, %target[%starts* for %lengths*] : &type(value) -> {_INTO}",
     f"{_TARGETS} starts* lengths* value",
 )
-_op(
+declare(
     "tensor.update",
     f"{ON} %update, %target[%starts*] : {_encoded('update')}{_UPDATE} -> {_INTO}",
     f"{_TARGETS} starts* update update_dims* update_size",
 )
-_op("tensor.load", " %source{{[%indices*]}} : " + f"{_FROM} -> &type(results)", f"{_SOURCES} indices*")
-_op("tensor.store", " %value, %target{{[%indices*]}} : &type(value) -> " + _INTO, f"{_TARGETS} indices* value")
-_op("tensor.parameter.load", f"{ON} {PARAMETER} : {_TO}")
-_op(
+declare("tensor.load", " %source{{[%indices*]}} : " + f"{_FROM} -> &type(results)", f"{_SOURCES} indices*")
+declare("tensor.store", " %value, %target{{[%indices*]}} : &type(value) -> " + _INTO, f"{_TARGETS} indices* value")
+declare("tensor.parameter.load", f"{ON} {PARAMETER} : {_TO}")
+declare(
     "tensor.parameter.write",
     f"{ON} %source -> {PARAMETER} : {_FROM}",
     f"{_SOURCES} scope? key parameter_offset",
@@ -263,7 +269,7 @@ class _Traced(Element):
         return f"[{lines(printer, [f'{r} : {type}{dim} in {r.type}{{{size}}}' for r, type, dim, size in entries])}]"
 
 
-_op("tensor.trace", " &string($key) = &traced", "resources* sizes* dims*")
+declare("tensor.trace", " &string($key) = &traced", "resources* sizes* dims*")
 
 
 @directive("ranges_of")
@@ -319,64 +325,53 @@ def _upgrade_transfer(op: Op, build: Builder) -> None:
         op.attributes["target_affinity"] = op.attributes.pop("result_affinity")
 
 
-_SPAN, _SOURCE_SPAN = "[%target_offset to %target_end for %length]", "[%source_offset to %source_end for %length]"
+_SPAN = "[%target_offset to %target_end for %length]"
 _TARGET_SPAN = "target target_size target_offset target_end"
 _CALL = "&ranges_of&attrs : (&shaped(arguments, %argument_sizes*)) -> &tied_results(%result_sizes*)"
 _CALLED = "%arguments* %argument_sizes* %offsets* %ends* %lengths* %result_sizes*"
 _WITH = " &with(%arguments*, %argument_sizes*)"
 _REGION: dict[str, Any] = {"regions": 1, "implicit_terminator": "stream.yield"}
-_op("async.alloca", f"{ON} : {_RESULT}")
-_op("async.constant", f"{ON}{_AWAIT_BARE} : {_RESULT} = $value")
-_op("async.splat", f"{ON}{_AWAIT_BARE} %value : &type(value) -> {_RESULT}")
-for _name in ("cast", "clone"):
-    _op(f"async.{_name}", f"{ON} %source : {_SOURCE} -> {_RESULT}")
-_op("async.barrier", f"{ON} %source : {_SOURCE}", infer=type_of_group("source"))
-_op(
+shown("stream.async.alloca", f"{ON}&attrs : {_RESULT}")
+declare("async.constant", f"{ON}{AWAIT_BARE} : {_RESULT} = $value")
+declare("async.splat", f"{ON}{AWAIT_BARE} %value : &type(value) -> {_RESULT}")
+shown("stream.async.cast", f"{ON} %source : {_SOURCE} -> {_RESULT}&attrs")
+declare("async.clone", f"{ON} %source : {_SOURCE} -> {_RESULT}")
+declare("async.barrier", f"{ON} %source : {_SOURCE}", infer=type_of_group("source"))
+declare(
     "async.slice",
     f"{ON} %source[%offset to %end] : {_SOURCE} -> {_RESULT}",
     "source source_size offset end result_size",
 )
-_op("async.fill", f"{ON} %value, %target{_SPAN} : &type(value) -> {_UPDATED}", f"{_TARGET_SPAN} length value")
-_op(
+declare("async.fill", f"{ON} %value, %target{_SPAN} : &type(value) -> {_UPDATED}", f"{_TARGET_SPAN} length value")
+declare(
     "async.update",
     f"{ON} %update, %target[%target_offset to %target_end] : {_UPDATE} -> {_UPDATED}",
     f"{_TARGET_SPAN} update update_size",
 )
-_op(
+declare(
     "async.copy",
     f"{ON} %source[%source_offset to %source_end], %target[%target_offset to %target_end], %length"
     f" : {_SOURCE} -> {_UPDATED}",
     f"{_TARGET_SPAN} source source_size source_offset source_end length",
 )
-_op(
+declare(
     "async.transfer",
     "{{ on($execution_affinity)}} %source : " + _SOURCE + "{{ from($source_affinity)}} ->{{ to($target_affinity)}} "
     + _RESULT + "{{ storage = " + enum("storage", "copy reuse") + "}}",
     upgrade=_upgrade_transfer,
 )  # fmt: skip
-_op("async.load", f" %source[%offset] : {_SOURCE} -> &type(results)", "source source_size offset")
-_op("async.store", f" %value, %target[%offset] : &type(value) -> {_UPDATED}", "target target_size offset value")
+declare("async.load", f" %source[%offset] : {_SOURCE} -> &type(results)", "source source_size offset")
+declare("async.store", f" %value, %target[%offset] : &type(value) -> {_UPDATED}", "target target_size offset value")
 shown("stream.async.dispatch", f"{ON}{_ENTRY}{_CALL}", operands=f"%workload* {_CALLED}")
 shown("stream.async.call", f"{ON} $callee{_CALL}", operands=_CALLED)
 shown("stream.async.func", TIED_FUNCTION, regions=1, isolated=True)
-_op(
+declare(
     "async.execute",
-    ON + _AWAIT + _WITH + "{{ -> &tied_results(%result_sizes*, timed)}} &body" + _TIMEPOINT,
+    ON + AWAIT + _WITH + "{{ -> &tied_results(%result_sizes*, timed)}} &body" + TIMEPOINT,
     "arguments* argument_sizes* result_sizes* await_timepoint?",
     **_REGION,
 )
-_op("async.concurrent", ON + _WITH + "{{ -> &tied_results(%result_sizes*)}} &body", **_REGION)
-_op("async.parameter.load", f"{ON}{_AWAIT_BARE} {PARAMETER} : {_SIZED_RESULT}{_TIMEPOINT}")
-_op(
-    "async.parameter.read",
-    f"{ON}{_AWAIT_BARE} {PARAMETER} -> %target{_SPAN} : &result(0){{%target_size}}{_TIMEPOINT}",
-    f"{_TARGET_SPAN} length scope? key parameter_offset await_timepoint?",
-)
-_op(
-    "async.parameter.write",
-    f"{ON}{_AWAIT_BARE} %source{_SOURCE_SPAN} -> {PARAMETER} : &result(0){{%source_size}}{_TIMEPOINT}",
-    "source source_size source_offset source_end length scope? key parameter_offset await_timepoint?",
-)
+declare("async.concurrent", ON + _WITH + "{{ -> &tied_results(%result_sizes*)}} &body", **_REGION)
 
 
 @directive("sized_values")
@@ -403,83 +398,57 @@ class _SizedValues(Element):
 
 define("stream.yield", "&attrs{{ &sized_values(%values_and_sizes*)}}", results=0, terminator=True)
 
-_PART, _SOURCE_PART = f"%target[%offset for %length] : {_TARGET}", f"%source[%offset for %length] : {_SOURCE}"
+_PART = f"%target[%offset for %length] : {_TARGET}"
 _ACCESSED = (
     enum("resource_accesses", "none ro wo rw") + " %resources[%offsets for %lengths] : &shaped(resources, %sizes)"
 )
-_op(
+declare(
     "cmd.execute",
-    f"&flag(once, $once){ON}{_AWAIT}{_WITH} &body{_TIMEPOINT}",
+    f"&flag(once, $once){ON}{AWAIT}{_WITH} &body{TIMEPOINT}",
     "arguments* argument_sizes* await_timepoint?",
     **_REGION,
 )
 for _name in ("concurrent", "serial"):
-    _op(f"cmd.{_name}", " &region", **_REGION)
-_op("cmd.flush", "{{ to($source_affinity)}} " + _PART, "target target_size offset length")
-_op("cmd.invalidate", "{{ from($source_affinity)}} " + _PART, "target target_size offset length")
-_op("cmd.discard", f" {_PART}", "target target_size offset length")
-_op(
+    declare(f"cmd.{_name}", " &region", **_REGION)
+declare("cmd.flush", "{{ to($source_affinity)}} " + _PART, "target target_size offset length")
+declare("cmd.invalidate", "{{ from($source_affinity)}} " + _PART, "target target_size offset length")
+declare("cmd.discard", f" {_PART}", "target target_size offset length")
+declare(
     "cmd.fill",
     f" %value, %target[%offset for %length] : &type(value) -> {_TARGET}",
     "target target_size offset length value",
 )
-_op(
+declare(
     "cmd.copy",
     f"{_COPY}{_SOURCE} -> {_TARGET}",
     "source source_size source_offset target target_size target_offset length",
 )
-_op(
+declare(
     "cmd.dispatch",
     _ENTRY + "{{(%arguments* : &type(arguments))}} {" + rows(_ACCESSED) + "}",
     "workload* arguments* resources* sizes* offsets* lengths*",
 )
-_READ, _WRITE = f"{PARAMETER} -> {_PART}", f"{_SOURCE_PART} -> {PARAMETER}"
-_op(
-    "cmd.parameter.load",
-    ON + _AWAIT + " {" + rows(f"{PARAMETER} : {_SIZED_RESULT}", shared="scope") + "}" + _TIMEPOINT,
-    "scope? key* parameter_offset* result_size* await_timepoint?",
-)
-_op(
-    "cmd.parameter.read",
-    f"{ON}{_AWAIT} {_READ}{_TIMEPOINT}",
-    "scope? key parameter_offset target target_size offset length await_timepoint?",
-)
-_op(
-    "cmd.parameter.write",
-    f"{ON}{_AWAIT} {_WRITE}{_TIMEPOINT}",
-    "source source_size offset length scope? key parameter_offset await_timepoint?",
-)
-_op(
-    "cmd.parameter.gather",
-    ON + _AWAIT + " {" + rows(_READ, shared="scope target target_size") + "}" + _TIMEPOINT,
-    "scope? key* parameter_offset* target target_size offset* length* await_timepoint?",
-)
-_op(
-    "cmd.parameter.scatter",
-    ON + _AWAIT + " {" + rows(_WRITE, shared="scope source source_size") + "}" + _TIMEPOINT,
-    "source source_size offset* length* scope? key* parameter_offset* await_timepoint?",
-)
 
-shown("stream.timepoint.immediate", f"&attrs{_TIMEPOINT}")
-_op("timepoint.import", f"{ON} %sources* : (&type(sources)){_TIMEPOINT}")
-_op("timepoint.export", f"{ON} %await_timepoint => &results(parenthesized)")
-_op("timepoint.chain_external", f"{ON} %await_timepoint => (%targets* : &type(targets))")
-_op("timepoint.join", f" max(%await_timepoints*){_TIMEPOINT}")
-_op("timepoint.barrier", f"{ON} %source : &result(0){{%source_size}}{_TIMEPOINT}")
-_op(
+shown("stream.timepoint.immediate", f"&attrs{TIMEPOINT}")
+declare("timepoint.import", f"{ON} %sources* : (&type(sources)){TIMEPOINT}")
+declare("timepoint.export", f"{ON} %await_timepoint => &results(parenthesized)")
+declare("timepoint.chain_external", f"{ON} %await_timepoint => (%targets* : &type(targets))")
+declare("timepoint.join", f" max(%await_timepoints*){TIMEPOINT}")
+declare("timepoint.barrier", f"{ON} %source : &result(0){{%source_size}}{TIMEPOINT}")
+declare(
     "timepoint.await",
     f"{ON}&flag(sync, $sync) %await_timepoint => %resources* : &shaped(resources, %sizes*)",
     "resources* sizes* await_timepoint",
     infer=type_of_group("resources"),
 )
 
-_op(
+declare(
     "channel.create",
     ON + "{{ id(%id?)}}{{ group($group)}}{{ rank(%rank?)}}{{ count(%count?)}} : &type(results)",
 )
-_op("channel.split", " %channel, %color, %key : &type(channel) -> &type(results)")
+declare("channel.split", " %channel, %color, %key : &type(channel) -> &type(results)")
 for _name in ("count", "rank"):
-    _op(f"channel.{_name}", " %channel : &type(results)")
+    declare(f"channel.{_name}", " %channel : &type(results)")
 
 shown(
     "stream.executable",
@@ -491,6 +460,6 @@ shown(
 define("stream.executable.end", "&attrs", results=0, terminator=True)
 shown("stream.executable.export", EXPORT, regions=1, isolated=True)
 define("stream.return", TERMINATOR, results=0, terminator=True)
-_op("binding.subspan", " %binding[%offset] : &type(binding) -> &type(results)&dims(%dims*)")
+shown("stream.binding.subspan", " %binding[%offset]&attrs : &type(binding) -> &type(results)&dims(%dims*)")
 for _name in ("count", "id", "size"):
     shown(f"stream.dispatch.workgroup.{_name}", "[$dimension:index]&attrs : &type(results)")

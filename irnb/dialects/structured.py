@@ -144,11 +144,17 @@ def obstacle(op: Op) -> str | None:
         return "it has no outputs"
     if value := _odd_operand(op):
         return f"it computes on {value.type}"
-    return _size_conflict(op) if _is_dynamic(op) else None
+    return _size_conflict(op) if _is_unchecked(op) else None
 
 
-def _is_dynamic(op: Op) -> bool:
-    """MLIR takes each trip count from the first operand that has it, and checks sizes only if all are static."""
+def _is_unchecked(op: Op) -> bool:
+    """Whether MLIR lets sizes that conflict pass.
+
+    It looks only at the first and last iteration, and only if the first operand to give each trip count is static.
+    """
+    sums = (expr.linear() for map in indexing_maps(op) if None in map.positions for expr in map.results)
+    if any(linear and min(linear[0].values(), default=0) < 0 < max(linear[0].values()) for linear in sums):
+        return True
     if not any(None in shape_of(value.type) for value in op.operands):
         return False
     return any(sources[-1][0].type.shape[sources[-1][1]] is None for sources in loop_sources(op))
@@ -167,7 +173,7 @@ def verify(op: Op) -> None:
         require(op, len(map.results) == rank, f"{value} is a {value.type}, but must have rank {len(map.results)}")
     for loop, sources in enumerate(loop_sources(op)):
         require(op, sources, f"no operand gives the size of {loop_name(op, loop)}")
-    if not _is_dynamic(op) and (conflict := _size_conflict(op)):
+    if not _is_unchecked(op) and (conflict := _size_conflict(op)):
         raise op.error(conflict)
     tensors = [value.type for value in op.outputs if isinstance(value.type, TensorType)]
     require_types(op, op.results, tensors, "its outputs call for")

@@ -11,12 +11,13 @@ from irnb.dialects.directives import (
     OFFSETS,
     SIZES,
     STRIDES,
-    TERMINATOR,
+    YIELD,
     Size,
     check_mixed,
     mixed,
     read_sizes,
     split,
+    upgrade_mixed,
 )
 from irnb.dialects.sizes import SIZE_RULES, SizeRule, as_shape, as_value, size_of
 from irnb.dialects.spellings import become, gives, shown
@@ -60,6 +61,7 @@ _value(
     "(%dynamic_sizes*)&attrs : &type(results)",
     " &all_sizes(%dynamic_sizes*)&attrs : &type(results)",
     formerly="linalg.init_tensor",
+    upgrade=lambda op, build: op.attributes.pop("static_sizes", None),
     verify=require_dynamic_sizes,
     sizes=sizes.listed_in("dynamic_sizes"),
 )
@@ -190,6 +192,7 @@ _value(
     "extract_slice",
     f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)",
     verify=lambda op: verify_slice(op, op.source.type, op.type),
+    upgrade=upgrade_mixed,
     display_only=lambda op: _overrun(op, op.source.type),
     fold=lambda op: op.source if _is_whole(op) else None,
     sizes=slice_size,
@@ -198,6 +201,7 @@ _value(
 _value(
     "insert_slice",
     _INSERTION,
+    upgrade=upgrade_mixed,
     display_only=lambda op: _overrun(op, op.dest.type),
     infer=lambda op: [op.dest.type],
     verify=lambda op: verify_slice(op, op.dest.type, op.source.type),
@@ -210,10 +214,14 @@ _value(
 def _verify_reshape(op: Op, small: ShapedType, large: ShapedType) -> None:
     groups, message = op.reassociation, f"{op.source.type} cannot become {op.type}"
     dims = [dim for group in groups for dim in group]
-    covers = dims == list(range(large.rank)) if groups else large.size == 1
+    covers = dims == list(range(large.rank)) if groups else set(large.shape) <= {1, None}
     require(op, covers and len(groups) == small.rank and all(groups), f"{message} with these groups of dims")
     merged = tuple(static_product([large.shape[dim] for dim in group]) for group in groups)
     require(op, small.admits(merged) and small.element is large.element, message)
+
+
+def _dynamic_unit(op: Op, large: ShapedType) -> str | None:
+    return f"it takes {large} to have one element" if not op.reassociation and large.size is None else None
 
 
 def _verify_expand(op: Op) -> None:
@@ -247,6 +255,7 @@ _value(
     COLLAPSE,
     formerly="linalg.tensor_collapse_shape",
     verify=lambda op: _verify_reshape(op, op.type, op.source.type),
+    display_only=lambda op: _dynamic_unit(op, op.source.type),
     fold=_fold_reshape,
     sizes=lambda op, build, _, dim: sizes.product(build, [size_of(build, op.source, d) for d in op.reassociation[dim]]),
     name_hint="collapsed",
@@ -258,6 +267,7 @@ _value(
     formerly="linalg.tensor_expand_shape",
     upgrade=infer_output_shape,
     verify=_verify_expand,
+    display_only=lambda op: _dynamic_unit(op, op.type),
     fold=_fold_reshape,
     sizes=lambda op, build, result, dim: mixed(op, "output_shape")[dim],
     name_hint="expanded",
@@ -300,6 +310,7 @@ _value(
 
 
 def _upgrade_pad(op: Op, build: Builder) -> None:
+    upgrade_mixed(op, build)
     if op.body.terminator.name == "linalg.yield":
         become(op.body.terminator, "tensor.yield")
 
@@ -342,7 +353,7 @@ _value(
     sizes=sizes.listed_in("dynamic_sizes"),
     name_hint="generated",
 )
-define("tensor.yield", TERMINATOR, results=0, terminator=True)
+define("tensor.yield", YIELD, results=0, terminator=True)
 shown("tensor.bitcast", CAST)
 shown("tensor.rank", " %source&attrs : &type(source)", infer=gives(index))
 shown("tensor.gather", " %source[%indices] gather_dims($gather_dims:ints)&flag(unique, $unique)&attrs : &signature")

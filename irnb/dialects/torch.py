@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from irnb.dialects.directives import TERMINATOR
+from irnb.dialects.spellings import gives
 from irnb.ir import IntegerType, Number, Op, OpaqueType, ScalarType, Source, TensorType, Type, define
 from irnb.ir.types import f64, i1, i64, integer
 from irnb.syntax.attribute_parser import TYPE_UPGRADES, AttributeParser
@@ -29,7 +30,7 @@ def _upgrade_type(text: str) -> str:
     """One spelling for each type. Inside a torch type the others go without their prefix, except as a dtype."""
     if "!" in text[1:]:
         text = text[0] + re.sub(r"!torch\.(?!qu?int)", "", text[1:])
-    if " " in text or not _TENSOR.fullmatch(text):
+    if '"' not in text and (" " in text or not _TENSOR.fullmatch(text)):
         text = _TENSOR_HEAD.sub(lambda head: "".join(head[0].split()), ", ".join(map(str.strip, text.split(","))))
     return text.replace("tensor<*,unk>", "tensor")
 
@@ -72,6 +73,17 @@ class _Float(Element):
         return spell_number(op.attributes[self.name], f64)
 
 
+@directive("generic")
+class _Generic(Element):
+    """As a first format, makes an op print in the generic form, which is the only one that IREE reads for it."""
+
+    def parse(self, parser: Parser, state: State) -> None:
+        raise parser.expected("a value")
+
+    def print(self, printer: Printer, op: Op) -> str:
+        raise LookupError(op.name)
+
+
 def _constant(name: str, value: str, type: str = "") -> None:
     result = OpaqueType(f"!torch.{type or name}")
     define(f"torch.constant.{name}", f"{value}&attrs", results=1, pure=True, constant=True, infer=lambda op: [result])
@@ -81,14 +93,22 @@ _constant("int", " $value:int")
 _constant("float", " &float($value)")
 _constant("bool", " $value")
 _constant("str", " $value")
-_constant("number", " $value")
+define(
+    "torch.constant.number",
+    "&generic",
+    " $value&attrs",
+    results=1,
+    pure=True,
+    constant=True,
+    infer=gives(OpaqueType("!torch.number")),
+)
 _constant("device", " $value", "Device")
 _constant("none", "")
 define("torch.vtensor.literal", "($value)&attrs : &type(results)", results=1, pure=True, constant=True)
 define("torch.tensor.literal", "($value)&attrs : &type(results)", results=1)
 
 _DEFAULT = " %arguments*&attrs : &type(arguments){{ -> &type(results)}}"
-for _family in ("aten", "prim", "prims", "quantized", "valsem"):
+for _family in ("aten", "prim", "prims", "pseudo", "quantized", "valsem"):
     define(f"torch.{_family}.*", _DEFAULT)
 define("torch.prim.ListConstruct", " %arguments*&attrs : &signature", results=1, pure=True)
 define("torch.prim.Uninitialized", "&attrs : &type(results)", results=1, pure=True)
@@ -116,7 +136,12 @@ define(
     pure=True,
 )
 define("torch.bind_symbolic_shape", " %source, [%symbols*], $shape_expressions&attrs : &type(source)", results=0)
-define("torch.overwrite.tensor.contents", " %value overwrites %target&attrs : &type(value), &type(target)", results=0)
+define(
+    "torch.overwrite.tensor.contents",
+    " %value overwrites %target&attrs : &type(value), &type(target)",
+    formerly="torch.overwrite.tensor",
+    results=0,
+)
 for _name in ("torch.derefine", "torch.tensor_static_info_cast"):
     define(_name, " %source&attrs : &type(source) to &type(results)", results=1, pure=True)
 for _name in ("torch.copy.to_tensor", "torch.copy.to_vtensor"):

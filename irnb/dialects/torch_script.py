@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irnb.dialects.directives import TERMINATOR, rows
+from irnb.dialects.directives import TERMINATOR, YIELD, rows
 from irnb.dialects.spellings import equal_groups, gives, shown
 from irnb.ir import OpaqueType, define
 from irnb.ir.types import i64
@@ -57,7 +57,7 @@ shown(
 )
 for _name in ("prim.Print", "prim.tolist", "aten.format"):
     define(f"torch.{_name}", "(%arguments*)&attrs : &type(arguments){{ -> &type(results)}}")
-define("torch.operator_terminator", TERMINATOR, results=0, terminator=True)
+define("torch.operator_terminator", YIELD, results=0, terminator=True)
 
 for _family in ("quantized_decomposed", "torchao", "torchvision"):
     define(f"torch.{_family}.*", _DEFAULT)

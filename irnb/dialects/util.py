@@ -31,6 +31,7 @@ from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
 from irnb.syntax.scanner import STRING, unquote
+from irnb.syntax.spelling import quote
 
 GLOBALS = ("util.global", "ml_program.global")
 LOADS = ("util.global.load", "ml_program.global_load", "ml_program.global_load_const")
@@ -48,7 +49,6 @@ define(
     results=0,
     regions=1,
     isolated=True,
-    default_dialect="util",
     upgrade=without(function_type=FunctionType([], [])),
 )
 define("util.null", "&attrs : &type(results)", results=1, pure=True)
@@ -89,7 +89,10 @@ class _InitialValue(Element):
             state.attributes["type"] = parser.type()
         if not has_type or parser.peek("="):
             parser.expect("=")
-            state.attributes["initial_value"] = value = parser.attribute()
+            value = parser.attribute()
+            if isinstance(value, str) and parser.accept(":"):
+                value = OpaqueAttribute(quote(value), parser.type())
+            state.attributes["initial_value"] = value
             state.attributes.setdefault("type", _implied_type(value))
 
     def print(self, printer: Printer, op: Op) -> str:
@@ -118,10 +121,10 @@ def verify_global(op: Op) -> None:
     require(op, op.attributes["type"] is not None, f"@{op.sym_name} needs a type")
 
 
-def declare_load(name: str) -> None:
+def declare_load(name: str, spelling: str) -> None:
     define(
         name,
-        "&flag(immutable, $is_immutable) $global&attrs : &type(results)",
+        spelling,
         results=1,
         symbol=("global", verify_access),
         name_hint=lambda op: re.sub(r"[^\w$.]", "_", op.attributes["global"].path[-1], flags=re.ASCII),
@@ -130,7 +133,7 @@ def declare_load(name: str) -> None:
 
 DECLARATION = "&visibility&flag(mutable, $is_mutable) $sym_name:symbol"
 define("util.global", f"{DECLARATION}&properties(inlining_policy)&attrs&initial_value", results=0, verify=verify_global)
-declare_load("util.global.load")
+declare_load("util.global.load", "&flag(immutable, $is_immutable) $global&attrs : &type(results)")
 define(
     "util.global.store",
     " %value, $global&attrs : &type(value)",
@@ -177,7 +180,7 @@ class _Assumptions(Element):
 shown("util.unfoldable_constant", "&attrs $value", infer=constant_type)
 shown("util.assume.int", " &assumptions(%values*) : &type(values)&attrs", infer=type_of_group("values"))
 shown("util.align", " %value, %alignment&attrs : &type(results)")
-shown("util.sizeof", " $sizedType&attrs", infer=gives(index))
+shown("util.sizeof", f" $sizedType{MORE}", infer=gives(index))
 shown("util.cast", " %source&attrs : &type(source) to &type(results)")
 for _name in ("eq", "ne"):
     shown(f"util.cmp.{_name}", " %lhs, %rhs&attrs : &type(lhs)", infer=gives(i1))
@@ -202,7 +205,7 @@ shown(
 shown("util.status.check_ok", " %status{{, &string($message)}}&attrs")
 shown("util.unreachable", "{{ &string($message)}}&attrs")
 shown("util.scf.unreachable", "{{ &string($message)}}&attrs")
-shown("util.hoistable_conversion", " &string($tag) inverts($inverseTag) &captures(%inputs*)&attrs &body", regions=1)
+shown("util.hoistable_conversion", " &string($tag) inverts($inverseTag) &captures(%inputs*) &body&attrs", regions=1)
 shown("util.string.itoa", " %value&attrs : &type(value) -> &type(results)")
 shown("util.string.format", " &string($format)(%arguments*)&attrs : &signature")
 
@@ -228,7 +231,7 @@ shown(
 
 _SOURCE, _TARGET, _RESULT = "&shaped(source, %source_size)", "&shaped(target, %target_size)", "&shaped(results, %size)"
 _ALIGNED = "&inherent(alignment)&attrs"
-_PAIR = " %source[%source_offset], %target[%target_offset], %length&attrs"
+_PAIR = " %source[%source_offset], %target[%target_offset], %length"
 _PAIR_GROUPS = "%source %source_size %source_offset %target %target_size %target_offset %length"
 shown(
     "util.buffer.constant",
@@ -236,17 +239,14 @@ shown(
     formerly="util.byte_buffer.constant",
 )
 shown("util.buffer.alloc", f" uninitialized{_ALIGNED} : {_RESULT}")
-shown("util.buffer.dealloc", f" %source&attrs : {_SOURCE}")
-for _name in ("slice", "subspan"):
-    shown(
-        f"util.buffer.{_name}",
-        f" %source[%offset]{_ALIGNED} : {_SOURCE} -> {_RESULT}",
-        operands="%source %source_size %offset %size",
-    )
+shown("util.buffer.dealloc", f" %source : {_SOURCE}{MORE}")
+_PART_GROUPS = "%source %source_size %offset %size"
+shown("util.buffer.slice", f" %source[%offset]{_ALIGNED} : {_SOURCE} -> {_RESULT}", operands=_PART_GROUPS)
+shown("util.buffer.subspan", f" %source[%offset] : {_SOURCE} -> {_RESULT}{MORE}", operands=_PART_GROUPS)
 shown("util.buffer.size", f" %source : &type(source){MORE}", infer=gives(index))
 shown("util.buffer.storage", f" %source : {_SOURCE} -> &results(parenthesized){MORE}")
-shown("util.buffer.copy", f"{_PAIR} : {_SOURCE} -> {_TARGET}", operands=_PAIR_GROUPS)
-shown("util.buffer.compare", f"{_PAIR} : {_SOURCE}, {_TARGET}", operands=_PAIR_GROUPS, infer=gives(i1))
+shown("util.buffer.copy", f"{_PAIR} : {_SOURCE} -> {_TARGET}{MORE}", operands=_PAIR_GROUPS)
+shown("util.buffer.compare", f"{_PAIR} : {_SOURCE}, {_TARGET}{MORE}", operands=_PAIR_GROUPS, infer=gives(i1))
 for _name in ("hash", "load"):
     shown(
         f"util.buffer.{_name}",

@@ -105,6 +105,7 @@ _runnable(
 )
 _runnable("step", "&attrs : &type(results)", results=1, pure=True, name_hint="lane")
 _runnable("create_mask", " %count{{, %inner_counts*}}&attrs : &type(results)", results=1, pure=True, name_hint="mask")
+_MULTI_REDUCTION = ", %source{{, %start?}}&flags&attrs $reduction_dims:ints : &type(source) to &type(results)"
 _REDUCTION = ", %source{{, %start?}}&flags&attrs : &type(source) into &type(results)"
 _runnable(
     "reduction",
@@ -119,7 +120,8 @@ _runnable(
 )
 shown(
     "vector.multi_reduction",
-    " <$kind:keyword>, %source{{, %start?}}&flags&attrs $reduction_dims:ints : &type(source) to &type(results)",
+    f" <$kind:keyword>{_MULTI_REDUCTION}",
+    f" $kind{_MULTI_REDUCTION}",
     upgrade=_upgrade_kind,
 )
 shown(
