@@ -108,7 +108,7 @@ class Visibility(Element):
 
 def attribute_in(parser: Parser, text: str, position: int) -> Attribute:
     """Reads an attribute that the op spells in its own way at `position`, from `text` in the usual way."""
-    inner = AttributeParser(Source("attribute", text), parser._constants)
+    inner = AttributeParser(Source("attribute", text), parser.constants)
     inner.blobs = parser.blobs
     try:
         return inner.attribute()
@@ -303,7 +303,7 @@ class _Rows(Element):
 
 def lines(printer: Printer, texts: Sequence[str], separator: str = ",") -> str:
     """Each text on its own line, indented under the op being printed."""
-    start = f"\n{printer._indent}"
+    start = f"\n{printer.indent}"
     return separator.join(f"{start}  {text}" for text in texts) + (start if texts else "")
 
 

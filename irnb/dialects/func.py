@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 from irnb.dialects import arith  # noqa: F401 (its constant shares an old name)
 from irnb.dialects.directives import TERMINATOR
 from irnb.dialects.spellings import also_read, shown
@@ -14,6 +17,7 @@ from irnb.ir import (
     Op,
     SymbolRef,
     Type,
+    Value,
     define,
     require,
     require_types,
@@ -29,6 +33,7 @@ CALLS = ("func.call", "util.call")
 RETURNS = ("func.return", "util.return")
 KERNEL = "irnb.kernel"  # marks a function that is a dispatch, once its executable is gone
 TASK_COST = "irnb.task_cost"  # on a kernel that is lowered to loops: roughly how many scalar ops one task takes
+_ALWAYS_TIED = ("util.func", "util.call")  # IREE lists their ties even when there are none
 
 
 def functions(module: Module) -> list[Op]:
@@ -42,8 +47,15 @@ def tied_operands(op: Op, count: int) -> list[int | None]:
     return [None if number < 0 else number for number in tied]
 
 
+def spelled_ties(op: Op, count: int) -> list[int | None]:
+    """`tied_operands`, for printing. It forces the generic form where the custom one would add the attribute."""
+    if count and op.name in _ALWAYS_TIED and "tied_operands" not in op.attributes:
+        raise ValueError("only the generic form can leave tied_operands out")
+    return tied_operands(op, count)
+
+
 def set_ties(state: State, ties: list[int]) -> None:
-    if any(number >= 0 for number in ties):
+    if any(number >= 0 for number in ties) or (ties and state.definition.name in _ALWAYS_TIED):
         state.attributes["tied_operands"] = tuple(Number(number, index) for number in ties)
 
 
@@ -96,9 +108,11 @@ class Function(Element):
         set_ties(state, ties)
 
     def print(self, printer: Printer, op: Op) -> str:
-        def entries(texts: list[str], name: str) -> str:
+        def entries(texts: list[str], name: str, values: Sequence[Value] = ()) -> str:
             pairs = zip(texts, op.attributes.get(name) or [None] * len(texts), strict=True)
-            return ", ".join(f"{text} {printer.attribute(extra)}" if extra else text for text, extra in pairs)
+            texts = [f"{text} {printer.attribute(extra)}" if extra else text for text, extra in pairs]
+            locations = [printer.location(value.location) for value in values]
+            return ", ".join(map("".join, zip_longest(texts, locations, fillvalue="")))
 
         type, blocks = op.function_type, op.regions[0].blocks
         names = (
@@ -109,11 +123,11 @@ class Function(Element):
             for name, input in zip(names, type.inputs, strict=True)
         ]
         results = [result.text for result in type.results]
-        ties = tied_operands(op, len(results)) if self.style else []
+        ties = spelled_ties(op, len(results)) if self.style else []
         for i, tie in enumerate(ties):
             if tie is not None:
                 results[i] = names[tie] if type.inputs[tie] is type.results[i] else f"{names[tie]} as {results[i]}"
-        text = f"({entries(inputs, 'arg_attrs')})"
+        text = f"({entries(inputs, 'arg_attrs', blocks[0].arguments if blocks else ())})"
         if "res_attrs" in op.attributes or len(results) > 1:
             return f"{text} -> ({entries(results, 'res_attrs')})"
         return f"{text} -> {results[0] if results[0][0] == '%' else spell_results(type.results)}" if results else text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from irnb.dialects.func import set_ties, tied_operands
+from irnb.dialects.func import set_ties, spelled_ties
 from irnb.ir import Number, Op, ShapedType, SymbolRef, Type, Value
 from irnb.ir.types import index
 from irnb.syntax.formats import Element, State, directive
@@ -113,7 +113,7 @@ class _Tied(Element):
         state.types = [parser.type()]
 
     def print(self, printer: Printer, op: Op) -> str:
-        is_loose = self.optional and "tied_operands" in op.attributes and tied_operands(op, 1) == [None]
+        is_loose = self.optional and "tied_operands" in op.attributes and spelled_ties(op, 1) == [None]
         return op.type.text if is_loose else f"{printer.values(op.group(self.name))} as {op.type}"
 
 
@@ -128,7 +128,7 @@ def read_tied_type(parser: Parser, arguments: Sequence[Value], ties: list[int]) 
 
 def tied_types(op: Op, results: Sequence[Value]) -> list[str]:
     texts = []
-    for value, tied in zip(results, tied_operands(op, len(results)), strict=True):
+    for value, tied in zip(results, spelled_ties(op, len(results)), strict=True):
         argument = None if tied is None else op.arguments[tied]
         text = f"{argument} as {value.type}" if argument else value.type.text
         texts.append(repr(argument) if argument and argument.type is value.type else text)

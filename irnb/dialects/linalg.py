@@ -37,9 +37,10 @@ def _upgrade_generic(op: Op, build: Builder) -> None:
 
 
 def _verify_generic(op: Op) -> None:
-    require(op, op.regions[0].blocks and (op.indexing_maps or not op.operands), "it needs indexing_maps and a body")
-    loops = op.indexing_maps[0].dim_count if op.indexing_maps else len(op.iterator_types)
-    require(op, len(op.iterator_types) == loops, f"it has {len(op.iterator_types)} iterator types for {loops} loops")
+    maps, kinds = op.attributes.get("indexing_maps"), op.iterator_types
+    require(op, op.regions[0].blocks and (maps or not op.operands), "it needs indexing_maps and a body")
+    if maps and maps[0].dim_count != len(kinds):
+        raise op.error(f"it has {len(kinds)} iterator types for {maps[0].dim_count} loops")
     structured.verify(op)
 
 

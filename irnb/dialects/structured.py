@@ -84,8 +84,13 @@ def loop_sources(op: Op) -> list[list[tuple[Value, int]]]:
 
 def loop_shape(op: Op) -> list[int | None]:
     """The trip counts that are static."""
-    sizes = ([value.type.shape[dim] for value, dim in sources] for sources in loop_sources(op))
-    return [next((size for size in column if size is not None), None) for column in sizes]
+    maps = indexing_maps(op)
+    shape: list[int | None] = [None] * maps[0].dim_count
+    for value, map in zip(op.operands, maps, strict=True):
+        for loop, size in zip(map.positions, shape_of(value.type), strict=True):
+            if loop is not None and size is not None:
+                shape[loop] = size
+    return shape
 
 
 def loop_sizes(build: Builder, op: Op) -> list[Size]:
@@ -131,11 +136,11 @@ def as_contraction(op: Op) -> Contraction | None:
 
 def _odd_operand(op: Op) -> Value | None:
     """An operand that is neither a scalar nor a ranked tensor or memref of scalars, such as a vector."""
-    kinds = (
-        (value, value.type.element if isinstance(value.type, TensorType | MemRefType) else value.type)
-        for value in op.operands
-    )
-    return next((value for value, element in kinds if not isinstance(element, ScalarType)), None)
+    for value in op.operands:
+        type = value.type
+        if not isinstance(type.element if isinstance(type, (TensorType, MemRefType)) else type, ScalarType):
+            return value
+    return None
 
 
 def obstacle(op: Op) -> str | None:
@@ -144,7 +149,7 @@ def obstacle(op: Op) -> str | None:
         return "it has no outputs"
     if value := _odd_operand(op):
         return f"it computes on {value.type}"
-    return _size_conflict(op) if _is_unchecked(op) else None
+    return _size_conflict(op, indexing_maps(op))
 
 
 def _is_unchecked(op: Op) -> bool:
@@ -161,47 +166,50 @@ def _is_unchecked(op: Op) -> bool:
 
 
 def verify(op: Op) -> None:
-    if not op.outputs and op.regions:
+    """Most of a module's ops come through here, so messages are built only on failure."""
+    outputs = op.outputs
+    if not outputs and op.regions:
         return
     maps = indexing_maps(op)
-    require(op, len(maps) == len(op.operands), f"it takes {plural(len(maps), 'operand')}, not {len(op.operands)}")
+    if len(maps) != len(op.operands):
+        raise op.error(f"it takes {plural(len(maps), 'operand')}, not {len(op.operands)}")
     if _odd_operand(op):
         return
+    unsized: set[int | None] = set(range(maps[0].dim_count))
     for value, map in zip(op.operands, maps, strict=True):
-        require(op, map.dim_count == maps[0].dim_count and not map.symbol_count, "its maps need the same dimensions")
-        rank = len(shape_of(value.type))
-        require(op, len(map.results) == rank, f"{value} is a {value.type}, but must have rank {len(map.results)}")
-    for loop, sources in enumerate(loop_sources(op)):
-        require(op, sources, f"no operand gives the size of {loop_name(op, loop)}")
-    if not _is_unchecked(op) and (conflict := _size_conflict(op)):
+        if map.dim_count != maps[0].dim_count or map.symbol_count:
+            raise op.error("its maps need the same dimensions")
+        if len(map.results) != len(shape_of(value.type)):
+            raise op.error(f"{value} is a {value.type}, but must have rank {len(map.results)}")
+        unsized.difference_update(map.positions)
+    if unsized:
+        raise op.error(f"no operand gives the size of {loop_name(op, min(loop or 0 for loop in unsized))}")
+    if (conflict := _size_conflict(op, maps)) and not _is_unchecked(op):
         raise op.error(conflict)
-    tensors = [value.type for value in op.outputs if isinstance(value.type, TensorType)]
+    tensors = [value.type for value in outputs if isinstance(value.type, TensorType)]
     require_types(op, op.results, tensors, "its outputs call for")
     if op.regions:
-        block = body(op)
-        require_types(op, block.arguments, [element_of(value.type) for value in op.operands], "its operands call for")
+        block, elements = body(op), [element_of(value.type) for value in op.operands]
+        require_types(op, block.arguments, elements, "its operands call for")
         require(op, block.last and block.last.name == "linalg.yield", "its body must end with linalg.yield")
-        elements = [element_of(value.type) for value in op.outputs]
-        require_types(block.terminator, block.terminator.operands, elements, "the outputs call for")
+        require_types(block.terminator, block.terminator.operands, elements[-len(outputs) :], "the outputs call for")
 
 
-def _size_conflict(op: Op) -> str | None:
-    for loop, sources in enumerate(loop_sources(op)):
-        known = [(size, value) for value, dim in sources[::-1] if (size := value.type.shape[dim]) is not None]
-        for size, value in known[1:]:
-            if size != known[0][0]:
-                return (
-                    f"the operands disagree on {loop_name(op, loop)}: {known[0][0]} in {known[0][1]}, {size} in {value}"
-                )
-    shape = loop_shape(op)
-    if 0 in shape:
-        return None
-    for value, map in zip(op.operands, indexing_maps(op), strict=True):
-        for dim, (expr, size) in enumerate(zip(map.results, shape_of(value.type), strict=True)):
-            linear = expr.linear() if expr.position is None and size is not None else None
-            if linear and size is not None and all(shape[loop] for loop in linear[0]):
-                steps = [scale * ((shape[loop] or 1) - 1) for loop, scale in linear[0].items()]
-                for reach in (sum(step for step in steps if step < 0), sum(step for step in steps if step > 0)):
-                    if not 0 <= linear[1] + reach < size:
-                        return f"it reaches index {linear[1] + reach} in dim {dim} of {value}, whose size is {size}"
+def _size_conflict(op: Op, maps: Sequence[AffineMap]) -> str | None:
+    known: dict[int, tuple[int, Value]] = {}
+    sums = []
+    for value, map in zip(op.operands, maps, strict=True):
+        for dim, (loop, size) in enumerate(zip(map.positions, shape_of(value.type), strict=True)):
+            if size is None:
+                continue
+            if loop is None:
+                sums.append((value, dim, map.results[dim].linear(), size))
+            elif (first := known.setdefault(loop, (size, value)))[0] != size:
+                return f"the operands disagree on {loop_name(op, loop)}: {first[0]} in {first[1]}, {size} in {value}"
+    for value, dim, linear, size in sums if sums and all(count for count, _ in known.values()) else ():
+        if linear and linear[0].keys() <= known.keys():
+            steps = [scale * (known[loop][0] - 1) for loop, scale in linear[0].items()]
+            for reach in (sum(step for step in steps if step < 0), sum(step for step in steps if step > 0)):
+                if not 0 <= linear[1] + reach < size:
+                    return f"it reaches index {linear[1] + reach} in dim {dim} of {value}, whose size is {size}"
     return None

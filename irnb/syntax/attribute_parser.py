@@ -71,7 +71,7 @@ class AttributeParser(Scanner):
         self.aliases: dict[str, Attribute] = {}
         self.blobs: dict[str, Blob] = {}
         self.carried_resources: set[str] = set()  # named in text that irnb does not look into
-        self._constants = constants
+        self.constants = constants
         self._known: dict[str, Attribute] = {}
         self._dialect_types: dict[str, Type] = {}  # by their text without spaces
         self._alias_extents: dict[str, tuple[int, int]] = {}  # how long and how deep each is, spelled out
@@ -353,7 +353,7 @@ class AttributeParser(Scanner):
         return self._convert(read_dense, contents, type, start)
 
     def _resource(self, name: str, type: ShapedType) -> Attribute:
-        known = self._constants.get(name) or self.blobs.setdefault(name, Blob(name))
+        known = self.constants.get(name) or self.blobs.setdefault(name, Blob(name))
         return Resource(known, type) if isinstance(known, Blob) else known
 
     def hex_string(self, start: int) -> Hex:

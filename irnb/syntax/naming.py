@@ -30,13 +30,14 @@ class _Namer:
     def _taken(self) -> set[str]:
         """Every name in the scope. Most printing needs no new name, and so never asks."""
         taken: set[str] = set()
-        pending = [self._scope]
+        pending, is_module = [self._scope], self._scope.name == "builtin.module"
         while pending:
             for block in (block for region in pending.pop().regions for block in region.blocks):
                 taken.update([value.name for value in block.arguments if value.name])
                 ops = block.ops
                 taken.update([value.name.partition("#")[0] for op in ops for value in op.results if value.name])
-                pending += [op for op in ops if op.regions and not op.definition.isolated]
+                # MLIR's parser lets a function see its module's names, though it may not use them.
+                pending += [op for op in ops if op.regions and (is_module or not op.definition.isolated)]
         return taken
 
     @cached_property

@@ -26,7 +26,7 @@ class Printer:
         self.blobs: dict[str, Blob] = {}
         self._constants = constants
         self._locations = LocationWriter() if locations else None
-        self._indent = ""
+        self.indent = ""
         self._malformed: set[Op] = set()
 
     def with_aliases(self, text: str) -> str:
@@ -69,7 +69,7 @@ class Printer:
         return spell_elements(attribute)
 
     def op(self, op: Op) -> str:
-        definition, results, indent = op.definition, op.results, self._indent
+        definition, results, indent = op.definition, op.results, self.indent
         if definition is OPAQUE:
             text = print_opaque(self, op) if TEXT in op.attributes else self._generic(op)
         elif op in self._malformed:
@@ -80,7 +80,7 @@ class Printer:
                 text = name + compile_format(definition.formats[0]).print(self, op)
             except MALFORMED:  # as in MLIR, an op that its own syntax cannot spell takes the generic form
                 self._malformed.add(op)
-                self._indent = indent
+                self.indent = indent
                 text = self._generic(op)
         if self._locations:
             text += self.location(op.location)
@@ -113,8 +113,8 @@ class Printer:
         return self._region(region, header, region.op.definition.implicit_terminator if region.op else None, False)
 
     def _region(self, region: Region, header: bool, implicit: str | None, is_generic: bool) -> str:
-        outer, lines = self._indent, ["{"]
-        self._indent = indent = outer + "  "
+        outer, lines = self.indent, ["{"]
+        self.indent = indent = outer + "  "
         for number, block in enumerate(region.blocks):
             op = block.first
             if number or (header and (block.arguments or (op is None and (is_generic or len(region.blocks) > 1)))):
@@ -123,7 +123,7 @@ class Printer:
                 if op.name != implicit or op.operands or op.attributes or _has_body(op):
                     lines.append(indent + self.op(op))
                 op = op.next
-        self._indent = outer
+        self.indent = outer
         return "\n".join([*lines, outer + "}"])
 
 

@@ -1,11 +1,6 @@
 """IREE's own parser, in this process."""
 
-import re
-
 import pytest
-
-# Only the generic form can leave these out, and IREE reads them as no ties.
-_NO_TIES = re.compile(r"(, )?tied_operands = \[-1 : index(, -1 : index)*\]")
 
 
 def iree_module(text):
@@ -28,10 +23,6 @@ def generic_form_if_accepted(text):
         return generic_form(text)
     except pytest.importorskip("iree.compiler.ir").MLIRError:
         return None
-
-
-def without_empty_ties(generic):
-    return _NO_TIES.sub("", generic)
 
 
 def with_an_attribute_on_each_op(text):

@@ -8,7 +8,7 @@ import pytest
 from irnb.ir import verify
 from irnb.syntax import parse_module, read_source, split_sources
 from tests.conftest import SHARED
-from tests.dialects.oracle import generic_form, generic_form_if_accepted, without_empty_ties
+from tests.dialects.oracle import generic_form, generic_form_if_accepted
 from tests.ir_text import parsed
 
 pytestmark = pytest.mark.shared
@@ -40,7 +40,7 @@ def test_printing_is_a_fixed_point(path):
 def test_iree_reads_the_print_as_it_reads_the_original(path):
     for text, printed, _ in parts_of(path):
         if (expected := generic_form_if_accepted(text)) is not None:
-            assert without_empty_ties(generic_form(printed)) == without_empty_ties(expected)
+            assert generic_form(printed) == expected
 
 
 def test_each_dialect_is_structured():
