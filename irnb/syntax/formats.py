@@ -280,6 +280,8 @@ class AttributeDictionary(Element):
             return ""
         spelled = compile_format(op.definition.formats[0]).spells
         entries = [entry for entry in op.attributes.items() if entry[0] not in spelled]
+        if SEGMENTS in op.attributes and not op.definition.variadic_groups:  # a pass left it behind as a plain one
+            entries.append((SEGMENTS, op.attributes[SEGMENTS]))
         return f"{self.keyword and ' '}{self.keyword} {{{printer.entries(entries)}}}" if entries else ""
 
 

@@ -63,3 +63,8 @@ def test_a_copy_is_renamed_and_the_original_is_not():
     op.block.insert(Op("my.new", types=[op.type] * 2), op.block.terminator)
     lines = [line.split()[0] for line in print_op(op.parent).splitlines()[1:6]]
     assert lines == ["%sum", "%pair:2", "%sum_0", "%0:2", "%1:2"]
+
+
+def test_segment_sizes_that_a_pass_left_behind_are_kept():
+    copy = "memref.copy %a, %a {operandSegmentSizes = array<i32: 1, 1>} : memref<f32> to memref<f32>"
+    assert copy in str(irnb.parse(f"func.func @f(%a: memref<f32>) {{\n{copy}\nreturn\n}}"))
