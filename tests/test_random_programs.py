@@ -34,6 +34,26 @@ def test_every_stage_agrees(seed):
     assert first_difference(seed) is None
 
 
+def outcome(function, *arguments):
+    try:
+        return as_tuple(function(*arguments))
+    except irnb.Error:
+        return None
+
+
+@pytest.mark.parametrize("seed", [*range(100, 130), 698])
+def test_wrong_sizes_are_an_error_or_harmless(seed):
+    text, inputs = random_program(seed, steps=6)
+    module = irnb.parse(text)
+    program = irnb.compile(module)
+    for position, value in enumerate(inputs):
+        wrong = [-1, 0, value + 1] if isinstance(value, int) else [np.resize(value, np.add(value.shape, 1))]
+        for arguments in ([*inputs[:position], each, *inputs[position + 1 :]] for each in wrong):
+            results, expected = outcome(program, *arguments), outcome(irnb.interpret, module, *arguments)
+            if expected is not None:  # the interpreter also runs ops that nothing uses, so it fails more often
+                assert all(np.array_equal(*pair) for pair in zip(results, expected, strict=True))
+
+
 def test_a_planted_bug_is_noticed(monkeypatch):
     write = bodies.Bodies.write
 

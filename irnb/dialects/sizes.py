@@ -87,7 +87,8 @@ def size_of(build: Builder, value: Value, dim: int) -> Size:
             name = "memref.dim" if isinstance(value.type, MemRefType) else "tensor.dim"
             return build.op(name, [value, build.constant(dim)], [index]).result
         if not isinstance(found, tuple):
-            return static(found)
+            size = static(found)
+            return size if isinstance(size, Value) else max(size, 0)  # no type may be negative; a check reports it
         value, dim = found
     return size
 

@@ -6,6 +6,7 @@ MLIR leaves a mismatch undefined. With these checks on the host, kernels can tru
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from irnb.dialects import cf, sizes, structured, tensor
@@ -36,6 +37,14 @@ class _Checker:
             position = build.value("arith.select", is_empty, build.constant(0), sizes.as_value(build, position))
             size = build.value("arith.select", is_empty, build.constant(1), sizes.as_value(build, size))
         self.require(position, "ult", size, f"it reaches outside dim {dim} of {value}")
+
+    def not_negative(self, given: Sequence[Size]) -> None:
+        for size in given:
+            if not isinstance(size, Value) or not size.defined_by("tensor.dim", "hal.buffer_view.dim"):
+                self.require(size, "sge", 0, "a size is negative")
+
+    def empty(self) -> None:
+        self.not_negative(self.op.operands)
 
     def structured(self) -> None:
         op, build = self.op, self.build
@@ -79,8 +88,7 @@ class _Checker:
     def reshape(self) -> None:
         op, build = self.op, self.build
         before, after = sizes_of(build, op.source), sizes_of(build, op.result)
-        for size in after:
-            self.require(size, "sge", 0, "a size is negative")
+        self.not_negative(op.output_shape if op.name == "tensor.expand_shape" else after)
         groups = [([dim], group) for dim, group in enumerate(op.attributes.get("reassociation", ()))]
         for old, new in groups or [(list(range(len(before))), range(len(after)))]:
             counts = sizes.product(build, (before[d] for d in old)), sizes.product(build, (after[d] for d in new))
@@ -118,6 +126,7 @@ class _Checker:
 
 
 _CHECKS = {
+    "tensor.empty": _Checker.empty,
     "tensor.extract_slice": _Checker.slice,
     "tensor.insert_slice": _Checker.slice,
     "tensor.expand_shape": _Checker.reshape,

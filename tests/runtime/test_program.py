@@ -264,3 +264,17 @@ def test_unsigned_tensors_can_be_moved():
     np.testing.assert_array_equal(
         program(np.array([1, 255], np.uint8)), np.array([1, 255, 200, 200], np.uint8), strict=True
     )
+
+
+@pytest.mark.parametrize("size", ["%n", "%constant"])
+def test_a_negative_size_is_an_error_even_if_its_tensor_is_fused_away(runner, size):
+    program = runner(f"""func.func @main(%x: {V}, %n: index, %s: f32) -> {V} {{
+      %constant = arith.constant -2 : index
+      %e = tensor.empty({size}) : {V}
+      %0 = linalg.fill ins(%s : f32) outs(%e : {V}) -> {V}
+      %1 = tensor.concat dim(0) %0, %x : ({V}, {V}) -> {V}
+      return %1 : {V}
+    }}""")
+    with pytest.raises(irnb.Error, match=r"tensor\.empty: .*negative") as caught:
+        program(np.ones(5, f32), -2, 1.0)
+    assert caught.value.line == 3
