@@ -1,10 +1,10 @@
-"""The shared PyTorch exports, compiled, in each form that has no scan and no `linalg.softmax`."""
+"""The shared PyTorch exports, compiled."""
 
 import numpy as np
 import pytest
 
 import irnb
-from tests.aten.test_models import LACKING, tolerances
+from tests.aten.test_models import tolerances
 from tests.conftest import SHARED
 from tests.passes.checking import as_tuple
 
@@ -12,7 +12,6 @@ FILES = [
     str(path.relative_to(SHARED))
     for form in ("torch", "composite", "linalg", "flow")
     for path in sorted(SHARED.glob(f"models/*/{form}.mlir"))
-    if f"models/{path.parent.name}" not in LACKING and "linalg.softmax" not in path.read_text()
 ]
 
 

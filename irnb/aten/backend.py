@@ -85,6 +85,10 @@ class Backend(ABC):
         """Combines the elements along `dims`, which are dropped."""
 
     @abstractmethod
+    def scan(self, name: str, x: Tensor, dim: int) -> Data:
+        """Each element combined with all before it along `dim`, in order."""
+
+    @abstractmethod
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:
         """Sums products. `loops` has the loop of each dim of `a` and of `b`; the first loops are the result's dims."""
 

@@ -197,6 +197,18 @@ class LinalgBackend(Backend):
         element = body.read(x, _loops([order.index(dim) for dim in range(x.rank)]))
         return self._reduction(body, name, element, initial, [x.shape[dim] for dim in order], len(dims))
 
+    def scan(self, name: str, x: Tensor, dim: int) -> Data:
+        build, source = self.build, self.stored(x)
+        element, block = source.type.element, Block([source.type.element] * 2)
+        inner = build.inside(block)
+        inner.op("iree_linalg_ext.yield", [inner.value(name, *block.arguments)], [])
+        across = [sizes.size_of(build, source, other) for other in range(x.rank) if other != dim]
+        outputs = [tensor.empty_like(build, source), linalg.fill(build, self.number(0, element), across)]
+        types = [output.type for output in outputs]
+        return build.op(
+            "iree_linalg_ext.scan", [[source], outputs], types, [block], dimension=dim, inclusive=True
+        ).results[0]
+
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:
         body, extents, factors = Body(self.build), dict(enumerate(shape)), []
         for x, own in zip((a, b), loops, strict=True):

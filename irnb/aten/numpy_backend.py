@@ -164,6 +164,9 @@ class NumpyBackend(Backend):
         result = _UFUNCS[name].reduce(data, tuple(dims), accumulator, initial=accumulator.type(initial))
         return np.asarray(result).astype(x.data.dtype)
 
+    def scan(self, name: str, x: Tensor, dim: int) -> Data:
+        return _UFUNCS[name].accumulate(x.data, dim, x.data.dtype)
+
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:
         result = np.empty(_integers(shape), a.data.dtype)
         _einsum(a.data, b.data, loops, result)

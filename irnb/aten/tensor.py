@@ -245,6 +245,11 @@ class Tensor:
 
     sum, amax = partialmethod(reduce, "add"), partialmethod(reduce, "maximum")
 
+    def scan(self, operation: str, dim: int) -> Tensor:
+        return (
+            self._with(self.backend.scan(_op_name(operation, self.dtype), self, dim), self.shape) if self.rank else self
+        )
+
     def mean(self, dims: Sequence[int], keep: bool = False) -> Tensor:
         return self.sum(dims, keep) / self.count(dims if self.rank else ())
 

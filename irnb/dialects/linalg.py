@@ -9,7 +9,7 @@ from irnb.dialects import sizes, structured, tensor
 from irnb.dialects.directives import YIELD, Size, enum
 from irnb.dialects.spellings import keyword_of, removed, shown
 from irnb.dialects.structured import STRUCTURES, Structure
-from irnb.ir import AffineMap, Block, Builder, Op, TensorType, Type, Value, define, require
+from irnb.ir import AffineMap, Block, Builder, FloatType, Op, TensorType, Type, Value, define, require
 from irnb.ir.ops import SEGMENTS
 from irnb.ir.types import element_of, index
 from irnb.syntax.formats import Element, State, directive
@@ -156,7 +156,24 @@ for _name, _head in (
         upgrade=_upgrade_tiling,
     )
 _IN_OUT = " ins(%input : &type(input)) outs(%output : &type(output))" + RESULTS
-shown("linalg.softmax", f"&attrs dimension($dimension:int){_IN_OUT}", formerly="iree_linalg_ext.softmax")
+
+
+def _softmax_obstacle(op: Op) -> str | None:
+    source, output = op.input.type, op.output.type
+    if not all(isinstance(type, TensorType) and isinstance(type.element, FloatType) for type in (source, output)):
+        return "it must take tensors of floats"
+    fits = source.element is output.element and source.admits(output.shape) and 0 <= op.dimension < source.rank
+    return None if fits and [value.type for value in op.results] == [output] else "its types disagree"
+
+
+define(
+    "linalg.softmax",
+    f"&attrs dimension($dimension:int){_IN_OUT}",
+    formerly="iree_linalg_ext.softmax",
+    pure=True,
+    display_only=_softmax_obstacle,
+)
+sizes.SIZE_RULES["linalg.softmax"] = sizes.same_as("output")
 for _name in ("filter", "input", "output"):
     shown(f"linalg.winograd_{_name}_transform", f"&attrs fmr({enum('fmr', 'F_2_3 F_4_3 F_2_5')}){_IN_OUT}")
     removed(f"linalg.winograd_{_name}_transform", f"&attrs m($m:int) r($r:int){_IN_OUT}")

@@ -16,6 +16,7 @@ from irnb.syntax.printer import Printer
 
 _RESULTS = "{{ -> &type(results)}}"
 SCATTERS = ("iree_linalg_ext.scatter", "tm_tensor.scatter")
+SCANS = ("iree_linalg_ext.scan", "tm_tensor.scan")
 
 
 class Scatter(NamedTuple):
@@ -142,11 +143,33 @@ def _group_arg_compare(op: Op, build: Builder) -> None:
         op.attributes[SEGMENTS] = (sum(counts[:-3]), 2, counts[-1])
 
 
+def _scan_obstacle(op: Op) -> str | None:
+    """A scan gives its running values and the last of them. One that is not inclusive starts from its second output."""
+    types = [value.type for value in op.operands]
+    if (len(op.inputs), len(op.results)) != (1, 2) or not all(isinstance(type, TensorType) for type in types):
+        return "it must take one tensor and give two"
+    source, running, last = types
+    others = [size for dim, size in enumerate(source.shape) if dim != op.dimension]
+    fits = len(others) < source.rank and running.admits(source.shape) and last.admits(others)
+    scalars = [value.type for value in (*op.body.arguments, *op.body.terminator.operands)]
+    is_uniform = len(scalars) == 3 and {running.element, last.element, *scalars} == {source.element}
+    return None if fits and is_uniform and tensor_outputs(op) == [v.type for v in op.results] else "its types disagree"
+
+
 _DIMENSION, _BODY = "&attrs dimension($dimension:int)", f" &region{_RESULTS}"
 _ANY_BODY, _COLON = "{{ &regions}}" + _RESULTS, "{{ : &type(results)}}"
 for _dialect in ("iree_linalg_ext", "tm_tensor"):
-    _shown(f"{_dialect}.scan", f"{_DIMENSION} inclusive($inclusive)", 2, _BODY)
     _shown(f"{_dialect}.topk", _DIMENSION, 2, _BODY)
+for _name in SCANS:
+    define(
+        _name,
+        f"{_DIMENSION} inclusive($inclusive){INS_OUTS}{_BODY}",
+        regions=1,
+        pure=True,
+        upgrade=_grouped(2),
+        display_only=_scan_obstacle,
+    )
+    sizes.SIZE_RULES[_name] = sizes.same_as("outputs")
 _shown("tm_tensor.sort", _DIMENSION, None, _BODY)
 _shown("tm_tensor.attention", "&inherent(scale)&attrs")
 _shown(

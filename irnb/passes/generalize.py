@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
+from collections.abc import Callable
 
 from irnb.dialects import elementwise, linalg, reshapes, sizes, structured, tensor
 from irnb.dialects.structured import STRUCTURES
 from irnb.ir import AffineMap, Block, Builder, FloatType, Op, TensorType, Value
-from irnb.ir.definitions import DEFINITIONS
+from irnb.ir.definitions import DEFINITIONS, is_display_only
 from irnb.passes.host import is_loose, on_host
 from irnb.passes.linalg_rules import copy_body
 from irnb.rewrite import Patterns, register_pass
@@ -60,9 +62,36 @@ def reshape_to_collapse_and_expand(op: Op, build: Builder) -> Value:
     return tensor.cast(build, reshapes.reshape(build, op.source, sizes.sizes_of(build, op.result)), op.type)
 
 
+@_to_linalg.on("linalg.softmax")
+def decompose_softmax(op: Op, build: Builder) -> Op | None:
+    """Four generics, which then share one dispatch. This applies inside IREE's dispatches too."""
+    if is_display_only(op):
+        return None
+    source, rank = op.input, op.type.rank
+    kept = [dim for dim in range(rank) if dim != op.dimension]
+    whole, row = AffineMap.identity(rank), AffineMap.projection(rank, kept)
+
+    def reduce(value: Value, combiner: str, start: float) -> Value:
+        shape = [sizes.size_of(build, source, dim) for dim in kept]
+        output = linalg.fill(build, build.constant(start, op.type.element), shape)
+        return linalg.generic(
+            build, [value], [output], [whole, row], lambda inner, x: [inner.value(combiner, *x)]
+        ).result
+
+    def each(value: Value, per_row: Value, compute: Callable[[Builder, Value, Value], Value]) -> Op:
+        maps = [whole, row, whole]
+        return linalg.generic(build, [value, per_row], [op.output], maps, lambda inner, x: [compute(inner, x[0], x[1])])
+
+    greatest = reduce(source, "arith.maxnumf", -math.inf)
+    powers = each(
+        source, greatest, lambda inner, x, top: inner.value("math.exp", inner.value("arith.subf", x, top))
+    ).result
+    return each(powers, reduce(powers, "arith.addf", 0), lambda inner, x, total: inner.value("arith.divf", x, total))
+
+
 @register_pass("convert-elementwise-to-linalg")
 def convert_elementwise_to_linalg(root: Op) -> Counter[str]:
-    """Turns arithmetic on whole tensors, splats and generators into linalg ops."""
+    """Turns arithmetic on whole tensors, splats, generators and softmax into plain linalg ops."""
     return _to_linalg.apply(root, tidy=False)
 
 

@@ -142,8 +142,9 @@ def _summary(body: Block) -> str:
     def spell(shape: list[int | None]) -> str:
         return "x".join("D" if size is None else str(size) for size in shape)
 
-    if scatter := next((op for op in body.ops if op.name == "iree_linalg_ext.scatter"), None):
-        return f"scatter_{spell(scatter.type.shape)}x{scatter.type.element}"
+    if extension := next((op for op in body.ops if op.name.startswith("iree_linalg_ext.")), None):
+        type = extension.results[0].type
+        return f"{extension.name.partition('.')[2]}_{spell(type.shape)}x{type.element}"
     ops = [op for op in body.ops if structured.is_structured(op)]
     if not ops:
         return "slow_memcpy"

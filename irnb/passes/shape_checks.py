@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from irnb.dialects import cf, sizes, structured, tensor
 from irnb.dialects.directives import Size, mixed
-from irnb.dialects.linalg_ext import SCATTERS, Scatter
+from irnb.dialects.linalg_ext import SCANS, SCATTERS, Scatter
 from irnb.dialects.sizes import size_of, sizes_of
 from irnb.ir import Builder, Op, TensorType, Value
 from irnb.passes.host import host_ops, is_loose
@@ -116,6 +116,14 @@ class _Checker:
             total = sizes.total(build, [low, high, size_of(build, op.source, dim)])
             self.require(total, "eq", op.type.shape[dim] or total, f"the padded size does not fit {op.type}")
 
+    def scan(self) -> None:
+        source, running, last = self.op.operands
+        for dim in range(source.type.rank):
+            self.same_size((source, dim), (running, dim), f"{source} and {running} disagree in dim {dim}")
+            if dim != self.op.dimension:
+                place = dim - (dim > self.op.dimension)
+                self.same_size((source, dim), (last, place), f"dim {dim} of {source} does not fit {last}")
+
     def scatter(self) -> None:
         updates, indices, dest, _, batch_rank = Scatter.of(self.op)
         for dim in range(batch_rank):
@@ -134,6 +142,7 @@ _CHECKS = {
     "tensor.concat": _Checker.concat,
     "tensor.pad": _Checker.pad,
     "tensor.reshape": _Checker.reshape,
+    **dict.fromkeys(SCANS, _Checker.scan),
     **dict.fromkeys(SCATTERS, _Checker.scatter),
 }
 

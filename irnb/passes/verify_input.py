@@ -6,7 +6,7 @@ import difflib
 
 from irnb import aten
 from irnb.dialects import elementwise, structured, torch
-from irnb.dialects.linalg_ext import SCATTERS
+from irnb.dialects.linalg_ext import SCANS, SCATTERS
 from irnb.ir import ErrorList, MemRefType, Op, ScalarType, Type, plural
 from irnb.ir.definitions import DEFINITIONS, is_display_only, why_display_only
 from irnb.ir.types import element_of
@@ -15,7 +15,7 @@ from irnb.rewrite import register_pass
 _ELEMENTS = {"i1", "i8", "i16", "i32", "i64", "index", "f16", "bf16", "f32", "f64", "f8E4M3FN", "f8E5M2"}
 _IN_BODIES = {"arith.constant", "cf.assert", "linalg.index", "tensor.dim", "tensor.extract"}
 _IN_BODIES |= {"affine.apply", "affine.max", "affine.min"}
-_WITH_BODIES = (*SCATTERS, "tensor.generate", "tensor.pad")
+_WITH_BODIES = (*SCANS, *SCATTERS, "tensor.generate", "tensor.pad")
 
 
 @register_pass("irnb-verify-input")

@@ -143,6 +143,7 @@ LABELS = T(values=[4, 1, 0], of="si64")
 REDUCTIONS = [
     *over("sum prod", [X, HALF, INTS, BOOLS, EMPTY, POINT]), R("sum", T(5000, of="f16", within=(0, 1))), R("sum", BYTES, "f32"), R("prod.dim_int", CUBE, 1, True), R("prims.sum", CUBE, [0, 2]),
     *(R(name, CUBE, dims, keep) for name in ("sum.dim_IntList", "mean.dim", "amax", "amin") for dims, keep in [([-1, 0], True), ([1], False), ([], False)]),
+    *(R(name, x, dim) for name in ("cumsum", "cumprod") for x, dim in [(X, 0), (CUBE, 1), (HALF, -1), (INTS, -1), (BOOLS, 0), (EMPTY, 0), (EMPTY, -1), (POINT, 0)]),
     R("sum.dim_IntList", X, None), *over("mean", [X, BRAIN, EMPTY, POINT]), R("count_nonzero", INTS), R("count_nonzero.dim_IntList", BOOLS, [1]),
     *over("max min argmax argmin aminmax", [X, TIES, BYTES, POINT]), *over("max.dim min.dim argmax argmin", [TIES, INTS, HALF], -1), *each("max.dim argmin", CUBE, 1, True), R("argmax", X, None, True), R("amax", BOOLS, [0]),
     *over("any all", [BOOLS, X, BYTES, EMPTY]), *each("any.dim all.dim", BOOLS, 0, True), *each("any.dims all.dims", BOOLS, [1]), R("any.dims", BOOLS, []),

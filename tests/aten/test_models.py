@@ -5,26 +5,18 @@ import json
 import numpy as np
 import pytest
 
-from irnb.aten import has_rule, is_torch
-from irnb.aten.registry import name_of
 from irnb.interp import interpret
 from tests.conftest import SHARED
 from tests.ir_text import after, iree_opt, parsed
 
 pytestmark = pytest.mark.shared
 
-LACKING = {
-    "models/cumsum": {"torch.aten.cumsum"},
-    "models/gpt2": {"torch.aten.cumsum"},
-    "models/llama": {"torch.aten.cumsum"},
-}
 FILES = [
     str(path.relative_to(SHARED))
     for pattern in ("models/*/torch.mlir", "models/*/composite.mlir", "reports/*/program.mlir")
     for path in sorted(SHARED.glob(pattern))
     if "!torch." in path.read_text()
 ]
-RUNNABLE = [name for name in FILES if name.rpartition("/")[0] not in LACKING]
 
 
 def both_ways(text):
@@ -50,7 +42,7 @@ def assert_matches(module, io, parameters=None, **tolerance):
             np.testing.assert_array_equal(result, expected, strict=True)
 
 
-@pytest.mark.parametrize("name", RUNNABLE)
+@pytest.mark.parametrize("name", FILES)
 def test_matches_pytorch(name):
     path = SHARED / name
     for module in both_ways(path.read_text()):
@@ -58,15 +50,9 @@ def test_matches_pytorch(name):
             assert_matches(module, np.load(io), **tolerances(path.parent))
 
 
-@pytest.mark.parametrize("name", sorted(set(FILES) - set(RUNNABLE)))
-def test_lacks_only_the_listed_ops(name):
-    ops = parsed((SHARED / name).read_text()).walk()
-    assert {name_of(op) for op in ops if is_torch(op) and not has_rule(op)} == LACKING[name.rpartition("/")[0]]
-
-
 @pytest.mark.iree
 @pytest.mark.parametrize(
-    "name", [*RUNNABLE, "programs/histogram_torch.mlir", "programs/view_torch.mlir", "dumps/turbine.mlir"]
+    "name", [*FILES, "programs/histogram_torch.mlir", "programs/view_torch.mlir", "dumps/turbine.mlir"]
 )
 def test_iree_accepts_the_lowering(name):
     assert "!torch." not in iree_opt(str(after((SHARED / name).read_text(), "convert-torch-to-linalg")))

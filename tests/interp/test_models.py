@@ -18,8 +18,6 @@ MODELS = sorted(path for stage in ("linalg", "flow") for path in SHARED.glob(f"m
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_model_matches_pytorch(path):
     module = parsed(path.read_text())
-    if lacking := sorted({op.name for op in module.walk()} & {"linalg.softmax", "tm_tensor.scan"}):
-        pytest.xfail(f"cannot run yet: {', '.join(lacking)}")
     cases = json.loads((SHARED / "models" / "cases.json").read_text())
     case = next(case for case in cases if case["name"] == path.parent.name)
     signature = Signature.of(entry_point(module))

@@ -13,7 +13,7 @@ from irnb.aten.rules.pointwise import power_of
 from irnb.aten.scalars import Scalar, require
 from irnb.aten.tensor import Tensor, as_tensor, broadcast, where
 from irnb.ir import Error
-from irnb.ir.types import i1
+from irnb.ir.types import f32, f64, i1
 
 
 def every_dim(x: Tensor) -> list[int]:
@@ -39,6 +39,18 @@ def _accumulation(operation: str, whole: str, *partial: str) -> None:
 
 _accumulation("add", "sum", "sum.dim_IntList")
 _accumulation("multiply", "prod", "prod.dim_int")
+
+
+def _running(operation: str, name: str) -> None:
+    @aten(name)
+    def rule(x: Tensor, dim: Axis, dtype: DType | None = None) -> Tensor:
+        dtype = dtype or (x.dtype if x.is_float else si64)
+        x = x.to(dtype)
+        return (x.to(f64) if dtype is f32 else x.widened()).scan(operation, dim).to(dtype)  # as PyTorch accumulates
+
+
+_running("add", "cumsum")
+_running("multiply", "cumprod")
 
 
 @aten("prims.sum")

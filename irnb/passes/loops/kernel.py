@@ -14,11 +14,13 @@ from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.layout import STORE, lay_out
+from irnb.passes.loops.scan import emit_scan
 from irnb.passes.loops.scatter import emit_scatter
 from irnb.passes.loops.tiling import emit_tiled
 from irnb.rewrite import erase_unused, register_pass
 
-_SCATTER = "iree_linalg_ext.scatter"
+_SCAN, _SCATTER = "iree_linalg_ext.scan", "iree_linalg_ext.scatter"
+_EMITTERS = {_SCAN: emit_scan, _SCATTER: emit_scatter}  # of the ops that are not structured
 _LOADS = ("memref.load", "vector.load", "vector.maskedload", "vector.gather")
 
 
@@ -40,8 +42,8 @@ def _lower(function: Op) -> None:
     _require_one_pass(members)
     emitter = Emitter(Builder.before(function.body.terminator))
     bodies = Bodies(emitter, lay_out(emitter, old, members))
-    is_scatter = members[-1].name == _SCATTER
-    function.attributes[TASK_COST] = emit_scatter(bodies, members[-1]) if is_scatter else emit_tiled(bodies, members)
+    emit = _EMITTERS.get(members[-1].name)
+    function.attributes[TASK_COST] = emit(bodies, members[-1]) if emit else emit_tiled(bodies, members)
     if emitter.scratch_bytes > SCRATCH_BYTES:
         raise members[0].error("the ops of this dispatch share too few loops to run tile by tile")
     for op in reversed(old):
@@ -54,7 +56,7 @@ def _lower(function: Op) -> None:
 def _computes(op: Op) -> bool:
     if op.name == "linalg.fill":  # unless it is stored, its readers take the scalar
         return any(user.name in (STORE, "tensor.insert_slice") for user in op.result.uses)
-    return structured.is_structured(op) or op.name == _SCATTER
+    return structured.is_structured(op) or op.name in _EMITTERS
 
 
 def _copy_unwritten_results(function: Op) -> None:
@@ -64,7 +66,7 @@ def _copy_unwritten_results(function: Op) -> None:
         store = store.source.defined_by("tensor.insert_slice") or store
         value, build = store.source, Builder.before(store)
         is_written = structured.is_structured(value.op) and not PackedContraction.of(value.op) and value not in seen
-        if not is_written and not value.defined_by(_SCATTER):
+        if not is_written and not value.defined_by(*_EMITTERS):
             build.location = value.op.location if value.op else store.location
             store.set_groups(source=[build.value("linalg.copy", [value], [tensor.empty_like(build, value)])])
         seen.add(value)
@@ -73,6 +75,8 @@ def _copy_unwritten_results(function: Op) -> None:
 def _require_one_pass(members: list[Op]) -> None:
     """Another compiler's dispatch may hold ops that need the whole of each other's results."""
     for op in members:
+        if op.name == _SCAN and (len(members) > 1 or any(len(result.uses) > 1 for result in op.results)):
+            raise op.error("irnb can compile it only as a dispatch of its own")
         for result in op.results:
             for user in result.uses:
                 if user.name == _SCATTER:

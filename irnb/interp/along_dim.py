@@ -1,0 +1,41 @@
+"""Ops that work along one dim of a tensor: scans and softmax."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from irnb.dialects.linalg_ext import SCANS
+from irnb.interp import grid
+from irnb.interp.arrays import spell
+from irnb.interp.interpreter import Interpreter
+from irnb.interp.rules import rule
+from irnb.ir import Op
+
+
+def _require_shape(op: Op, operand: int, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise op.error(f"{op.operands[operand]} must have shape {spell(shape)}, but has {spell(array.shape)}")
+
+
+@rule(*SCANS)
+def scan(interpreter: Interpreter, op: Op, source: np.ndarray, output: np.ndarray, start: np.ndarray) -> list[Any]:
+    terms = np.moveaxis(source, op.dimension, 0)
+    _require_shape(op, 1, output, source.shape)
+    _require_shape(op, 2, start, terms.shape[1:])
+    running = np.empty_like(terms)
+    running[:1] = terms[:1] if op.inclusive else start
+    for i in range(1, len(terms)):
+        (running[i],) = grid.run_on_box(interpreter, op.body, [running[i - 1], terms[i if op.inclusive else i - 1]])
+    return [np.moveaxis(running, 0, op.dimension), running[-1, ...] if len(terms) > 1 else start]
+
+
+@rule("linalg.softmax")
+def softmax(interpreter: Interpreter, op: Op, source: np.ndarray, output: np.ndarray) -> Any:
+    """Each step rounds to the element type, as in MLIR's own decomposition."""
+    _require_shape(op, 1, output, source.shape)
+    dtype, along = source.dtype, {"axis": op.dimension, "keepdims": True}
+    shifted = source - np.fmax.reduce(source.astype(np.float64), initial=-np.inf, **along).astype(dtype)
+    powers = np.exp(shifted.astype(np.float64)).astype(dtype)
+    return powers / powers.astype(np.float64).sum(**along).astype(dtype)
