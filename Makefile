@@ -6,8 +6,9 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: lab tour test test-all lint benchmark
 
+# Jupyter refuses to start as root, which is the usual user in a container.
 lab: $(VENV)/has-lab
-	$(BIN)/jupyter lab notebooks/tour.ipynb
+	$(BIN)/jupyter lab --allow-root notebooks/tour.ipynb
 
 tour: $(VENV)/has-test
 	$(BIN)/jupyter nbconvert --execute --to html --output-dir build notebooks/tour.ipynb

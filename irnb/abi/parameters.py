@@ -46,6 +46,8 @@ class Parameters:
 def _open(path: Path) -> Any:
     if path.suffix != ".safetensors":
         raise Error(f"cannot read parameters from {path}: give a .safetensors file, or a mapping of key to array")
+    import ml_dtypes  # noqa: F401  (safetensors asks NumPy for "bfloat16" by name)
+
     try:
         return safe_open(path, "numpy")
     except (OSError, SafetensorError) as error:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from irnb.dialects import torch
@@ -117,6 +116,8 @@ class Slot:
 def _as_array(value: Any) -> np.ndarray:
     pytorch = sys.modules.get("torch")
     if pytorch and isinstance(value, pytorch.Tensor):
+        import ml_dtypes
+
         value = value.detach()
         if dtype := getattr(ml_dtypes, str(value.dtype).removeprefix("torch."), None):  # PyTorch will not export these
             return value.view(getattr(pytorch, f"int{8 * value.element_size()}")).numpy().view(dtype)

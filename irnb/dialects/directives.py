@@ -198,7 +198,7 @@ class _Inherent(Element):
 
     def print(self, printer: Printer, op: Op) -> str:
         def entry(name: str, value: Any) -> str:
-            text = printer.attribute(value)
+            text = printer.attribute(tuple(value) if isinstance(value, DenseArray) else value)
             text = text.rpartition(" : ")[0] if type_of(value) in (i64, index, f64) else text
             return name if value is UNIT else f"{name} = {text}"
 

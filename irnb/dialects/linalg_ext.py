@@ -97,7 +97,7 @@ def _verify_scatter(op: Op) -> None:
 
 _TAIL = f"{{{{ unique_indices($unique_indices)}}}}{INS_OUTS} &region{{{{ -> &results}}}}"
 for _name, _head in zip(
-    SCATTERS, ("&attrs{{ dimension_map = $dimension_map:ints}}", "&properties(dimension_map)&attrs"), strict=True
+    SCATTERS, ("&attrs{{ dimension_map = $dimension_map:ints}}", "&inherent(dimension_map)&attrs"), strict=True
 ):
     define(
         _name,

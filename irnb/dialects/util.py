@@ -132,7 +132,7 @@ def declare_load(name: str, spelling: str) -> None:
 
 
 DECLARATION = "&visibility&flag(mutable, $is_mutable) $sym_name:symbol"
-define("util.global", f"{DECLARATION}&properties(inlining_policy)&attrs&initial_value", results=0, verify=verify_global)
+define("util.global", f"{DECLARATION}&inherent(inlining_policy)&attrs&initial_value", results=0, verify=verify_global)
 declare_load("util.global.load", "&flag(immutable, $is_immutable) $global&attrs : &type(results)")
 define(
     "util.global.store",

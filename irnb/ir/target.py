@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from functools import cache
 
+from irnb.ir.diagnostics import Error
+
 SCRATCH_BYTES = 4 << 20
 """The private memory of each thread that runs kernels."""
 
@@ -76,6 +78,6 @@ def _host_features() -> str:
 def _threads() -> int:
     if requested := os.environ.get("IRNB_NUM_THREADS", "").strip():
         if not requested.isdecimal() or int(requested) < 1:
-            raise ValueError(f"IRNB_NUM_THREADS must be a positive whole number, not {requested!r}")
+            raise Error(f"IRNB_NUM_THREADS must be a positive whole number, not {requested!r}")
         return int(requested)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

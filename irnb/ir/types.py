@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
-import ml_dtypes
 import numpy as np
 
 Shape = tuple[int | None, ...]  # None is a dynamic size
@@ -78,7 +78,7 @@ class ScalarType(Type):
     @property
     def dtype(self) -> np.dtype | None:
         """How NumPy holds it, if it can. Signless integers are held as signed."""
-        return _DTYPES.get(self.text)
+        return _dtype_named(self.text)
 
 
 class IntegerType(ScalarType):
@@ -189,7 +189,9 @@ def shape_of(type: Type) -> Shape:
 
 def dtype_of(type: Type) -> np.dtype:
     """The dtype of a scalar type or of a shaped type's elements. KeyError if NumPy has none."""
-    return _DTYPES[element_of(type).text]
+    if (dtype := _dtype_named(element_of(type).text)) is None:
+        raise KeyError(type)
+    return dtype
 
 
 def like(type: Type, element: Type) -> Type:
@@ -201,29 +203,27 @@ def integer(width: int) -> IntegerType:
     return IntegerType(f"i{width}", width)
 
 
-_DTYPES: dict[str, np.dtype] = {
-    name: np.dtype(dtype)
-    for name, dtype in {
-        **{f"{sign}i{width}": f"int{width}" for sign in ("", "s") for width in (8, 16, 32, 64)},
-        **{f"ui{width}": f"uint{width}" for width in (8, 16, 32, 64)},
-        "i1": np.bool_,
-        "index": np.int64,
-        "f16": np.float16,
-        "f32": np.float32,
-        "f64": np.float64,
-        "bf16": ml_dtypes.bfloat16,
-        "f8E3M4": ml_dtypes.float8_e3m4,
-        "f8E4M3": ml_dtypes.float8_e4m3,
-        "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-        "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-        "f8E4M3B11FNUZ": ml_dtypes.float8_e4m3b11fnuz,
-        "f8E5M2": ml_dtypes.float8_e5m2,
-        "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-        "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
-        "complex<f32>": np.complex64,
-        "complex<f64>": np.complex128,
-    }.items()
+_NUMPY_NAMES = {
+    **{f"{sign}i{width}": f"int{width}" for sign in ("", "s") for width in (8, 16, 32, 64)},
+    **{f"ui{width}": f"uint{width}" for width in (8, 16, 32, 64)},
+    **{f"f{width}": f"float{width}" for width in (16, 32, 64)},
+    "i1": "bool",
+    "index": "int64",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
 }
+_FP8 = ("E3M4", "E4M3", "E4M3FN", "E4M3FNUZ", "E4M3B11FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU")
+_ML_DTYPES_NAMES = {"bf16": "bfloat16", **{f"f8{layout}": f"float8_{layout.lower()}" for layout in _FP8}}
+
+
+@lru_cache(maxsize=256)
+def _dtype_named(text: str) -> np.dtype | None:
+    if text in _ML_DTYPES_NAMES:
+        import ml_dtypes  # only when needed: it takes longer to import than all of irnb
+
+        return np.dtype(getattr(ml_dtypes, _ML_DTYPES_NAMES[text]))
+    return np.dtype(_NUMPY_NAMES[text]) if text in _NUMPY_NAMES else None
+
 
 i1, i8, i16, i32, i64 = map(integer, (1, 8, 16, 32, 64))
 index = IntegerType("index", 64)

@@ -285,25 +285,6 @@ class AttributeDictionary(Element):
         return f"{self.keyword and ' '}{self.keyword} {{{printer.entries(entries)}}}" if entries else ""
 
 
-@directive("properties")
-class Properties(Element):
-    """`<name = value>`, for the attributes listed with `|` between them. Brings its own space."""
-
-    names: str
-
-    def __post_init__(self) -> None:
-        self.spells = tuple(self.names.split("|"))
-
-    def parse(self, parser: Parser, state: State) -> None:
-        if parser.peek("<"):
-            state.attributes.update(parser.dictionary("<>"))
-
-    def print(self, printer: Printer, op: Op) -> str:
-        values = [(name, op.attributes[name]) for name in self.spells if name in op.attributes]
-        entries = [(name, tuple(value) if isinstance(value, DenseArray) else value) for name, value in values]
-        return f" <{printer.entries(entries)}>" if entries else ""
-
-
 @directive("flag")
 class Flag(Element):
     """A keyword that stands for a unit attribute. Brings its own space."""

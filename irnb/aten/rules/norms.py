@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ml_dtypes
+import numpy as np
 
 from irnb.aten.registry import aten, axis
 from irnb.aten.rules.creation import filled
@@ -56,7 +56,7 @@ def layer_norm(x: Tensor, shape: Shape, weight: Tensor | None, bias: Tensor | No
 @aten("rms_norm")
 def rms_norm(x: Tensor, shape: Shape, weight: Tensor | None = None, eps: Scalar | None = None) -> Tensor:
     wide = x.widened()
-    eps = float(ml_dtypes.finfo(dtype_of(wide.dtype)).eps) if eps is None else eps
+    eps = float(np.finfo(dtype_of(wide.dtype)).eps) if eps is None else eps
     scale = ((wide * wide).mean(_last_dims(x, shape), keep=True) + eps).math("rsqrt")
     return _affine(wide * scale, weight, None).to(x.dtype)
 

@@ -6,8 +6,6 @@ import math
 import operator
 from functools import reduce
 
-import ml_dtypes
-
 from irnb.aten import dtypes
 from irnb.aten.registry import Operand, Real, aten, element_of
 from irnb.aten.scalars import Scalar, Size, Symbol
@@ -313,6 +311,8 @@ def is_close(x: Real, y: Real, rtol: float = 1e-5, atol: float = 1e-8, equal_nan
 def nan_to_num(x: Tensor, nan: float | None = None, high: float | None = None, low: float | None = None) -> Tensor:
     if not x.is_float:
         return x
+    import ml_dtypes
+
     largest = float(ml_dtypes.finfo(dtype_of(x.dtype)).max)
     finite = where(x.eq(-math.inf), -largest if low is None else low, x)
     return where(x.ne(x), nan or 0, where(x.eq(math.inf), largest if high is None else high, finite))
