@@ -10,7 +10,6 @@ from irnb.dialects.iree_directives import EXPORT, MORE, PARAMETER, read_dims, ty
 from irnb.dialects.spellings import become, gives, shown, type_of_group
 from irnb.ir import (
     Builder,
-    DenseArray,
     Op,
     OpaqueType,
     Source,
@@ -140,11 +139,10 @@ def _whole_by_default(op: Op, build: Builder) -> None:
     upgrade_mixed(op, build)
     binding = binding_of((op.target if op.name == STORE else op.source).type)
     if binding and binding[1].rank and not op.static_offsets:
-        dims, rank = iter(op.group("target_dims" if op.name == STORE else "source_dims")), binding[1].rank
-        static, dynamic = split([next(dims) if size is None else size for size in binding[1].shape])
-        op.attributes.update(
-            static_offsets=DenseArray([0] * rank), static_sizes=static, static_strides=DenseArray([1] * rank)
-        )
+        dims = op.group("target_dims" if op.name == STORE else "source_dims")
+        offsets, extents, strides = tensor.whole_slice(binding[1], dims)
+        static, dynamic = split(extents)
+        op.attributes.update(static_offsets=split(offsets)[0], static_sizes=static, static_strides=split(strides)[0])
         op.set_groups(sizes=dynamic)
 
 

@@ -148,6 +148,12 @@ def slice_of(op: Op) -> tuple[list[Size], list[Size], list[Size]]:
     return mixed(op, "offsets"), mixed(op, "sizes"), mixed(op, "strides")
 
 
+def whole_slice(type: ShapedType, dynamic_sizes: Sequence[Value]) -> tuple[list[Size], list[Size], list[Size]]:
+    """The offsets, sizes and strides that cover all of a value."""
+    dynamic = iter(dynamic_sizes)
+    return [0] * type.rank, [next(dynamic) if size is None else size for size in type.shape], [1] * type.rank
+
+
 def kept_dims(sizes: Sequence[Size], shape: Shape) -> list[int] | None:
     """Which dims of a slice remain in a type that may drop those of size 1."""
     kept: list[int] = []

@@ -8,7 +8,7 @@ from irnb.dialects import flow, memref, sizes, tensor
 from irnb.dialects.func import KERNEL
 from irnb.ir import UNIT, Builder, FunctionType, MemRefType, Op, SymbolRef, SymbolTable, TensorType, Value
 from irnb.passes import canonicalize
-from irnb.passes.host import VIEWS, host_ops
+from irnb.passes.host import VIEWS, aliases_of, host_ops
 from irnb.rewrite import erase_unused, register_pass
 
 
@@ -39,7 +39,7 @@ def _to_buffer(build: Builder, value: Value) -> Value:
     if converted := value.defined_by("bufferization.to_tensor"):
         return converted.source
     imported = value.defined_by("hal.tensor.import")
-    is_written = imported and any(user.name == "hal.tensor.alias" for user in imported.source.uses)
+    is_written = imported and aliases_of(imported)
     type = MemRefType(value.type.shape, value.type.element)
     return build.value("bufferization.to_buffer", value, type=type, **({} if is_written else {"read_only": UNIT}))
 
@@ -69,8 +69,7 @@ def _convert(op: Op, build: Builder) -> list[Value] | None:
         build.op("memref.copy", [_to_buffer(build, op.source), copy := _allocate(build, op.result)], [])
         return [copy]
     if op.name in VIEWS:
-        listed = iter(sizes.dynamic_sizes_of(build, op.result))
-        shape = [next(listed) if size is None else size for size in op.type.shape]
+        _, shape, _ = tensor.whole_slice(op.type, sizes.dynamic_sizes_of(build, op.result))
         return [memref.reinterpret(build, _to_buffer(build, op.source), shape)]
     return None
 
@@ -114,6 +113,4 @@ def _make_kernel(function: Op) -> list[Op]:
 
 
 def _is_whole(op: Op, buffer: Value, dims: tuple[Value, ...], value: Value) -> bool:
-    dynamic, shape = iter(dims), buffer.type.shape
-    whole = [0] * len(shape), [next(dynamic) if size is None else size for size in shape], [1] * len(shape)
-    return value.type.shape == shape and tensor.slice_of(op) == whole
+    return value.type.shape == buffer.type.shape and tensor.slice_of(op) == tensor.whole_slice(buffer.type, dims)

@@ -8,7 +8,7 @@ from irnb.dialects import flow, sizes
 from irnb.dialects.func import RETURNS
 from irnb.dialects.util import STORES
 from irnb.ir import Builder, Op, TensorType, Value
-from irnb.passes.host import VIEWS, behind_views, host_blocks
+from irnb.passes.host import VIEWS, aliases_of, behind_views, host_blocks
 from irnb.rewrite import register_pass
 
 _FRESH = ("flow.dispatch", "flow.tensor.clone", "tensor.empty")
@@ -68,13 +68,8 @@ def _storage(value: Value) -> Value:
     return value
 
 
-def _aliases_of(imported: Op) -> list[Op]:
-    """The ops that write a result into an imported tensor's buffer."""
-    return [user for user in imported.source.uses if user.name == "hal.tensor.alias"]
-
-
 def _is_overwritten_while_live(imported: Op, position: dict[Op, int]) -> bool:
-    aliases = _aliases_of(imported)
+    aliases = aliases_of(imported)
     if not aliases:
         return False
     first = min(position.get(alias, -1) for alias in aliases)
@@ -89,7 +84,7 @@ def _can_overwrite(value: Value, writer: Op, position: dict[Op, int]) -> bool:
     if base.op is None or base.op.block is not writer.block:  # in a loop, the next iteration would see the change
         return False
     if imported := base.defined_by("hal.tensor.import"):
-        if not any(_storage(alias.source) is base for alias in _aliases_of(imported)):
+        if not any(_storage(alias.source) is base for alias in aliases_of(imported)):
             return False
     elif not base.defined_by(*_FRESH):
         return False

@@ -50,6 +50,11 @@ def updated_tensor(op: Op | None) -> Value | None:
     return op.dest if op.name == "tensor.insert_slice" else op.outputs[0] if op.name in SCATTERS else None
 
 
+def aliases_of(imported: Op) -> list[Op]:
+    """The ops that write a result into an imported tensor's buffer."""
+    return [user for user in imported.source.uses if user.name == "hal.tensor.alias"]
+
+
 def behind_views(value: Value) -> Value:
     while view := value.defined_by(*VIEWS):
         value = view.source

@@ -112,9 +112,8 @@ class _Outliner:
     def _access(self, name: str, leading: list[Value], like: Value, dims: list[Value], *part: list[Size]) -> Op:
         """A load or store of the whole of a binding, or of the part given as offsets, sizes and strides."""
         dims = [self.inner[size] for size in dims]
-        dynamic, rank = iter(dims), like.type.rank
-        whole = [0] * rank, [next(dynamic) if size is None else size for size in like.type.shape], [1] * rank
-        return tensor.slice_op(self.device, name, [*leading, dims], [like.type] * (name == flow.LOAD), *(part or whole))
+        part = part or tensor.whole_slice(like.type, dims)
+        return tensor.slice_op(self.device, name, [*leading, dims], [like.type] * (name == flow.LOAD), *part)
 
     def _store(self, value: Value, binding: Value, like: Value, dims: list[Value]) -> None:
         if insertion := value.defined_by("tensor.insert_slice"):
