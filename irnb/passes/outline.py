@@ -193,6 +193,8 @@ def deduplicate_executables(module: Op) -> Counter[str]:
 
 
 def _can_fail(op: Op) -> bool:
+    if structured.is_structured(op):  # the host checks linear indices, and the kernel any other
+        return any(expr.linear() is None for map in structured.indexing_maps(op) for expr in map.results)
     return op.name in ("cf.assert", "tensor.extract", "iree_linalg_ext.scatter") or op.name in DIVISIONS
 
 

@@ -278,3 +278,18 @@ def test_a_negative_size_is_an_error_even_if_its_tensor_is_fused_away(runner, si
     with pytest.raises(irnb.Error, match=r"tensor\.empty: .*negative") as caught:
         program(np.ones(5, f32), -2, 1.0)
     assert caught.value.line == 3
+
+
+def test_equal_dispatches_that_check_an_index_each_name_their_own_line():
+    maps = "[affine_map<(i) -> (i floordiv 2)>, affine_map<(i) -> (i)>]"
+    head = f'linalg.generic {{indexing_maps = {maps}, iterator_types = ["parallel"]}}'
+    tail = "outs(%e : tensor<8xf32>) { ^bb0(%v: f32, %out: f32): linalg.yield %v : f32 } -> tensor<8xf32>"
+    program = compiled(f"""func.func @main(%a: {V}, %b: {V}) -> (tensor<8xf32>, tensor<8xf32>) {{
+      %e = tensor.empty() : tensor<8xf32>
+      %0 = {head} ins(%a : {V}) {tail}
+      %1 = {head} ins(%b : {V}) {tail}
+      return %0, %1 : tensor<8xf32>, tensor<8xf32>
+    }}""")
+    with pytest.raises(irnb.Error, match="out of bounds") as caught:
+        program(np.ones(4, f32), np.ones(3, f32))
+    assert caught.value.line == 4
