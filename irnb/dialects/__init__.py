@@ -18,6 +18,7 @@ from irnb.dialects import (
     math,
     memref,
     ml_program,
+    orderings,
     scf,
     stream,
     stream_parameters,
@@ -30,6 +31,6 @@ from irnb.dialects import (
 
 __all__ = [
     "affine", "arith", "bufferization", "builtin", "cf", "complex", "flow", "func", "hal", "hal_runtime", "index",
-    "linalg", "linalg_ext", "linalg_named", "math", "memref", "ml_program", "scf", "stream", "stream_parameters",
+    "linalg", "linalg_ext", "linalg_named", "math", "memref", "ml_program", "orderings", "scf", "stream", "stream_parameters",
     "tensor", "torch", "torch_script", "util", "vector",
 ]  # fmt: skip

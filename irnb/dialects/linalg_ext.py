@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from irnb.dialects import reshapes, sizes, tensor
 from irnb.dialects.directives import TERMINATOR, read_sizes, split
 from irnb.dialects.linalg import INS_OUTS, tensor_outputs
-from irnb.dialects.spellings import Upgrade, removed, shown, without
-from irnb.ir import DYNAMIC, Builder, DenseArray, IntegerType, Op, TensorType, Value, define, require, require_types
-from irnb.ir.ops import SEGMENTS
+from irnb.dialects.spellings import Upgrade, removed, shown
+from irnb.ir import (
+    DYNAMIC,
+    Builder,
+    DenseArray,
+    IntegerType,
+    MemRefType,
+    Op,
+    TensorType,
+    Value,
+    define,
+    require,
+    require_types,
+)
+from irnb.ir.ops import MALFORMED, SEGMENTS
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -17,6 +31,13 @@ from irnb.syntax.printer import Printer
 _RESULTS = "{{ -> &type(results)}}"
 SCATTERS = ("iree_linalg_ext.scatter", "tm_tensor.scatter")
 SCANS = ("iree_linalg_ext.scan", "tm_tensor.scan")
+# The ops whose region is a scalar body that a kernel runs.
+WITH_BODIES = (*SCATTERS, *SCANS, "tm_tensor.sort", "tm_tensor.topk") + tuple(
+    f"iree_linalg_ext.{name}"
+    for name in ["sort", "topk", "topk_v2", "arg_compare", "gather", "attention", "online_attention", "map_load", "map_store"]
+)
+
+Obstacle = Callable[[Op], str | None]
 
 
 class Scatter(NamedTuple):
@@ -132,62 +153,57 @@ def _shown(name: str, head: str, outputs: int | None = 1, tail: str = _RESULTS, 
     shown(name, f"{head}{INS_OUTS}{tail}", regions=regions, upgrade=_grouped(outputs, then))
 
 
-def _upgrade_sort(op: Op, build: Builder) -> None:
-    """Until 2026 the data to sort stood in outs."""
-    op.set_groups(inputs=op.inputs or op.outputs)
-    without(is_stable=False)(op, build)
+def declare(
+    name: str, head: str, obstacle: Obstacle, outputs: int | None = 1, tail: str = _RESULTS, then: Upgrade | None = None
+) -> None:
+    """As `_shown`, for an op that runs unless it has an obstacle. Its results have the sizes of its outputs."""
+    regions, upgrade = None if "&regions" in tail else int("&region" in tail), _grouped(outputs, then)
+    define(name, f"{head}{INS_OUTS}{tail}", regions=regions, pure=True, upgrade=upgrade, display_only=obstacle)
+    sizes.SIZE_RULES[name] = sizes.same_as("outputs")
 
 
-def _group_arg_compare(op: Op, build: Builder) -> None:
-    if len(counts := op.attributes[SEGMENTS]) > 3:
-        op.attributes[SEGMENTS] = (sum(counts[:-3]), 2, counts[-1])
+def on_tensors(fits: Callable[[Op], bool]) -> Obstacle:
+    """The obstacle of an op that runs on tensors, if its types and attributes fit each other."""
+
+    def obstacle(op: Op) -> str | None:
+        if not op.results or any(isinstance(value.type, MemRefType) for value in op.operands):
+            return "it works on memrefs"
+        with suppress(*MALFORMED):
+            outputs = op.outputs if "outputs" in op.definition.groups else [op.dest]
+            if [value.type for value in outputs] == [value.type for value in op.results] and fits(op):
+                return None
+        return "its types disagree"
+
+    return obstacle
 
 
-def _scan_obstacle(op: Op) -> str | None:
+@on_tensors
+def _scan_obstacle(op: Op) -> bool:
     """A scan gives its running values and the last of them. One that is not inclusive starts from its second output."""
-    types = [value.type for value in op.operands]
-    if (len(op.inputs), len(op.results)) != (1, 2) or not all(isinstance(type, TensorType) for type in types):
-        return "it must take one tensor and give two"
-    source, running, last = types
+    (source,), (running, last) = ([value.type for value in group] for group in (op.inputs, op.outputs))
     others = [size for dim, size in enumerate(source.shape) if dim != op.dimension]
     fits = len(others) < source.rank and running.admits(source.shape) and last.admits(others)
     scalars = [value.type for value in (*op.body.arguments, *op.body.terminator.operands)]
-    is_uniform = len(scalars) == 3 and {running.element, last.element, *scalars} == {source.element}
-    return None if fits and is_uniform and tensor_outputs(op) == [v.type for v in op.results] else "its types disagree"
+    return fits and len(scalars) == 3 and {running.element, last.element, *scalars} == {source.element}
 
 
-_DIMENSION, _BODY = "&attrs dimension($dimension:int)", f" &region{_RESULTS}"
-_ANY_BODY, _COLON = "{{ &regions}}" + _RESULTS, "{{ : &type(results)}}"
-for _dialect in ("iree_linalg_ext", "tm_tensor"):
-    _shown(f"{_dialect}.topk", _DIMENSION, 2, _BODY)
+DIMENSION, BODY = "&attrs dimension($dimension:int)", f" &region{_RESULTS}"
+ANY_BODY, _COLON = "{{ &regions}}" + _RESULTS, "{{ : &type(results)}}"
 for _name in SCANS:
-    define(
-        _name,
-        f"{_DIMENSION} inclusive($inclusive){INS_OUTS}{_BODY}",
-        regions=1,
-        pure=True,
-        upgrade=_grouped(2),
-        display_only=_scan_obstacle,
-    )
-    sizes.SIZE_RULES[_name] = sizes.same_as("outputs")
-_shown("tm_tensor.sort", _DIMENSION, None, _BODY)
+    declare(_name, f"{DIMENSION} inclusive($inclusive)", _scan_obstacle, 2, BODY)
 _shown("tm_tensor.attention", "&inherent(scale)&attrs")
-_shown(
-    "iree_linalg_ext.sort", "&attrs{{ dimension($dimension:int)}}{{ is_stable($is_stable)}}", None, _BODY, _upgrade_sort
-)
-_shown("iree_linalg_ext.topk_v2", f"{_DIMENSION}&flag(is_sorted, $is_sorted)", 1, _BODY)
-_shown("iree_linalg_ext.gather", "&attrs dimension_map = $dimension_map:ints", 1, _ANY_BODY)
+_shown("iree_linalg_ext.gather", "&attrs dimension_map = $dimension_map:ints", 1, ANY_BODY)
 _shown("iree_linalg_ext.fft", "&attrs", 2, _COLON)
 _shown("iree_linalg_ext.reverse", "&attrs dimensions($dimensions)", 1, _COLON)
 for _name, _outputs in (("attention", 1), ("online_attention", 3)):
-    _shown(f"iree_linalg_ext.{_name}", "&inherent(indexing_maps|decomposition_config)&attrs", _outputs, _ANY_BODY)
+    _shown(f"iree_linalg_ext.{_name}", "&inherent(indexing_maps|decomposition_config)&attrs", _outputs, ANY_BODY)
 _LOOPS = " {indexing_maps = $indexing_maps, iterator_types = $iterator_types"
-_shown("iree_linalg_ext.custom_op", _LOOPS + "}&attrs(attributes)", 1, _BODY)
+_shown("iree_linalg_ext.custom_op", _LOOPS + "}&attrs(attributes)", 1, BODY)
 _shown(
     "iree_linalg_ext.exp_reduction",
     _LOOPS + ", exp_reduced_operands = $exp_reduced_operands:ints}&attrs",
     1,
-    _BODY,
+    BODY,
 )
 for _name in ("quantize_affine", "dequantize_affine"):
     _shown(
@@ -202,13 +218,7 @@ for _name, _dimensions in (("input", "image"), ("filter", "kernel"), ("output", 
         f" {_dimensions}_dimensions(${_dimensions}_dimensions:ints)"
         "{{ input_tile_dimensions($input_tile_dimensions:ints)}}",
     )
-shown(
-    "iree_linalg_ext.arg_compare",
-    _DIMENSION + INS_OUTS + "{{ index_base(%index_base? : &type(index_base))}}" + _BODY,
-    regions=1,
-    upgrade=_group_arg_compare,
-)
-_shown("iree_linalg_ext.argmax", _DIMENSION, 2, _COLON)
+_shown("iree_linalg_ext.argmax", DIMENSION, 2, _COLON)
 for _name, _former in (("map_load", "map_gather"), ("map_store", "map_scatter")):
     shown(
         f"iree_linalg_ext.{_name}",

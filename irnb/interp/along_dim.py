@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,30 +12,42 @@ from irnb.interp import grid
 from irnb.interp.arrays import spell
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
-from irnb.ir import Op
+from irnb.ir import Block, Op
+from irnb.ir.types import dtype_of
 
 
-def _require_shape(op: Op, operand: int, array: np.ndarray, shape: tuple[int, ...]) -> None:
+def require_shape(op: Op, operand: int, array: np.ndarray, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
         raise op.error(f"{op.operands[operand]} must have shape {spell(shape)}, but has {spell(array.shape)}")
+
+
+def run_on_arrays(interpreter: Interpreter, body: Block, arguments: Sequence[Any]) -> list[np.ndarray]:
+    """What a scalar body yields for each element of some arrays that broadcast."""
+    arrays = np.broadcast_arrays(*arguments)
+    results = [np.empty(arrays[0].shape, dtype_of(value.type)) for value in body.terminator.operands]
+    for box in grid.boxes(arrays[0].shape, interpreter.prepared(grid.capacity_of, body)):
+        values = grid.run_on_box(interpreter, body, [array[box] for array in arrays])
+        for result, value in zip(results, values, strict=True):
+            result[box] = value
+    return results
 
 
 @rule(*SCANS)
 def scan(interpreter: Interpreter, op: Op, source: np.ndarray, output: np.ndarray, start: np.ndarray) -> list[Any]:
     terms = np.moveaxis(source, op.dimension, 0)
-    _require_shape(op, 1, output, source.shape)
-    _require_shape(op, 2, start, terms.shape[1:])
+    require_shape(op, 1, output, source.shape)
+    require_shape(op, 2, start, terms.shape[1:])
     running = np.empty_like(terms)
     running[:1] = terms[:1] if op.inclusive else start
     for i in range(1, len(terms)):
-        (running[i],) = grid.run_on_box(interpreter, op.body, [running[i - 1], terms[i if op.inclusive else i - 1]])
+        (running[i],) = run_on_arrays(interpreter, op.body, [running[i - 1], terms[i if op.inclusive else i - 1]])
     return [np.moveaxis(running, 0, op.dimension), running[-1, ...] if len(terms) > 1 else start]
 
 
 @rule("linalg.softmax")
 def softmax(interpreter: Interpreter, op: Op, source: np.ndarray, output: np.ndarray) -> Any:
     """Each step rounds to the element type, as in MLIR's own decomposition."""
-    _require_shape(op, 1, output, source.shape)
+    require_shape(op, 1, output, source.shape)
     dtype, along = source.dtype, {"axis": op.dimension, "keepdims": True}
     shifted = source - np.fmax.reduce(source.astype(np.float64), initial=-np.inf, **along).astype(dtype)
     powers = np.exp(shifted.astype(np.float64)).astype(dtype)

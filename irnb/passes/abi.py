@@ -42,14 +42,14 @@ def drop_fences(module: Op) -> Counter[str]:
 _tm_tensor = Patterns()
 
 
-@_tm_tensor.on("tm_tensor.scan", "tm_tensor.scatter")
+@_tm_tensor.on("tm_tensor.scan", "tm_tensor.scatter", "tm_tensor.sort")
 def convert_op(op: Op, build: Builder) -> Op:
     body = op.regions[0].clone({}).blocks[0]
     old_yield = body.terminator
     build.inside(body).op("iree_linalg_ext.yield", [old_yield.operands], [])
     old_yield.erase()
     name, types = op.name.replace("tm_tensor", "iree_linalg_ext"), [value.type for value in op.results]
-    new = build.op(name, [op.inputs, op.outputs], types, [body], **op.attributes)
+    new = build.op(name, [op.inputs or op.outputs, op.outputs], types, [body], **op.attributes)
     if name in linalg_ext.SCATTERS:
         linalg_ext.drop_indexed_unit_dims(new, Builder.before(new))
     return new

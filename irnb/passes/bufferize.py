@@ -6,7 +6,8 @@ from collections import Counter
 
 from irnb.dialects import flow, memref, sizes, tensor
 from irnb.dialects.func import KERNEL
-from irnb.ir import UNIT, Builder, FunctionType, MemRefType, Op, SymbolRef, SymbolTable, TensorType, Value
+from irnb.dialects.orderings import SORTS
+from irnb.ir import UNIT, Builder, FunctionType, MemRefType, Op, SymbolRef, SymbolTable, TensorType, Type, Value
 from irnb.passes import canonicalize
 from irnb.passes.host import VIEWS, aliases_of, host_ops
 from irnb.rewrite import erase_unused, register_pass
@@ -19,6 +20,9 @@ def bufferize(module: Op) -> Counter[str]:
     kernels = {op: flow.dispatched_function(op, table) for op in ops if op.name == "flow.dispatch"}
     constants = {function: _make_kernel(function) for function in dict.fromkeys(kernels.values())}
     for op in ops:
+        if op.name == "util.optimization_barrier":  # it has done its work
+            op.replace(op.operands)
+            continue
         build = Builder.before(op)
         buffers = _call(op, build, kernels[op], constants[kernels[op]]) if op in kernels else _convert(op, build)
         if buffers is not None:
@@ -57,8 +61,16 @@ def _call(dispatch: Op, build: Builder, kernel: Op, constants: list[Op]) -> list
     results = [_allocate(build, value) if tied is None else arguments[tied] for value, tied in pairs]
     arguments += [buffer for buffer in results if buffer not in arguments]
     arguments += [_to_buffer(build, build.insert(constant.clone()).result) for constant in constants]
+    for element in _sorted_elements(kernel):
+        count = sizes.product(build, [2, *sizes.sizes_of(build, dispatch.results[0])])
+        arguments.append(memref.alloc(build, [sizes.as_value(build, count)], element))
     build.op("func.call", [arguments], [], callee=SymbolRef((kernel.sym_name,)))
     return results
+
+
+def _sorted_elements(kernel: Op) -> list[Type]:
+    """A sort's kernel ends its arguments with a workspace for each tensor, of twice its size."""
+    return [value.type.element for op in kernel.body.ops if op.name in SORTS for value in op.inputs]
 
 
 def _convert(op: Op, build: Builder) -> list[Value] | None:
@@ -105,6 +117,8 @@ def _make_kernel(function: Op) -> list[Op]:
                 value = tensor.insert_slice(build, value, _to_tensor(build, op.target), *tensor.slice_of(op))
             build.op("bufferization.materialize_in_destination", [value, op.target], [], writable=UNIT)
             op.erase()
+    for element in _sorted_elements(function):
+        function.body.add_argument(MemRefType([None], element), "workspace")
     type = FunctionType([argument.type for argument in function.body.arguments], [])
     function.attributes.update({"function_type": type, "sym_visibility": "private", KERNEL: UNIT})
     executable = next(outer for outer in function.ancestors() if outer.name == "flow.executable")

@@ -9,10 +9,10 @@ from irnb.dialects import flow, sizes, structured, tensor
 from irnb.dialects.linalg_ext import Scatter
 from irnb.ir import Block, Builder, Op, TensorType, Value
 from irnb.passes import loop_groups
-from irnb.passes.host import VIEWS, host_blocks, is_loose, updated_tensor
+from irnb.passes.host import SOLITARY, VIEWS, host_blocks, is_loose, updated_tensor
 from irnb.rewrite import register_pass
 
-_SCAN, _SCATTER = "iree_linalg_ext.scan", "iree_linalg_ext.scatter"
+_SCATTER = "iree_linalg_ext.scatter"
 
 
 @dataclass(eq=False)
@@ -41,7 +41,7 @@ def form_dispatch_regions(root: Op) -> Counter[str]:
 
 
 def _computes(op: Op) -> bool:
-    return (is_loose(op) and op.name != "linalg.fill") or updated_tensor(op) is not None or op.name == _SCAN
+    return (is_loose(op) and op.name != "linalg.fill") or updated_tensor(op) is not None or op.name in SOLITARY
 
 
 def _choose_groups(block: Block) -> list[_Group]:
@@ -73,8 +73,8 @@ def _refusal(value: Value, consumer: Op, members: list[Op], position: dict[Op, i
     """Why the group that computes `value` should not join that of `consumer`. `members` are those of both."""
     if value.op not in members:
         return "a reshape or slice stands between them"
-    if any(op.name == _SCAN for op in members):
-        return "a scan is a dispatch of its own"
+    if any(op.name in SOLITARY for op in members):
+        return "a scan or a sort is a dispatch of its own"
     if not all(map(structured.is_structured, members[:-1])):
         return "it updates a tensor in place, and nothing can follow that in its dispatch"
     for result in (result for op in members[:-1] for result in op.results):

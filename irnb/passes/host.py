@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from irnb.dialects import structured
 from irnb.dialects.func import FUNCTIONS, KERNEL
-from irnb.dialects.linalg_ext import SCANS, SCATTERS
+from irnb.dialects.linalg_ext import SCATTERS, WITH_BODIES
 from irnb.dialects.tensor import RESHAPES
 from irnb.ir import Block, MemRefType, Op, Value
 
 # Ops whose result is their source's storage in another shape.
 VIEWS = (*RESHAPES, "tensor.cast", "flow.tensor.reshape")
+# Ops that make a dispatch by themselves.
+SOLITARY = ("iree_linalg_ext.scan", "iree_linalg_ext.sort")
 
 
 def _is_device_code(op: Op) -> bool:
     is_dispatch = op.name in ("flow.dispatch.region", "flow.executable") or KERNEL in op.attributes
-    return is_dispatch or op.name in (*SCANS, *SCATTERS) or structured.is_structured(op)
+    return is_dispatch or op.name in WITH_BODIES or structured.is_structured(op)
 
 
 def on_host(op: Op) -> bool:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from irnb.dialects import cf, sizes, structured, tensor
 from irnb.dialects.directives import Size, mixed
 from irnb.dialects.linalg_ext import SCANS, SCATTERS, Scatter
+from irnb.dialects.orderings import SORTS
 from irnb.dialects.sizes import size_of, sizes_of
 from irnb.ir import Builder, Op, TensorType, Value
 from irnb.passes.host import host_ops, is_loose
@@ -124,6 +125,12 @@ class _Checker:
                 place = dim - (dim > self.op.dimension)
                 self.same_size((source, dim), (last, place), f"dim {dim} of {source} does not fit {last}")
 
+    def sort(self) -> None:
+        first, *others = self.op.operands
+        for value in others:
+            for dim in range(first.type.rank):
+                self.same_size((first, dim), (value, dim), f"{first} and {value} disagree in dim {dim}")
+
     def scatter(self) -> None:
         updates, indices, dest, _, batch_rank = Scatter.of(self.op)
         for dim in range(batch_rank):
@@ -143,6 +150,7 @@ _CHECKS = {
     "tensor.pad": _Checker.pad,
     "tensor.reshape": _Checker.reshape,
     **dict.fromkeys(SCANS, _Checker.scan),
+    **dict.fromkeys(SORTS, _Checker.sort),
     **dict.fromkeys(SCATTERS, _Checker.scatter),
 }
 

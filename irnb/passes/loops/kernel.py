@@ -10,17 +10,20 @@ from irnb.ir import Builder, Op, TensorType, Value
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import canonicalize
 from irnb.passes.cse import cse
+from irnb.passes.host import SOLITARY
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.layout import STORE, lay_out
 from irnb.passes.loops.scan import emit_scan
 from irnb.passes.loops.scatter import emit_scatter
+from irnb.passes.loops.sort import emit_sort
 from irnb.passes.loops.tiling import emit_tiled
 from irnb.rewrite import erase_unused, register_pass
 
-_SCAN, _SCATTER = "iree_linalg_ext.scan", "iree_linalg_ext.scatter"
-_EMITTERS = {_SCAN: emit_scan, _SCATTER: emit_scatter}  # of the ops that are not structured
+_SCATTER = "iree_linalg_ext.scatter"
+# Of the ops that are not structured.
+_EMITTERS = {"iree_linalg_ext.scan": emit_scan, "iree_linalg_ext.sort": emit_sort, _SCATTER: emit_scatter}
 _LOADS = ("memref.load", "vector.load", "vector.maskedload", "vector.gather")
 
 
@@ -75,7 +78,7 @@ def _copy_unwritten_results(function: Op) -> None:
 def _require_one_pass(members: list[Op]) -> None:
     """Another compiler's dispatch may hold ops that need the whole of each other's results."""
     for op in members:
-        if op.name == _SCAN and (len(members) > 1 or any(len(result.uses) > 1 for result in op.results)):
+        if op.name in SOLITARY and (len(members) > 1 or any(len(result.uses) > 1 for result in op.results)):
             raise op.error("irnb can compile it only as a dispatch of its own")
         for result in op.results:
             for user in result.uses:
