@@ -7,6 +7,7 @@ from dataclasses import replace
 from irnb.ir import Error, Module
 from irnb.passes import (  # noqa: F401  (each registers its passes)
     abi,
+    aggregates,
     arena,
     bufferize,
     canonicalize,
@@ -15,6 +16,7 @@ from irnb.passes import (  # noqa: F401  (each registers its passes)
     cse,
     dispatch_regions,
     expansion,
+    foreign,
     fusion,
     generalize,
     hoisting,
@@ -32,10 +34,12 @@ PHASES = {
     "input": """
         irnb-verify-input,
         convert-torch-to-linalg,
-        torch-iree-tm-tensor-to-linalg-ext,
         irnb-drop-fences,
         inline,
         symbol-dce,
+        irnb-open-dispatches,
+        torch-iree-tm-tensor-to-linalg-ext,
+        irnb-decompose-aggregate-ops,
         convert-elementwise-to-linalg,
         irnb-insert-shape-checks,
         canonicalize,
@@ -60,6 +64,8 @@ PHASES = {
     """,
     "flow": """
         iree-flow-outline-dispatch-regions,
+        inline,
+        symbol-dce,
         iree-flow-deduplicate-executables
     """,
     "stream": """
