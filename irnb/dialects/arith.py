@@ -8,20 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from irnb.dialects import floats
 from irnb.dialects.elementwise import (
     Simplify,
     at_least_f32,
     booleans_like,
     cast,
     elementwise,
+    paired,
     require_kind,
     require_type,
+    rounding,
     signed,
     uniform,
     unsigned,
     width,
 )
-from irnb.dialects.spellings import become, replaced, shown, type_of_group, without
+from irnb.dialects.spellings import become, replaced, shown, without
 from irnb.ir import (
     Builder,
     FloatType,
@@ -35,7 +38,7 @@ from irnb.ir import (
     require,
     type_of,
 )
-from irnb.ir.types import UNKNOWN, dtype_of, element_of, f32, i1, index, like
+from irnb.ir.types import UNKNOWN, ComplexType, dtype_of, element_of, f32, i1, i64, index, like, shape_of
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -83,12 +86,12 @@ def _laws(identity: Any = None, zero: Any = None, same: Any = None, commutative:
 
 def _float_binary(name: str, function: Callable[[Any, Any], Any], **traits: Any) -> None:
     # Rounding an f32 sum, product or quotient to a narrower float equals rounding the exact one.
-    uniform(f"arith.{name}", 2, FloatType, lambda a, b: function(at_least_f32(a), at_least_f32(b)), **traits)
+    uniform(f"arith.{name}", 2, FloatType, lambda op, a, b: function(at_least_f32(a), at_least_f32(b)), **traits)
 
 
 def _integer_binary(name: str, function: Callable[[Any, Any], Any], **traits: Any) -> None:
     view = unsigned if name.endswith("ui") else signed
-    uniform(f"arith.{name}", 2, IntegerType, lambda a, b: function(view(a), view(b)), **traits)
+    uniform(f"arith.{name}", 2, IntegerType, lambda op, a, b: function(view(a, op.type), view(b, op.type)), **traits)
 
 
 def _extreme(pick: np.ufunc, sign_of_zero: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -96,6 +99,10 @@ def _extreme(pick: np.ufunc, sign_of_zero: Callable[[Any, Any], Any]) -> Callabl
     return lambda a, b: np.where(
         a == b, np.where(sign_of_zero(np.signbit(a), np.signbit(b)), -abs(a), abs(a)), pick(a, b)
     )
+
+
+def _extreme_number(extreme: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: np.where(np.isnan(a), b, np.where(np.isnan(b), a, extreme(a, b)))
 
 
 def _division(name: str, function: Callable[[Any, Any], Any], **traits: Any) -> None:
@@ -108,18 +115,19 @@ def _division(name: str, function: Callable[[Any, Any], Any], **traits: Any) -> 
     _integer_binary(name, checked, **traits)
 
 
-DIVISIONS: set[str] = set()  # the ops that fail on a zero divisor
+DIVISIONS = {"math.ipowi"}  # the ops that fail on a zero divisor, which a negative power of 0 has
 
 _float_binary("addf", np.add, **_laws(-0.0, commutative=True))
 _float_binary("subf", np.subtract, **_laws(0.0))
 _float_binary("mulf", np.multiply, **_laws(1.0, commutative=True))
 _float_binary("divf", np.divide, **_laws(1.0))
 _float_binary("remf", np.fmod)
-_float_binary("maximumf", _extreme(np.maximum, operator.and_), commutative=True, formerly="arith.maxf")
-_float_binary("minimumf", _extreme(np.minimum, operator.or_), commutative=True, formerly="arith.minf")
-_float_binary("maxnumf", np.fmax, commutative=True)
-_float_binary("minnumf", np.fmin, commutative=True)
-uniform("arith.negf", 1, FloatType, np.negative)
+for _name, _pick in {"max": _extreme(np.maximum, operator.and_), "min": _extreme(np.minimum, operator.or_)}.items():
+    _float_binary(f"{_name}imumf", _pick, commutative=True, formerly=f"arith.{_name}f")
+    _float_binary(f"{_name}imumnumf", _extreme_number(_pick), commutative=True)
+    _float_binary(f"{_name}numf", _extreme_number(_pick), commutative=True)
+uniform("arith.negf", 1, FloatType, lambda op, x: np.negative(x))
+uniform("arith.flush_denormals", 1, FloatType, lambda op, x: floats.flush_denormals(x))
 
 _integer_binary("addi", np.add, **_laws(0, commutative=True))
 _integer_binary("subi", np.subtract, **_laws(0, same=0))
@@ -141,6 +149,29 @@ for _name in ("ceildivsi", "ceildivui"):
     _division(_name, lambda a, b: a // b + (a % b != 0), **_laws(1))
 
 
+def _full_product(view: Callable[[Any, Type], Any]) -> Callable[..., Any]:
+    def multiply(op: Op, a: Any, b: Any) -> Any:
+        type = op.lhs.type
+        wide = object if width(type) > 32 else np.int64 if view is signed else np.uint64
+        product = np.asarray(view(a, type)).astype(wide) * np.asarray(view(b, type)).astype(wide)
+        return [np.asarray(half & (1 << width(type)) - 1, np.uint64) for half in (product, product >> width(type))]
+
+    return multiply
+
+
+def _with_carry(op: Op, a: Any, b: Any) -> Any:
+    a, b = unsigned(a, op.lhs.type), unsigned(b, op.lhs.type)
+    return (a + b, b > (1 << width(op.lhs.type)) - 1 - a) if op.name == "arith.addui_extended" else (a - b, a < b)
+
+
+_CARRIES = " %lhs, %rhs&attrs : &type(results)"
+for _name in ("addui", "subui"):
+    paired(f"arith.{_name}_extended", _CARRIES, IntegerType, _with_carry, is_flag=True)
+for _name, _view in {"mulsi": signed, "mului": unsigned}.items():
+    paired(f"arith.{_name}_extended", " %lhs, %rhs&flags&attrs : &type(lhs)", IntegerType, _full_product(_view))
+replaced("arith.addui_carry", _CARRIES, by=lambda op, build: become(op, "arith.addui_extended"))
+
+
 def _undoes(*names: str) -> Simplify:
     """Folds a cast that takes back one of the named casts, where that lost nothing."""
 
@@ -151,36 +182,68 @@ def _undoes(*names: str) -> Simplify:
     return simplify
 
 
-def _saturate(x: Any, dtype: np.dtype) -> Any:
+def _saturate(op: Op, x: Any) -> Any:
     """MLIR leaves values out of range open; irnb gives the nearest integer, and 0 for NaN."""
-    if dtype == np.bool_:
-        return np.abs(at_least_f32(x)) >= 1
-    limits, x = np.iinfo(dtype), np.nan_to_num(x.astype(np.float64))
-    return np.where(x >= float(limits.max), dtype.type(limits.max), np.maximum(x, limits.min).astype(dtype))
+    bits, x = width(op.type), np.nan_to_num(x.astype(np.float64))
+    low, dtype = (-(1 << bits - 1), np.int64) if op.name == "arith.fptosi" else (0, np.uint64)
+    high = low + (1 << bits) - 1
+    return np.where(x >= float(high), dtype(high), np.maximum(x, low).astype(dtype))
 
 
-def _narrow(op: Op, x: Any) -> Any:
-    """Rounds to odd on the way through f32, since ml_dtypes would otherwise round twice."""
-    if width(op.type) >= 32:
-        return x
-    wide = x.astype(np.float64)
-    near = wide.astype(np.float32)
-    bits = near.view(np.uint32) - (np.abs(near) > np.abs(wide))
-    return np.where((near != wide) & ~np.isnan(wide), (bits | 1).view(np.float32), near)
+def _signed_source(op: Op, x: Any) -> Any:
+    return signed(x, op.source.type)
+
+
+def _unsigned_source(op: Op, x: Any) -> Any:
+    return unsigned(x, op.source.type)
+
+
+def _round(op: Op, x: Any) -> Any:
+    return floats.round_to(x, dtype_of(op.type), rounding(op))
 
 
 cast("arith.extf", FloatType, FloatType, lambda op, x: at_least_f32(x), 1)
-cast("arith.truncf", FloatType, FloatType, _narrow, -1, simplify=_undoes("arith.extf"))
-cast("arith.extsi", IntegerType, IntegerType, lambda op, x: signed(x), 1)
-cast("arith.extui", IntegerType, IntegerType, lambda op, x: unsigned(x), 1)
-cast("arith.trunci", IntegerType, IntegerType, lambda op, x: x, -1, simplify=_undoes("arith.extsi", "arith.extui"))
-cast("arith.index_cast", IntegerType, IntegerType, lambda op, x: signed(x), simplify=_undoes("arith.index_cast"))
-cast("arith.index_castui", IntegerType, IntegerType, lambda op, x: unsigned(x))
-cast("arith.sitofp", IntegerType, FloatType, lambda op, x: _narrow(op, signed(x)))
-cast("arith.uitofp", IntegerType, FloatType, lambda op, x: _narrow(op, unsigned(x)))
-cast("arith.fptosi", FloatType, IntegerType, lambda op, x: _saturate(x, dtype_of(op.type)))
-cast("arith.fptoui", FloatType, IntegerType, lambda op, x: _saturate(x, np.dtype(f"u{dtype_of(op.type).itemsize}")))
-cast("arith.bitcast", ScalarType, ScalarType, lambda op, x: x.view(dtype_of(op.type)), 0)
+cast("arith.truncf", FloatType, FloatType, _round, -1, simplify=_undoes("arith.extf"))
+cast("arith.convertf", FloatType, FloatType, _round, 0)
+cast("arith.extsi", IntegerType, IntegerType, _signed_source, 1)
+cast("arith.extui", IntegerType, IntegerType, _unsigned_source, 1)
+cast("arith.trunci", IntegerType, IntegerType, _signed_source, -1, simplify=_undoes("arith.extsi", "arith.extui"))
+cast("arith.index_cast", IntegerType, IntegerType, _signed_source, simplify=_undoes("arith.index_cast"))
+cast("arith.index_castui", IntegerType, IntegerType, _unsigned_source)
+cast("arith.sitofp", IntegerType, FloatType, lambda op, x: _round(op, _signed_source(op, x)))
+cast("arith.uitofp", IntegerType, FloatType, lambda op, x: _round(op, _unsigned_source(op, x)))
+cast("arith.fptosi", FloatType, IntegerType, _saturate)
+cast("arith.fptoui", FloatType, IntegerType, _saturate)
+cast("arith.bitcast", ScalarType, ScalarType, lambda op, x: _unsigned_source(op, x).view(dtype_of(op.type)), 0)
+
+
+def _scale(op: Op, x: Any, scale: Any) -> Any:
+    """Only the scale's exponent counts. It is rounded to the wider type, as is the product or quotient."""
+    exponent = scale.astype(np.float32).view(np.uint32) >> 23 & 0xFF
+    power = np.where(exponent == 0xFF, np.nan, np.ldexp(1.0, exponent.astype(np.int32) - 127))
+    is_extension = op.name == "arith.scaling_extf"
+    wide = dtype_of(op.type if is_extension else op.source.type)
+    x, power = x.astype(np.float64), power.astype(wide).astype(np.float64)
+    return x * power if is_extension else _round(op, (x / power).astype(wide))
+
+
+def _verify_scaling(op: Op) -> None:
+    for value in (*op.operands, op.result):
+        require_kind(op, value, FloatType)
+        require(op, shape_of(value.type) == shape_of(op.type), f"{value} does not have the shape of {op.type}")
+    growth = 1 if op.name == "arith.scaling_extf" else -1
+    require(
+        op, growth * (width(op.type) - width(op.source.type)) > 0, f"it cannot convert {op.source.type} to {op.type}"
+    )
+
+
+for _name in ("extf", "truncf"):
+    elementwise(
+        f"arith.scaling_{_name}",
+        " %source, %scale&flags&attrs : &type(source), &type(scale) to &type(results)",
+        function=_scale,
+        verify=_verify_scaling,
+    )
 
 # Each predicate ends in one of these relations.
 RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -188,7 +251,7 @@ RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=
 
 def _compare_integers(op: Op, a: Any, b: Any) -> Any:
     view = unsigned if op.predicate[0] == "u" else signed
-    return getattr(operator, op.predicate[-2:])(view(a), view(b))
+    return getattr(operator, op.predicate[-2:])(view(a, op.lhs.type), view(b, op.lhs.type))
 
 
 def _compare_floats(op: Op, a: Any, b: Any) -> Any:
@@ -275,20 +338,6 @@ elementwise(
 )
 
 
-_PAIR = " %lhs, %rhs&flags&attrs : &type(lhs)"
-for _name in ("maximumnumf", "minimumnumf"):
-    shown(f"arith.{_name}", _PAIR, infer=type_of_group("lhs"))
-for _name in ("mulsi_extended", "mului_extended"):
-    shown(f"arith.{_name}", _PAIR, infer=lambda op: [op.lhs.type] * 2)
-for _name in ("addui_extended", "subui_extended"):
-    shown(f"arith.{_name}", " %lhs, %rhs&attrs : &type(results)", results=2)
-for _name in ("scaling_extf", "scaling_truncf"):
-    shown(f"arith.{_name}", " %source, %scale&flags&attrs : &type(source), &type(scale) to &type(results)")
-replaced(
-    "arith.addui_carry", " %lhs, %rhs&attrs : &type(results)", by=lambda op, build: become(op, "arith.addui_extended")
-)
-shown("arith.convertf", " %source&flags&attrs : &type(source) to &type(results)")
-shown("arith.flush_denormals", " %operand&flags&attrs : &type(results)")
 shown("ub.poison", "&attrs{{ <$value>}} : &type(results)", upgrade=without(value=OpaqueAttribute("#ub.poison")))
 shown("ub.unreachable", "&attrs")
 
@@ -298,6 +347,15 @@ def convert(build: Builder, value: Value, element: Type, is_unsigned: bool = Fal
     source = element_of(value.type)
     if source is element:
         return value
+    if isinstance(element, ComplexType):
+        is_complex = isinstance(source, ComplexType)
+        parts = [build.value(f"complex.{part}", value) for part in ("re", "im")] if is_complex else [value]
+        parts = [convert(build, part, element.part, is_unsigned) for part in parts]
+        return build.value(
+            "complex.create", *parts, *[] if is_complex else [build.constant(0, element.part)], type=element
+        )
+    if index in (source, element) and (isinstance(source, FloatType) or isinstance(element, FloatType)):
+        return convert(build, convert(build, value, i64, is_unsigned), element, is_unsigned)
     sign = "u" if is_unsigned or source is i1 else "s"
     if isinstance(source, FloatType) and isinstance(element, FloatType):
         if source.width == element.width:

@@ -23,8 +23,9 @@ from irnb.ir import (
     VectorType,
     define,
     require,
+    require_types,
 )
-from irnb.ir.types import ShapedType, dtype_of, element_of, i1, like, shape_of
+from irnb.ir.types import ComplexType, ShapedType, dtype_of, element_of, i1, index, like, shape_of
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -34,6 +35,7 @@ Simplify = Callable[[Op], Any]
 
 _EVALUATE: dict[str, Evaluate] = {}
 _NAMES = ("lhs", "rhs", "addend")
+_KINDS: dict[type[Type], str] = {FloatType: "floats", IntegerType: "integers", ComplexType: "complex numbers"}
 
 
 def is_elementwise(op: Op) -> bool:
@@ -41,22 +43,44 @@ def is_elementwise(op: Op) -> bool:
 
 
 def evaluate(op: Op, *operands: Any) -> Any:
-    """The op's result for NumPy scalars or arrays, rounded to its type. Integer division may raise ZeroDivisionError.
+    """The op's result for NumPy scalars or arrays, rounded to its type, or a list of them if it has several.
 
-    Call it with NumPy's floating-point warnings off.
+    Integer division may raise ZeroDivisionError. Call it with NumPy's floating-point warnings off.
     """
-    result, dtype = np.asarray(_EVALUATE[op.name](op, *operands)), dtype_of(op.results[0].type)
-    if result.dtype != dtype:
-        result = (result & 1 if dtype == np.bool_ else result).astype(dtype)
-    return result[()]
+    outcome = _EVALUATE[op.name](op, *operands)
+    if len(op.results) == 1:
+        return _held(outcome, op.results[0].type)
+    return [_held(each, result.type) for each, result in zip(outcome, op.results, strict=True)]
 
 
-def signed(x: Any) -> Any:
-    return -x.astype(np.int8) if x.dtype == np.bool_ else x
+def _held(numbers: Any, type: Type) -> Any:
+    """The numbers in the type's dtype."""
+    numbers, dtype = np.asarray(numbers), dtype_of(type)
+    element: Any = element_of(type)
+    if element.is_padded and isinstance(element, IntegerType):
+        numbers = element.wrap_array(numbers)
+    elif element.is_padded and numbers.dtype != dtype:  # these floats have no NaN, and ml_dtypes would keep its sign
+        numbers = np.where(np.isnan(numbers), 0, numbers)
+    if numbers.dtype != dtype:
+        numbers = (numbers & 1 if dtype == np.bool_ else numbers).astype(dtype)
+    return numbers[()]
 
 
-def unsigned(x: Any) -> Any:
-    return x.view(f"u{x.dtype.itemsize}")
+def signed(x: Any, type: Type) -> Any:
+    """Integers of a type as signed numbers, in one of NumPy's own dtypes."""
+    if type is index:  # most of what the host computes
+        return x
+    if x.dtype == np.bool_:
+        return -x.astype(np.int8)
+    if not (spare := 8 * x.itemsize - width(type)):
+        return x if x.dtype.kind == "i" else x.view(f"i{x.itemsize}")
+    return x.view(f"i{x.itemsize}") << spare >> spare
+
+
+def unsigned(x: Any, type: Type) -> Any:
+    """The bits of a type's values as unsigned numbers."""
+    bits = x.view(f"u{x.itemsize}")
+    return bits if width(type) == 8 * x.itemsize else bits & (1 << width(type)) - 1
 
 
 def at_least_f32(x: Any) -> Any:
@@ -67,9 +91,14 @@ _FLAGS = {"fastmath": "fastmath", "overflow": "overflowFlags", "exact": "isExact
 _ROUNDING = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 
 
-def _rounding(op: Op) -> str | None:
+def _spelled_rounding(op: Op) -> str | None:
     mode = op.attributes.get("roundingmode")
     return mode if mode is None or isinstance(mode, str) else _ROUNDING[int(mode)]
+
+
+def rounding(op: Op) -> str | None:
+    """Its rounding mode, unless that is the usual one."""
+    return None if (mode := _spelled_rounding(op)) == _ROUNDING[0] else mode
 
 
 @directive("flags")
@@ -90,7 +119,10 @@ class Flags(Element):
         if not op.attributes:
             return ""
         flags = [(word, op.attributes[name]) for word, name in _FLAGS.items() if name in op.attributes]
-        words = [_rounding(op), *(word if flag is UNIT else flag.text.removeprefix("#arith.") for word, flag in flags)]
+        words = [
+            _spelled_rounding(op),
+            *(word if flag is UNIT else flag.text.removeprefix("#arith.") for word, flag in flags),
+        ]
         return "".join(f" {word}" for word in words if word and not word.endswith("<none>"))
 
 
@@ -100,13 +132,16 @@ def is_plain(type: Type) -> bool:
 
 
 def _obstacle(op: Op) -> str | None:
-    if op.attributes and _rounding(op) not in (None, _ROUNDING[0]):
-        return f"it rounds {_rounding(op)}"
-    picks_whole = op.name == "arith.select" and op.condition.type is i1 and not isinstance(op.type, VectorType)
-    return None if is_plain(op.type) or picks_whole else f"it computes on {op.type}"
+    if op.attributes and rounding(op) and "source" not in op.definition.groups:  # conversions take any mode
+        return f"it rounds {rounding(op)}"
+    type = op.results[0].type
+    picks_whole = op.name == "arith.select" and op.condition.type is i1 and not isinstance(type, VectorType)
+    return None if is_plain(type) or picks_whole else f"it computes on {type}"
 
 
-def elementwise(name: str, *formats: str, function: Evaluate, simplify: Simplify | None = None, **traits: Any) -> None:
+def elementwise(
+    name: str, *formats: str, function: Evaluate, simplify: Simplify | None = None, results: int = 1, **traits: Any
+) -> None:
     """Declares an op of any signature. `simplify` folds it when its operands are not all constant."""
 
     def fold(op: Op) -> Any:
@@ -120,10 +155,19 @@ def elementwise(name: str, *formats: str, function: Evaluate, simplify: Simplify
                     return evaluate(op, *values)
             except ZeroDivisionError:
                 return None  # left for the run to report
-        return simplify(op) if simplify else None
+        simpler = simplify(op) if simplify else None
+        return simpler if isinstance(simpler, Value) or None not in shape_of(op.type) else None  # constants are static
 
     _EVALUATE[name] = function
-    define(name, *formats, results=1, pure=True, fold=fold, display_only=_obstacle, **traits)
+    define(
+        name,
+        *formats,
+        results=results,
+        pure=True,
+        fold=fold if results == 1 else None,
+        display_only=_obstacle,
+        **traits,
+    )
 
 
 def _has_dtype(type: Type) -> bool:
@@ -137,7 +181,7 @@ def booleans_like(type: Type) -> Type:
 
 def require_kind(op: Op, value: Value, kind: type[Type]) -> None:
     if not isinstance(element_of(value.type), kind):
-        raise op.error(f"it takes {'floats' if kind is FloatType else 'integers'}, not {value.type}")
+        raise op.error(f"it takes {_KINDS[kind]}, not {value.type}")
 
 
 def require_type(op: Op, type: Type, *values: Value) -> None:
@@ -146,7 +190,7 @@ def require_type(op: Op, type: Type, *values: Value) -> None:
             raise op.error(f"{value} has type {value.type}, but is used here as {type}")
 
 
-def uniform(name: str, arity: int, kind: type[Type], function: Callable[..., Any], **traits: Any) -> None:
+def uniform(name: str, arity: int, kind: type[Type], function: Evaluate, *formats: str, **traits: Any) -> None:
     """Declares an op whose operands and result all have one type."""
 
     def verify(op: Op) -> None:
@@ -156,8 +200,8 @@ def uniform(name: str, arity: int, kind: type[Type], function: Callable[..., Any
     operands = "%operand" if arity == 1 else ", ".join(f"%{name}" for name in _NAMES[:arity])
     elementwise(
         name,
-        f" {operands}&flags&attrs : &type(results)",
-        function=lambda op, *values: function(*values),
+        *formats or [f" {operands}&flags&attrs : &type(results)"],
+        function=function,
         verify=verify,
         infer=lambda op: [op.operands[0].type],
         **traits,
@@ -180,7 +224,22 @@ def cast(
     elementwise(name, spelling, function=function, verify=verify, **traits)
 
 
+def paired(name: str, spelling: str, kind: type[Type], function: Evaluate, is_flag: bool = False) -> None:
+    """Declares an op with two results of its operands' type, unless the second `is_flag`, and so made of i1."""
+
+    def infer(op: Op) -> list[Type]:
+        type = op.operands[0].type
+        return [type, booleans_like(type) if is_flag else type]
+
+    def verify(op: Op) -> None:
+        require_type(op, op.operands[0].type, *op.operands)
+        require_kind(op, op.operands[0], kind)
+        require_types(op, op.results, infer(op), "its operands call for")
+
+    elementwise(name, spelling, function=function, results=2, infer=infer, verify=verify)
+
+
 def width(type: Type) -> int:
     element = element_of(type)
-    assert isinstance(element, IntegerType | FloatType), type
+    assert isinstance(element, ScalarType), type
     return element.width

@@ -9,13 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from irnb.dialects.elementwise import booleans_like, elementwise, require_kind, require_type, signed, uniform, unsigned
-from irnb.dialects.spellings import shown
+from irnb.dialects import floats
+from irnb.dialects.elementwise import (
+    at_least_f32,
+    booleans_like,
+    elementwise,
+    paired,
+    require_kind,
+    require_type,
+    signed,
+    uniform,
+    unsigned,
+    width,
+)
 from irnb.ir import FloatType, IntegerType, Op
 
 
 def _float(name: str, function: Callable[..., Any], arity: int = 1, **traits: Any) -> None:
-    def in_f64(*operands: Any) -> Any:
+    def in_f64(op: Op, *operands: Any) -> Any:
         return function(*(operand.astype(np.float64) for operand in operands))
 
     uniform(f"math.{name}", arity, FloatType, in_f64, **traits)
@@ -37,42 +48,50 @@ _float("powf", np.float_power, 2)  # np.power takes x ** 0.5 for a square root, 
 
 
 def _exact_fma(x: float, y: float, z: float) -> float:
-    plain = x * y + z
-    if plain == z == 0 or not math.isfinite(plain):
-        return plain
-    return float(Fraction(x) * Fraction(y) + Fraction(z))
+    if not (math.isfinite(x) and math.isfinite(y)) or not x or not y:
+        return x * y + z
+    try:
+        return float(Fraction(x) * Fraction(y) + Fraction(z)) if math.isfinite(z) else z
+    except OverflowError:
+        return math.copysign(math.inf, x * y + z)
 
 
-def _fma(x: Any, y: Any, z: Any) -> Any:
+def _fma(op: Op, x: Any, y: Any, z: Any) -> Any:
     """The product of two narrower floats is exact in f64, and that of two f64s in rational numbers."""
     if x.dtype == np.float64:
         return np.vectorize(_exact_fma, "d")(x, y, z)
-    return x.astype(np.float64) * y.astype(np.float64) + z.astype(np.float64)
+    return floats.round_to(
+        floats.add_to_odd(x.astype(np.float64) * y.astype(np.float64), z.astype(np.float64)), x.dtype
+    )
 
 
 uniform("math.fma", 3, FloatType, _fma)
 
 
-def _leading_zeros(x: Any) -> Any:
-    if x.dtype == np.bool_:
-        return ~x
-    bits = unsigned(x)
+def _leading_zeros(op: Op, x: Any) -> Any:
+    bits = unsigned(x, op.type)
     for shift in (1, 2, 4, 8, 16, 32):
         bits = bits | bits >> shift
-    return np.bitwise_count(~bits)
+    return width(op.type) - np.bitwise_count(bits)
 
 
-def _integer_power(x: Any, y: Any) -> Any:
+def _trailing_zeros(op: Op, x: Any) -> Any:
+    bits = unsigned(x, op.type)
+    return np.bitwise_count(unsigned(~bits & (bits - 1), op.type))
+
+
+def _integer_power(op: Op, x: Any, y: Any) -> Any:
+    x, y = signed(x, op.type), signed(y, op.type)
     if np.any((x == 0) & (y < 0)):
         raise ZeroDivisionError
     return np.where(y < 0, np.where(abs(x) == 1, x ** (y & 1), 0), x ** np.maximum(y, 0))
 
 
-uniform("math.absi", 1, IntegerType, np.abs)
+uniform("math.absi", 1, IntegerType, lambda op, x: np.abs(signed(x, op.type)))
 uniform("math.ctlz", 1, IntegerType, _leading_zeros)
-uniform("math.ctpop", 1, IntegerType, lambda x: np.bitwise_count(unsigned(x)))
-uniform("math.cttz", 1, IntegerType, lambda x: ~x if x.dtype == np.bool_ else np.bitwise_count(unsigned(~x & (x - 1))))
-uniform("math.ipowi", 2, IntegerType, lambda x, y: _integer_power(signed(x), signed(y)))
+uniform("math.ctpop", 1, IntegerType, lambda op, x: np.bitwise_count(unsigned(x, op.type)))
+uniform("math.cttz", 1, IntegerType, _trailing_zeros)
+uniform("math.ipowi", 2, IntegerType, _integer_power)
 
 
 def _verify_fpowi(op: Op) -> None:
@@ -84,18 +103,38 @@ def _verify_fpowi(op: Op) -> None:
 elementwise(
     "math.fpowi",
     " %lhs, %rhs&flags&attrs : &type(lhs), &type(rhs)",
-    function=lambda op, x, y: np.float_power(x.astype(np.float64), y),
+    function=lambda op, x, y: np.float_power(x.astype(np.float64), signed(y, op.rhs.type)),
     infer=lambda op: [op.lhs.type],
     verify=_verify_fpowi,
 )
-for _name in ("isfinite", "isinf", "isnan"):
+
+
+def _test(name: str, function: Callable[[Any], Any]) -> None:
     elementwise(
-        f"math.{_name}",
+        f"math.{name}",
         " %operand&flags&attrs : &type(operand)",
-        function=lambda op, x: getattr(np, op.name.removeprefix("math."))(x),
+        function=lambda op, x: function(x),
         infer=lambda op: [booleans_like(op.operand.type)],
         verify=lambda op: require_kind(op, op.operand, FloatType),
     )
-shown("math.isnormal", " %operand&flags&attrs : &type(operand)", infer=lambda op: [booleans_like(op.operand.type)])
-shown("math.sincos", " %operand&flags&attrs : &type(operand)", infer=lambda op: [op.operand.type] * 2)
-shown("math.clampf", " %value to [%min, %max]&flags&attrs : &type(results)")
+
+
+_test("isfinite", np.isfinite)
+_test("isinf", np.isinf)
+_test("isnan", np.isnan)
+_test("isnormal", floats.is_normal)
+
+
+def _clamp(op: Op, *operands: Any) -> Any:
+    x, low, high = map(at_least_f32, operands)
+    x = np.where((x > high) | np.isnan(high), high, x)
+    return np.where((x < low) | np.isnan(low), low, x)
+
+
+uniform("math.clampf", 3, FloatType, _clamp, " %value to [%min, %max]&flags&attrs : &type(results)")
+paired(
+    "math.sincos",
+    " %operand&flags&attrs : &type(operand)",
+    FloatType,
+    lambda op, x: [function(x.astype(np.float64)) for function in (np.sin, np.cos)],
+)

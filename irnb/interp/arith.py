@@ -1,4 +1,4 @@
-"""The arith, math and affine dialects."""
+"""The arith, math, complex and affine dialects."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irnb.dialects.elementwise import evaluate
+from irnb.dialects.elementwise import evaluate, signed
 from irnb.interp.arrays import spell
 from irnb.interp.grid import first_where, per_lane
 from irnb.interp.interpreter import Interpreter
@@ -31,6 +31,11 @@ def constant(interpreter: Interpreter, op: Op) -> Any:
     return interpreter.prepared(_constant_value, op)
 
 
+@rule("complex.constant")
+def complex_constant(interpreter: Interpreter, op: Op) -> Any:
+    return dtype_of(op.type).type(complex(*map(float, op.value)))
+
+
 @rule(ELEMENTWISE)
 def elementwise(interpreter: Interpreter, op: Op, *operands: Any) -> Any:
     is_tensor = type(op.results[0].type) is TensorType
@@ -41,12 +46,14 @@ def elementwise(interpreter: Interpreter, op: Op, *operands: Any) -> Any:
         result = evaluate(op, *operands)
     except ZeroDivisionError:
         result = _divide_where_active(interpreter, op, *operands)
-    return np.asarray(result) if is_tensor else result
+    if not is_tensor:
+        return result
+    return list(map(np.asarray, result)) if isinstance(result, list) else np.asarray(result)
 
 
 def _divide_where_active(interpreter: Interpreter, op: Op, lhs: Any, rhs: Any) -> Any:
     is_power = op.name == "math.ipowi"
-    undefined = (lhs == 0) & (rhs < 0) if is_power else rhs == 0
+    undefined = (signed(lhs, op.type) == 0) & (signed(rhs, op.type) < 0) if is_power else signed(rhs, op.type) == 0
     active = interpreter.frame.active
     failing = undefined if active is None else undefined & per_lane(active, op.type)
     if failing.any():

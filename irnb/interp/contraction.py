@@ -25,7 +25,7 @@ def is_matrix_product(op: Op) -> bool:
         return False
     dtype = dtype_of(op.outputs[0].type)
     is_linear = all(expr.linear() for map in structured.indexing_maps(op) for expr in map.results)
-    return is_linear and (dtype.kind in "iu" or dtype in (np.float32, np.float64))
+    return is_linear and (dtype.kind in "iuc" or dtype in (np.float32, np.float64))
 
 
 def _converted(argument: Value, array: Any) -> Any:
@@ -61,7 +61,8 @@ def contract(op: Op, inputs: Sequence[Any], output: Access, shape: Sequence[int]
     batch = [loop for loop in kept if loop not in rows + columns]
     depth, height, width = (math.prod(shape[loop] for loop in group) for group in (summed, rows, columns))
     whole = summed, tuple(slice(0, shape[loop]) for loop in summed)
-    dtype = np.float64 if depth > _LONG_SUM and output.array.dtype == np.float32 else output.array.dtype
+    dtype = output.array.dtype
+    dtype = np.promote_types(dtype, np.float64) if depth > _LONG_SUM and dtype.kind in "fc" else dtype
 
     def cut(group: list[int], size: int) -> list[tuple[list[int], grid.Box]]:
         return [(group, box) for box in grid.boxes([shape[loop] for loop in group], _PANEL_ELEMENTS // size)]
@@ -80,3 +81,5 @@ def contract(op: Op, inputs: Sequence[Any], output: Access, shape: Sequence[int]
                 order += [loop for loop in range(len(shape)) if loop not in order]
                 target = output.read(nested_box(len(shape), some, left, right)).transpose(order)
                 target += product.reshape(target.shape)
+    if (element := op.outputs[0].type.element).is_padded:
+        output.array[...] = element.wrap_array(output.array)

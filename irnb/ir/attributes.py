@@ -15,8 +15,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from irnb.ir import storage
 from irnb.ir.diagnostics import Error, Location
-from irnb.ir.types import FloatType, IntegerType, ScalarType, ShapedType, Type, dtype_of, f32, f64, i1, i64
+from irnb.ir.types import ComplexType, FloatType, IntegerType, ScalarType, ShapedType, Type, dtype_of, f32, f64, i1, i64
 
 Attribute = Any
 DYNAMIC = -(2**63)  # marks the entries of a static list that an operand supplies
@@ -173,13 +174,16 @@ class EncodedDense(Dense):
 
     def _decode(self, count: int | None = None) -> np.ndarray:
         try:
-            return self.digits.decode("this constant", count=count)
+            data = self.digits.decode("this constant", count=count and count * storage.spelled_width(self.type))
         except Error as error:
             raise Error(error.message, self._location) from None
+        elements = storage.from_bytes(data, self.type)
+        elements.flags.writeable = False
+        return elements
 
     @cached_property
     def data(self) -> np.ndarray:  # type: ignore[override]
-        return self._decode().view(dtype_of(self.type)).reshape(self.type.shape)  # type: ignore[arg-type]
+        return self._decode().reshape(self.type.shape)  # type: ignore[arg-type]
 
     @property
     def is_splat(self) -> bool:
@@ -190,7 +194,7 @@ class EncodedDense(Dense):
         return self.type.size or 0
 
     def head(self, count: int) -> bytes:
-        return self._decode(count * dtype_of(self.type).itemsize).tobytes()
+        return self._decode(count).tobytes()
 
 
 @dataclass(eq=False)
@@ -217,10 +221,15 @@ class Resource:
 
     @property
     def array(self) -> np.ndarray:
-        data, dtype = self.blob.data, dtype_of(self.type)
-        if data.size != (expected := (self.type.size or 0) * dtype.itemsize):
+        data, size = self.blob.data, self.type.size or 0
+        if data.size == (expected := size * storage.spelled_width(self.type)):
+            elements = storage.from_bytes(data, self.type)
+        elif storage.is_packed(self.type) and data.size == -(-size * self.type.element.width // 8):  # type: ignore[attr-defined]
+            elements = storage.unpack(data, self.type)[:size]
+        else:
             raise Error(f"resource '{self.blob.name}' has {data.size} bytes, but {self.type} needs {expected}")
-        return data.view(dtype).reshape(self.type.shape)  # type: ignore[arg-type]
+        elements.flags.writeable = False
+        return elements.reshape(self.type.shape)  # type: ignore[arg-type]
 
 
 def make_constant(value: Any, type: Type) -> Attribute:
@@ -228,8 +237,12 @@ def make_constant(value: Any, type: Type) -> Attribute:
     if isinstance(type, ShapedType):
         if np.ndim(value) == 0 and isinstance(type.element, IntegerType):
             value = type.element.wrap(int(value))
+        elif isinstance(type.element, IntegerType) and type.element.is_padded:
+            value = type.element.wrap_array(np.asarray(value))
         with np.errstate(over="ignore"):
             return Dense(np.asarray(value).astype(dtype_of(type), order="C", copy=False), type)
+    if isinstance(type, ComplexType):
+        return tuple(make_constant(part, type.part) for part in (complex(value).real, complex(value).imag))
     if isinstance(type, FloatType):
         if isinstance(value, ExactFloat) and value.type is type:
             return Number(value, type)
@@ -252,4 +265,4 @@ def byte_width(type: Type) -> int:
     """The bytes that one element of a scalar or shaped type takes in memory."""
     element = type.element if isinstance(type, ShapedType) else type
     assert isinstance(element, ScalarType), type
-    return -(-element.width // 8)
+    return storage.spelled_width(element) if element.dtype is None else element.dtype.itemsize

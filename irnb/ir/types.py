@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
@@ -80,6 +80,11 @@ class ScalarType(Type):
         """How NumPy holds it, if it can. Signless integers are held as signed."""
         return _dtype_named(self.text)
 
+    @cached_property
+    def is_padded(self) -> bool:
+        """Whether its dtype has more bits than it does, as that of i4 or i24 has. That of i1 needs no such care."""
+        return self.dtype is not None and 1 < self.width < 8 * self.dtype.itemsize
+
 
 class IntegerType(ScalarType):
     """`i32`, `si32`, `ui32` or `index`."""
@@ -91,6 +96,12 @@ class IntegerType(ScalarType):
             return value - (1 << self.width)
         return value
 
+    def wrap_array(self, values: Any) -> Any:
+        """`wrap` for NumPy's own integers, in the narrowest of them that holds this type."""
+        size = dtype_of(self).itemsize
+        spare, kind = 8 * size - self.width, "u" if self.text.startswith("u") else "i"
+        return values.astype(f"{kind}{size}") << spare >> spare
+
 
 class FloatType(ScalarType):
     """`f32`, `bf16`, `f8E5M2` and so on."""
@@ -98,6 +109,12 @@ class FloatType(ScalarType):
 
 class ComplexType(ScalarType):
     """`complex<f32>`."""
+
+    @property
+    def part(self) -> ScalarType:
+        """The type of its real and imaginary parts."""
+        text = self.text.removeprefix("complex<")[:-1]
+        return (IntegerType if text[0] in "isu" else FloatType)(text, self.width // 2)
 
 
 class ShapedType(Type):
@@ -204,16 +221,23 @@ def integer(width: int) -> IntegerType:
 
 
 _NUMPY_NAMES = {
-    **{f"{sign}i{width}": f"int{width}" for sign in ("", "s") for width in (8, 16, 32, 64)},
-    **{f"ui{width}": f"uint{width}" for width in (8, 16, 32, 64)},
+    **{
+        f"{sign}i{width}": f"{sign.strip('s')}int{max(8, 1 << (width - 1).bit_length())}" if width > 1 else "bool"
+        for sign in ("", "s", "u")
+        for width in range(1, 65)
+    },
     **{f"f{width}": f"float{width}" for width in (16, 32, 64)},
-    "i1": "bool",
     "index": "int64",
     "complex<f32>": "complex64",
     "complex<f64>": "complex128",
 }
 _FP8 = ("E3M4", "E4M3", "E4M3FN", "E4M3FNUZ", "E4M3B11FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU")
-_ML_DTYPES_NAMES = {"bf16": "bfloat16", **{f"f8{layout}": f"float8_{layout.lower()}" for layout in _FP8}}
+_ML_DTYPES_NAMES = {
+    "bf16": "bfloat16",
+    **{f"f8{layout}": f"float8_{layout.lower()}" for layout in _FP8},
+    **{name: f"float{name[1]}_{name[2:].lower()}" for name in ("f6E2M3FN", "f6E3M2FN", "f4E2M1FN")},
+    **{f"{sign}i{width}": f"{sign.strip('s')}int{width}" for sign in ("", "s", "u") for width in (2, 4)},
+}
 
 
 @lru_cache(maxsize=256)

@@ -6,16 +6,17 @@ import difflib
 
 from irnb import aten
 from irnb.dialects import elementwise, structured, torch
-from irnb.dialects.linalg_ext import SCANS, SCATTERS
+from irnb.dialects.func import CALLS
+from irnb.dialects.linalg_ext import WITH_BODIES
 from irnb.ir import ErrorList, MemRefType, Op, ScalarType, Type, plural
 from irnb.ir.definitions import DEFINITIONS, is_display_only, why_display_only
 from irnb.ir.types import element_of
 from irnb.rewrite import register_pass
 
-_ELEMENTS = {"i1", "i8", "i16", "i32", "i64", "index", "f16", "bf16", "f32", "f64", "f8E4M3FN", "f8E5M2"}
-_IN_BODIES = {"arith.constant", "cf.assert", "linalg.index", "tensor.dim", "tensor.extract"}
-_IN_BODIES |= {"affine.apply", "affine.max", "affine.min"}
-_WITH_BODIES = (*SCANS, *SCATTERS, "tensor.generate", "tensor.pad")
+_IN_BODIES = {"cf.assert", "scf.if", "scf.for", "tensor.dim", "tensor.extract"}
+_IN_BODIES |= {"linalg.index", "iree_linalg_ext.index", "ub.poison", *CALLS}  # calls are inlined
+_IN_BODIES |= {"affine.apply", "affine.max", "affine.min", "affine.linearize_index", "affine.delinearize_index"}
+_WITH_BODIES = (*WITH_BODIES, "tensor.generate", "tensor.pad")
 
 
 @register_pass("irnb-verify-input")
@@ -29,7 +30,7 @@ def verify_input(root: Op) -> None:
 def _obstacle(op: Op) -> str | None:
     if any(outer.is_opaque or is_display_only(outer) for outer in op.ancestors()):
         return None  # its owner is reported
-    if op.parent and op.parent.name == "flow.executable.export":
+    if any(map(_sizes_a_launch, (op, *op.ancestors()))):
         return None  # irnb counts its own tasks
     if op.is_opaque:
         dialect = op.name.partition(".")[0] + "."
@@ -45,17 +46,36 @@ def _obstacle(op: Op) -> str | None:
             return f"irnb cannot compute with {element}"
     if any(value.type.text.startswith("tensor<*") for value in (*op.operands, *op.results)):
         return "irnb needs to know the rank of every tensor"
-    owner = op.parent
-    in_body = owner and owner.results and (structured.is_structured(owner) or owner.name in _WITH_BODIES)
-    if owner and in_body and not (op.name in _IN_BODIES or elementwise.is_elementwise(op) or op.definition.terminator):
+    owner = next(filter(_has_scalar_body, op.ancestors()), None)
+    if owner and not _fits_in_body(op):
         return f"it cannot be compiled inside {owner.name}"
     return _structured_obstacle(op) if structured.is_structured(op) and op.results else None
 
 
+def _sizes_a_launch(op: Op) -> bool:
+    """Whether it stands in the region that counts a dispatch's workgroups."""
+    owner = op.parent
+    if owner is None or owner.name not in ("flow.dispatch.region", "flow.dispatch.workgroups"):
+        return owner is not None and owner.name == "flow.executable.export"
+    return op.block not in owner.regions[0].blocks
+
+
+def _has_scalar_body(op: Op) -> bool:
+    return bool(op.results) and (structured.is_structured(op) or op.name in _WITH_BODIES)
+
+
+def _fits_in_body(op: Op) -> bool:
+    is_known = op.name in _IN_BODIES or op.name.startswith("index.") or elementwise.is_elementwise(op)
+    return (
+        op.definition.terminator
+        or op.definition.constant
+        or (is_known and all(isinstance(value.type, ScalarType) for value in op.results))
+    )
+
+
 def _unsupported_element(type: Type) -> Type | None:
     element = element_of(torch.tensor_type(type) or type)
-    is_known = not isinstance(element, ScalarType) or element.text.lstrip("su") in _ELEMENTS
-    return None if is_known else element
+    return element if isinstance(element, ScalarType) and element.dtype is None else None
 
 
 def _structured_obstacle(op: Op) -> str | None:

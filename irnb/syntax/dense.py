@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from irnb.ir import Dense, Error, FloatType, IntegerType, Location, Number, ScalarType, ShapedType, Type
+from irnb.ir import Dense, Error, FloatType, IntegerType, Location, Number, ScalarType, ShapedType, Type, storage
 from irnb.ir.attributes import EncodedDense, ExactFloat, Hex
-from irnb.ir.types import dtype_of, i1
+from irnb.ir.types import ComplexType, dtype_of, i1
 
 _MOST_SPELLED = 100  # longer constants are written as hex, as MLIR does
 _MOST_DECODED_EARLY = 4096  # bytes
@@ -94,10 +94,10 @@ def _static_size(type: ShapedType) -> int:
 
 def read_hex(digits: Hex, type: ShapedType, location: Location) -> Dense:
     """The elements of `dense<"0x...">`. Raises ValueError with the cause."""
-    dtype, size = dtype_of(type), _static_size(type)
+    width, size = storage.spelled_width(type), _static_size(type)
     is_packed = type.element is i1 and len(digits) != size and len(digits) in (1, -(-size // 8))  # as in older files
-    if not is_packed and len(digits) not in (dtype.itemsize, size * dtype.itemsize):
-        raise ValueError(f"the constant has {len(digits)} bytes, but {type} needs {size * dtype.itemsize}")
+    if not is_packed and len(digits) not in (width, size * width):
+        raise ValueError(f"the constant has {len(digits)} bytes, but {type} needs {size * width}")
     if len(digits) > _MOST_DECODED_EARLY and type.element is not i1:
         return EncodedDense(digits, type, location)
     try:
@@ -106,7 +106,7 @@ def read_hex(digits: Hex, type: ShapedType, location: Location) -> Dense:
         raise ValueError(error.message) from None
     if is_packed:
         data = np.unpackbits(data, bitorder="little")[: 1 if data.size == 1 and size > 8 else size]
-    elements = data != 0 if type.element is i1 else data.view(dtype)
+    elements = storage.from_bytes(data, type)
     return Dense(elements if elements.size == 1 else elements.reshape(type.shape), type)  # type: ignore[arg-type]
 
 
@@ -148,8 +148,7 @@ def _nesting(text: str, rank: int) -> list[int] | None:
 def _part_type(element: Type) -> ScalarType:
     """The type of each number in a literal: a complex element has two."""
     assert isinstance(element, ScalarType)
-    width = element.width // 2
-    return element if isinstance(element, FloatType | IntegerType) else FloatType(f"f{width}", width)
+    return element.part if isinstance(element, ComplexType) else element
 
 
 def spell_dense(dense: Dense) -> str:
@@ -157,7 +156,7 @@ def spell_dense(dense: Dense) -> str:
         return f'"{dense.digits}"'
     data, part = dense.data, _part_type(dense.type.element)
     if data.size > _MOST_SPELLED and part is not i1:
-        return f'"0x{data.tobytes().hex().upper()}"'
+        return f'"0x{storage.to_bytes(data, dense.type).tobytes().hex().upper()}"'
 
     def spell(item: Any) -> str:
         if item.ndim:

@@ -25,7 +25,7 @@ def constants(type, *values):
         (constants("f16", 60000.0) + "%0 = arith.addf %c0, %c0 : f16", math.inf),
         (constants("f32", 0.0, -0.0) + "%0 = arith.minimumf %c0, %c1 : f32", -0.0),
         (constants("f32", 2.5) + "%0 = math.round %c0 : f32", 3.0),
-        (constants("f32", 0.1) + "%0 = arith.truncf %c0 upward : f32 to f16", None),
+        (constants("f32", 0.1) + "%0 = arith.truncf %c0 upward : f32 to f16", 0.10003662109375),
         (constants("i32", 0) + "%0 = arith.addi %c0, %x : i32", "%x"),
         (constants("i32", 0) + "%0 = arith.muli %x, %c0 : i32", 0),
         (constants("f32", -0.0) + "%0 = arith.addf %f, %c0 : f32", "%f"),

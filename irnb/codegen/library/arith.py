@@ -3,19 +3,23 @@
 from collections.abc import Callable
 from functools import wraps
 
-from irnb.codegen.library.narrow import round_to, widen
+from irnb.codegen.library.narrow import has_sign_bit, round_in_mode, round_to, widen
 from irnb.codegen.library.values import (
     Element,
     Value,
     bf16,
     broadcast,
     constant,
+    f8E8M0FNU,
     f32,
     f64,
+    from_parts,
     i1,
     i8,
     i32,
+    i64,
     index,
+    llvm_type,
     require,
     where,
 )
@@ -54,6 +58,7 @@ maximumf = floating(lambda a, b: a.intrinsic("maximum", b))
 minimumf = floating(lambda a, b: a.intrinsic("minimum", b))
 maxnumf = floating(lambda a, b: a.intrinsic("maximumnum", b))
 minnumf = floating(lambda a, b: a.intrinsic("minimumnum", b))
+maximumnumf, minimumnumf = maxnumf, minnumf
 
 addi = integral(lambda a, b: a + b)
 subi = integral(lambda a, b: a - b)
@@ -76,7 +81,17 @@ def sign_bit(element: Element) -> int:
 
 def negf(x: Value) -> Value:
     element = x.expect(floating=True).element
-    return (x.bits ^ sign_bit(element)).view(element) if element.is_narrow else -x
+    if element.is_narrow and has_sign_bit(element):
+        return (x.bits ^ sign_bit(element)).view(element)
+    return round_to(-widen(x), element)
+
+
+def least_normal(element: Element) -> float:
+    return 2.0 ** ((element is not f8E8M0FNU) - element.bias)
+
+
+def flush_denormals(x: Value) -> Value:
+    return floating(lambda wide: where(abs(wide) < least_normal(x.element), wide * 0, wide))(x)
 
 
 def _divide(instruction: str, a: Value, b: Value) -> Value:
@@ -140,12 +155,32 @@ def cmpf(predicate: str, a: Value, b: Value) -> Value:
 
 def _converts(x: Value, from_float: bool, element: Element, to_float: bool) -> None:
     x.expect(from_float)
-    require(element.is_float == to_float, f"this cast cannot give {element}")
+    require(element.is_float == to_float and not element.part, f"this cast cannot give {element}")
 
 
 def extf(x: Value, element: Element) -> Value:
     _converts(x, True, element, True)
     return x if x.element is element else round_to(widen(x), element)
+
+
+def truncf(x: Value, element: Element, mode: str | None = None) -> Value:
+    _converts(x, True, element, True)
+    return extf(x, element) if mode is None else round_in_mode(widen(x), element, mode)
+
+
+def _scale(scale: Value, element: Element) -> Value:
+    """The power of two that a scale's exponent stands for."""
+    if scale.element is not f8E8M0FNU:
+        scale = (extf(scale, f32).bits >> 23).resize(i8).view(f8E8M0FNU)
+    return extf(scale, element)
+
+
+def scaling_extf(x: Value, scale: Value, element: Element) -> Value:
+    return mulf(extf(x, element), _scale(scale, element))
+
+
+def scaling_truncf(x: Value, scale: Value, element: Element, mode: str | None = None) -> Value:
+    return truncf(divf(x, _scale(scale, x.element)), element, mode)
 
 
 def extsi(x: Value, element: Element) -> Value:
@@ -158,13 +193,21 @@ def extui(x: Value, element: Element) -> Value:
     return x.resize(element, signed=False)
 
 
-truncf = extf
+convertf = truncf
 trunci = index_cast = extsi
 index_castui = extui
 
 
 def bitcast(x: Value, element: Element) -> Value:
     require(x.element.bits == element.bits, f"{x} and {element} differ in width")
+    if x.element is element:
+        return x
+    if x.element.part:
+        x = x.interleaved()
+        return Value(x.builder, x.builder.bitcast(x.raw, llvm_type(element, x.lanes // 2)), element, x.lanes // 2)
+    if element.part:
+        parts = x.builder.bitcast(x.raw, llvm_type(element.part, 2 * x.lanes))
+        return Value(x.builder, parts, element.part, 2 * x.lanes).deinterleaved()
     return x.view(element)
 
 
@@ -173,9 +216,10 @@ def _to_float(x: Value, element: Element, signed: bool) -> Value:
     instruction = "sitofp" if signed else "uitofp"
     if not element.is_narrow:
         return x.cast(instruction, element)
-    if element is not bf16 or x.element.bits <= 16:
+    if element not in (bf16, f8E8M0FNU) or x.element.bits <= 16:
         return round_to(x.cast(instruction, f32), element)  # An integer that f32 rounds overflows these anyway.
-    if x.element.bits == 64:
+    if x.element.bits > 53:
+        x = x.resize(i64, signed)
         # Past 53 bits, fold the low bits into one that sticks, so that the f64 is exact and bf16 rounds once.
         large = (abs(x) if signed else x).compare(">=", 1 << 53, unsigned=True)
         x = where(large, (x | ((x & 0x7FF) + 0x7FF)) & ~0x7FF, x)
@@ -209,8 +253,10 @@ def fptoui(x: Value, element: Element) -> Value:
     return _to_integer(x, element, 0, 2 * sign_bit(element) - 1)
 
 
-def make(element: Element, number: Value) -> Value:
-    """What `f32(0.5)` and `i8(-3)` mean."""
+def make(element: Element, number: Value, imaginary: Value | None = None) -> Value:
+    """What `f32(0.5)`, `i8(-3)` and `complex64(0.0, 1.0)` mean."""
+    if element.part:
+        return from_parts(make(element.part, number), 0 if imaginary is None else make(element.part, imaginary))
     if not element.is_float:
         is_literal = number.element is index and number.known is not None
         return constant(number.builder, number.known, element) if is_literal else extui(number, element)

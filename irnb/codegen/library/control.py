@@ -18,6 +18,7 @@ from irnb.codegen.library.values import (
     f64,
     index,
     llvm_type,
+    partwise,
 )
 
 
@@ -56,22 +57,38 @@ def shared(formula: Callable[..., Value]) -> Callable[..., Value]:
 
 
 def libm(name: str, *operands: Value) -> Value:
-    """The C library's f64 function `name` on each lane of f32 or f64 operands."""
-    wide = [each.cast("fpext", f64) for each in broadcast(*operands)]
+    """The C library's f64 function `name` on each lane of f32, f64 or complex operands."""
+    wide = [with_precision(each, f64) for each in broadcast(*operands)]
     first = wide[0]
     builder = first.builder
 
-    def evaluate(lane: Value | int) -> ir.Value:
-        return call(builder, name, llvm_type(f64), *(each.lane(lane).raw for each in wide))
+    def evaluate(lane: Value | int) -> Value:
+        # The C conventions of x86-64 and ARM64 pass a complex number as two floats, and return it as a pair.
+        scalars = [part.raw for each in wide for part in _components(each.lane(lane))]
+        return Value(builder, call(builder, name, llvm_type(first.element), *scalars), first.element)
 
     def fill(lane: Value, result: Value) -> list[Value]:
-        return [result.derive(builder.insert_element(result.raw, evaluate(lane), lane.raw))]
+        def insert(vector: Value, scalar: Value) -> Value:
+            return vector.derive(builder.insert_element(vector.raw, scalar.raw, lane.raw))
+
+        return [partwise(insert, result, evaluate(lane)) if result.element.part else insert(result, evaluate(lane))]
 
     if first.lanes == 1:
-        result = first.derive(evaluate(0))
+        result = evaluate(0)
     else:
         _, result = loop(constant(builder, 0, index), constant(builder, first.lanes, index), 1, fill, first)
-    return result.cast("fptrunc", operands[0].element)
+    return with_precision(result, operands[0].element.part or operands[0].element)
+
+
+def _components(x: Value) -> list[Value]:
+    return x.parts if x.element.part else [x]
+
+
+def with_precision(x: Value, element: Element) -> Value:
+    """A real or complex value whose numbers are f32 or f64, with numbers of the other kind or the same."""
+    if x.element.part:
+        return partwise(lambda part: with_precision(part, element), x)
+    return x.cast("fpext" if element is f64 else "fptrunc", element)
 
 
 def _merge(builder: ir.IRBuilder, value: Value, source: ir.Block) -> Value:

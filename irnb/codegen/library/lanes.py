@@ -1,6 +1,6 @@
 """What works across the lanes of a vector: making them, reducing them, and finding the one that failed a check."""
 
-from irnb.codegen.library import arith
+from irnb.codegen.library import arith, complexes
 from irnb.codegen.library.values import Pointer, Value, f64, i1, i32, index, lane_list, require
 
 _COMBINERS = {
@@ -18,6 +18,7 @@ _COMBINERS = {
 }
 _FLOAT_COMBINERS = {"add": arith.addf, "mul": arith.mulf, **_COMBINERS}
 _INTEGER_COMBINERS = {"add": arith.addi, "mul": arith.muli, **_COMBINERS}
+_COMPLEX_COMBINERS = {"add": complexes.complex_add}
 
 
 def splat(x: Value, lanes: Value) -> Value:
@@ -38,7 +39,7 @@ def first_lanes(count: Value, lanes: Value) -> Value:
 
 def reduce(kind: str, x: Value) -> Value:
     """`vector.reduction`, as a tree that combines the two halves of what is left."""
-    combiners = _FLOAT_COMBINERS if x.element.is_float else _INTEGER_COMBINERS
+    combiners = _COMPLEX_COMBINERS if x.element.part else _FLOAT_COMBINERS if x.element.is_float else _INTEGER_COMBINERS
     require(kind in combiners, f"{kind!r} is not a kind of reduction")
     while x.lanes > 1:
         half = x.lanes // 2

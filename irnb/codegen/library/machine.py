@@ -9,6 +9,7 @@ from llvmlite import ir
 from irnb.ir.target import host
 
 PREFIX = "irnb.function."
+SCALAR_LOOPS = "irnb.scalar_loops"  # named metadata of a module whose loops are not vectorised yet
 
 
 class ObjectCode(NamedTuple):
@@ -31,13 +32,16 @@ _compiling_machine = cache(_target_machine)
 
 
 def optimize(source: ir.Module) -> llvm.ModuleRef:
-    """Kernels arrive tiled and vectorised, so LLVM's vectorisers and unroller would only cost time."""
+    """Most kernels arrive tiled and vectorised, so LLVM's vectorisers and unroller would only cost time."""
     machine = _compiling_machine()
     source.triple, source.data_layout = host().triple, str(machine.target_data)
     module = llvm.parse_assembly(str(source))
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
+    options.slp_vectorization = False
+    options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = (
+        SCALAR_LOOPS in source.namedmetadata
+    )
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
     return module

@@ -3,9 +3,10 @@
 import math
 
 from irnb.codegen.library import polynomials
-from irnb.codegen.library.arith import Elementwise, floating, integral, sign_bit
+from irnb.codegen.library.arith import Elementwise, floating, integral, least_normal, sign_bit
 from irnb.codegen.library.control import libm, repeat
-from irnb.codegen.library.values import Value, broadcast, f32, f64, where
+from irnb.codegen.library.narrow import has_sign_bit, round_to, widen
+from irnb.codegen.library.values import Value, broadcast, f32, f64, i8, where
 
 
 def _from_libm(name: str, in_f32: Elementwise | None = None) -> Elementwise:
@@ -44,7 +45,6 @@ round = floating(lambda x: x.intrinsic("round"))
 roundeven = floating(lambda x: x.intrinsic("rint"))  # Every libm has rint; not all have roundeven.
 sqrt = floating(lambda x: x.intrinsic("sqrt"))
 rsqrt = floating(lambda x: 1 / x.intrinsic("sqrt"))
-fma = floating(lambda a, b, c: a.intrinsic("fma", b, c))
 isnan = floating(lambda x: x != x)
 isinf = floating(lambda x: abs(x) == math.inf)
 isfinite = floating(lambda x: abs(x) < math.inf)
@@ -55,19 +55,39 @@ cttz = integral(lambda x: x.intrinsic("cttz", flags=[False]))
 ctpop = integral(lambda x: x.intrinsic("ctpop"))
 
 
+def fma(*operands: Value) -> Value:
+    """A narrow one is computed in f64, since a sum in f32 may land on a tie that the exact one misses."""
+    a, b, c = broadcast(*(each.expect(floating=True) for each in operands))
+    if not a.element.is_narrow:
+        return a.intrinsic("fma", b, c)
+    return round_to(fma(*(widen(each).cast("fpext", f64) for each in (a, b, c))), a.element)
+
+
 def absf(x: Value) -> Value:
     element = x.expect(floating=True).element
-    return (x.bits & ~sign_bit(element)).view(element) if element.is_narrow else abs(x)
+    if element.is_narrow and has_sign_bit(element):
+        return (x.bits & ~sign_bit(element)).view(element)
+    return round_to(abs(widen(x)), element)
+
+
+def isnormal(x: Value) -> Value:
+    return floating(lambda wide: (abs(wide) >= least_normal(x.element)) & (abs(wide) < math.inf))(x)
+
+
+@floating
+def clampf(x: Value, low: Value, high: Value) -> Value:
+    x = where((x > high) | (high != high), high, x)
+    return where((x < low) | (low != low), low, x)
 
 
 def copysign(x: Value, sign: Value) -> Value:
     x, sign = broadcast(x.expect(floating=True), sign)
-    if x.element.is_narrow:
+    if x.element.is_narrow and has_sign_bit(x.element):
         return (absf(x).bits | (sign.bits & sign_bit(x.element))).view(x.element)
-    return x.intrinsic("copysign", sign)
+    return round_to(widen(x).intrinsic("copysign", widen(sign)), x.element)
 
 
-def _power(base: Value, exponent: Value) -> Value:
+def power(base: Value, exponent: Value) -> Value:
     """`base ** abs(exponent)` by repeated squaring."""
     if exponent.known is not None:
         result = base.like(1)
@@ -78,6 +98,7 @@ def _power(base: Value, exponent: Value) -> Value:
     def square(left: Value, factor: Value, product: Value) -> list[Value]:
         return [left.binary("lshr", 1), factor * factor, where((left & 1) != 0, product * factor, product)]
 
+    exponent = exponent.resize(i8) if exponent.element.bits < 8 else exponent
     return repeat([abs(exponent), base, base.like(1)], lambda left, *_: (left != 0).any(), square)[-1]
 
 
@@ -90,12 +111,12 @@ def fpowi(base: Value, exponent: Value) -> Value:
             return x * x
         if x.element is f64:
             return libm("pow", x, exponent.cast("sitofp", f64))
-        power = _power(x.cast("fpext", f64), exponent)  # in f64, so that the roundings do not add up
-        return where(exponent < 0, 1 / power, power).cast("fptrunc", f32)
+        product = power(x.cast("fpext", f64), exponent)  # in f64, so that the roundings do not add up
+        return where(exponent < 0, 1 / product, product).cast("fptrunc", f32)
 
     return floating(formula)(base.splat(lanes))
 
 
 @integral
 def ipowi(base: Value, exponent: Value) -> Value:
-    return where((exponent < 0) & (abs(base) != 1), 0, _power(base, exponent))
+    return where((exponent < 0) & (abs(base) != 1), 0, power(base, exponent))

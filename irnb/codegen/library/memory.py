@@ -13,6 +13,7 @@ from irnb.codegen.library.values import (
     Value,
     call,
     constant,
+    from_parts,
     i1,
     i32,
     llvm_type,
@@ -64,13 +65,27 @@ def store(base: Pointer, i: Value, value: Value, mask: Value | None = None) -> N
 
 def gather(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -> Value:
     """`base[i + offsets]`."""
+    if base.element.part:
+        return from_parts(*(gather(part, i * 2, offsets * 2, mask) for part in _parts(base)))
     return _masked("gather", base, _addresses(base + i, offsets), _lanes_of(mask, offsets.lanes, base.builder), None)
 
 
 def scatter(base: Pointer, i: Value, offsets: Value, value: Value, mask: Value | None = None) -> None:
     """`base[i + offsets] = value`. Of lanes that collide, the last wins."""
     lanes = offsets.lanes
-    _masked("scatter", base, _addresses(base + i, offsets), _lanes_of(mask, lanes, base.builder), value.splat(lanes))
+    if base.element.part:
+        for part, values in zip(_parts(base), value.parts, strict=True):
+            scatter(part, i * 2, offsets * 2, values, mask)
+    else:
+        _masked(
+            "scatter", base, _addresses(base + i, offsets), _lanes_of(mask, lanes, base.builder), value.splat(lanes)
+        )
+
+
+def _parts(base: Pointer) -> list[Pointer]:
+    """The real and the imaginary part of the complex number at an address."""
+    assert base.element.part
+    return [base.view(base.element.part) + position for position in range(2)]
 
 
 def _lanes_of(mask: Value | None, lanes: int, builder: ir.IRBuilder = None) -> Value:
@@ -106,7 +121,11 @@ def _if_masked(
     def masked() -> Value:
         if mask.lanes == 1:
             return constant(place.builder, 0, place.element)
-        return _masked(access, place, place.raw, mask, value)
+        if not place.element.part:
+            return _masked(access, place, place.raw, mask, value)
+        doubled = mask.shuffle([lane // 2 for lane in range(2 * mask.lanes)])
+        flat = None if value is None else place.encode(value)
+        return _masked(access, _parts(place)[0], place.raw, doubled, flat).deinterleaved()
 
     if place.element.itemsize < 4:
         cheap = host().has("avx512bw")

@@ -1,4 +1,6 @@
-"""f16, bf16 and the 8-bit floats: exact widening to f32, and rounding back to nearest even."""
+"""f16, bf16 and the smaller floats: exact widening to f32, and rounding back."""
+
+import math
 
 from llvmlite import ir
 
@@ -7,14 +9,16 @@ from irnb.codegen.library.values import (
     Element,
     Value,
     bf16,
-    f8E4M3FN,
+    constant,
     f8E5M2,
+    f8E8M0FNU,
     f16,
     f32,
     f64,
     float_bits,
     i16,
     i32,
+    require,
     where,
 )
 from irnb.ir.target import host
@@ -31,13 +35,15 @@ def _half(lanes: int) -> ir.Type:
     return ir.VectorType(ir.HalfType(), lanes) if lanes > 1 else ir.HalfType()
 
 
-def _bias(element: Element) -> int:
-    return (1 << (element.bits - element.mantissa - 2)) - 1
+def _largest(element: Element) -> int:
+    """The bits of the largest finite number."""
+    ones = (1 << (element.bits - (element is not f8E8M0FNU))) - 1
+    return ones - {"ieee": 1 << element.mantissa, "ones": 1}.get(element.specials, 0)
 
 
-def _overflow(element: Element) -> int:
-    """The lowest bit pattern that is not finite: infinity, or NaN in the format that has no infinity."""
-    return 0x7F if element is f8E4M3FN else (2 * _bias(element) + 1) << element.mantissa
+def has_sign_bit(element: Element) -> bool:
+    """Whether flipping the top bit negates every value."""
+    return element.specials != "minus_zero" and element is not f8E8M0FNU
 
 
 def widen(x: Value) -> Value:
@@ -52,18 +58,23 @@ def widen(x: Value) -> Value:
     bits = x.bits.resize(i32, signed=False)
     if element is bf16:
         return (bits << 16).view(f32)
+    if element is f8E8M0FNU:  # its least number is subnormal in f32, and its NaN would be infinite
+        return where((bits == 0) | (bits == 0xFF), bits << 23 | 1 << 22, bits << 23).view(f32)
     sign = 1 << (element.bits - 1)
     magnitude = bits & (sign - 1)
     aligned = magnitude << (23 - element.mantissa)
-    normal = aligned + ((127 - _bias(element)) << 23)
-    subnormal = (magnitude.cast("sitofp", f32) * 2.0 ** (1 - _bias(element) - element.mantissa)).bits
+    normal = aligned + ((127 - element.bias) << 23)
+    subnormal = (magnitude.cast("sitofp", f32) * 2.0 ** (1 - element.bias - element.mantissa)).bits
     result = where(magnitude < (1 << element.mantissa), subnormal, normal)
-    result = where(magnitude >= _overflow(element), aligned | _INFINITY, result)
+    if element.specials == "minus_zero":
+        result = where(bits == sign, _INFINITY | 1 << 22, result)
+    elif element.specials != "none":
+        result = where(magnitude > _largest(element), aligned | _INFINITY, result)
     return (result | (bits & sign) << (32 - element.bits)).view(f32)
 
 
 def round_to(x: Value, element: Element) -> Value:
-    """An f32 or f64 in the float type `element`, rounded once."""
+    """An f32 or f64 in the float type `element`, rounded once to nearest even. A type without NaN has 0 for it."""
     if not element.is_narrow:
         return x.cast("fptrunc" if element is f32 else "fpext", element)
     if x.element is f64:
@@ -73,15 +84,40 @@ def round_to(x: Value, element: Element) -> Value:
     storage = INTEGERS[element.bits]
     if element is bf16:
         return where(x != x, (x.bits >> 16) | 0x40, _drop_bits(x.bits, 16)).resize(storage).view(bf16)
-    size = abs(x)
-    normal = _drop_bits(size.bits - ((127 - _bias(element)) << 23), 23 - element.mantissa)
+    if element is f8E8M0FNU:  # ties go up
+        exponent = where(x < 1.5 * 2.0**-127, 0, (x.bits + (1 << 22)) >> 23)
+        return where(x > 0, exponent, 0xFF).resize(storage).view(element)
+    size, top = abs(x), 1 << (element.bits - 1)
+    overflow = _largest(element) + (element.specials != "none")
+    normal = _drop_bits(size.bits - ((127 - element.bias) << 23), 23 - element.mantissa)
     # Adding a number whose last place is the subnormals' spacing makes the hardware round.
-    anchor = 2.0 ** (24 - _bias(element) - element.mantissa)
+    anchor = 2.0 ** (24 - element.bias - element.mantissa)
     subnormal = (size + anchor).bits - float_bits(anchor)
-    result = where(size < 2.0 ** (1 - _bias(element)), subnormal, normal.intrinsic("smin", _overflow(element)))
-    result = where(x != x, _overflow(element) | 1 << (element.mantissa - 1), result)
-    sign = (x.bits >> (32 - element.bits)) & 1 << (element.bits - 1)
-    return (result | sign).resize(storage).view(element)
+    result = where(size < 2.0 ** (1 - element.bias), subnormal, normal.intrinsic("smin", overflow))
+    sign = (x.bits >> (32 - element.bits)) & top
+    result = where(result == 0, result, result | sign) if element.specials == "minus_zero" else result | sign
+    nan = {"ieee": overflow | 1 << (element.mantissa - 1), "none": 0}.get(element.specials, overflow)
+    return where(x != x, nan, result).resize(storage).view(element)
+
+
+def round_in_mode(x: Value, element: Element, mode: str) -> Value:
+    """`round_to` in one of MLIR's other rounding modes."""
+    require(mode in ("downward", "upward", "toward_zero", "to_nearest_away"), f"{mode!r} is not a rounding mode")
+    size = abs(x)
+    is_finite = size < math.inf
+    if mode == "to_nearest_away":  # setting the last bit breaks a tie, and changes nothing else
+        return round_to(where(is_finite & (size > 0), (x.bits | 1).view(x.element), x), element)
+
+    def number(bits: Value) -> Value:
+        return widen(bits.view(element)).cast("fpext", x.element)
+
+    largest = constant(x.builder, _largest(element), INTEGERS[element.bits])
+    bits = round_to(where(size > number(largest), number(largest), size), element).bits
+    bits = where((number(bits) > size) & (bits != 0), bits - 1, bits)
+    if mode != "toward_zero":
+        goes_up = (number(bits) < size) & ((x < 0) if mode == "downward" else (x > 0))
+        bits = where(goes_up & (bits != largest) if element.specials == "none" else goes_up, bits + 1, bits)
+    return round_to(where(is_finite, number(bits).intrinsic("copysign", x), x), element)
 
 
 def _drop_bits(bits: Value, count: int) -> Value:

@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from irnb.codegen.library import arith, maths
+from irnb.codegen.library import arith, complexes, maths
 from irnb.codegen.library.arith import Elementwise
 from irnb.codegen.library.system import stack_words
 from irnb.codegen.library.values import Pointer, Value, i1, index, llvm_type, require
@@ -43,8 +43,12 @@ def _next(walk: Range) -> Step:
     return Step(position, arith.select(step < 0, position > stop, position < stop))
 
 
-def _either(for_floats: Elementwise, for_integers: Elementwise) -> Elementwise:
-    return lambda first, *rest: (for_floats if first.element.is_float else for_integers)(first, *rest)
+def _either(for_floats: Elementwise, for_integers: Elementwise, for_complex: Elementwise | None = None) -> Elementwise:
+    def op(first: Value, *rest: Value) -> Value:
+        real = for_floats if first.element.is_float else for_integers
+        return (for_complex if first.element.part and for_complex else real)(first, *rest)
+
+    return op
 
 
 def _comparison(for_floats: str, for_integers: str) -> Elementwise:
@@ -66,10 +70,10 @@ def _set(base: Pointer, i: Value, value: Value) -> None:
 
 
 _BINARY: dict[str, Elementwise] = {
-    "add": _either(arith.addf, arith.addi),
-    "sub": _either(arith.subf, arith.subi),
-    "mul": _either(arith.mulf, arith.muli),
-    "truediv": arith.divf,
+    "add": _either(arith.addf, arith.addi, complexes.complex_add),
+    "sub": _either(arith.subf, arith.subi, complexes.complex_sub),
+    "mul": _either(arith.mulf, arith.muli, complexes.complex_mul),
+    "truediv": _either(arith.divf, arith.divf, complexes.complex_div),
     "floordiv": arith.floordivsi,
     "mod": _modulo,
     "and": arith.andi,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from llvmlite import ir
 
@@ -19,11 +19,15 @@ class Element:
 
     name: str
     bits: int
-    mantissa: int = 0  # stored bits; 0 for an integer
+    mantissa: int = 0  # the stored bits of a float
+    bias: int = 0  # of a float's exponent; 0 for other types
+    # Which patterns are not finite: IEEE's, all ones, that of -0, or none.
+    specials: Literal["ieee", "ones", "minus_zero", "none"] = "ieee"
+    part: Element | None = None  # of a complex type
 
     @property
     def is_float(self) -> bool:
-        return self.mantissa > 0
+        return self.bias > 0
 
     @property
     def is_narrow(self) -> bool:
@@ -32,27 +36,44 @@ class Element:
 
     @property
     def itemsize(self) -> int:
-        return max(self.bits // 8, 1)
+        return max((1 << (self.bits - 1).bit_length()) // 8, 1)
+
+    @property
+    def alignment(self) -> int:
+        return (self.part or self).itemsize
 
     def __repr__(self) -> str:
         return self.name
 
 
-i1 = Element("i1", 1)
-i8 = Element("i8", 8)
-i16 = Element("i16", 16)
-i32 = Element("i32", 32)
-i64 = Element("i64", 64)
+INTEGERS = {bits: Element(f"i{bits}", bits) for bits in (*range(1, 65), 128)}
+i1, i8, i16, i32, i64 = (INTEGERS[bits] for bits in (1, 8, 16, 32, 64))
 index = Element("index", 64)
-f8E4M3FN = Element("f8E4M3FN", 8, 3)
-f8E5M2 = Element("f8E5M2", 8, 2)
-bf16 = Element("bf16", 16, 7)
-f16 = Element("f16", 16, 10)
-f32 = Element("f32", 32, 23)
-f64 = Element("f64", 64, 52)
-
-ELEMENTS = {element.name: element for element in (i1, i8, i16, i32, i64, index, f8E4M3FN, f8E5M2, bf16, f16, f32, f64)}
-INTEGERS = {element.bits: element for element in (i1, i8, i16, i32, i64)}
+f8E5M2 = Element("f8E5M2", 8, 2, 15)
+f8E8M0FNU = Element("f8E8M0FNU", 8, 0, 127, "ones")
+bf16 = Element("bf16", 16, 7, 127)
+f16 = Element("f16", 16, 10, 15)
+f32 = Element("f32", 32, 23, 127)
+f64 = Element("f64", 64, 52, 1023)
+complex64 = Element("complex64", 64, part=f32)
+complex128 = Element("complex128", 128, part=f64)
+_SMALL_FLOATS = [
+    Element("f4E2M1FN", 4, 1, 1, "none"),
+    Element("f6E2M3FN", 6, 3, 1, "none"),
+    Element("f6E3M2FN", 6, 2, 3, "none"),
+    Element("f8E3M4", 8, 4, 3),
+    Element("f8E4M3", 8, 3, 7),
+    Element("f8E4M3FN", 8, 3, 7, "ones"),
+    Element("f8E4M3FNUZ", 8, 3, 8, "minus_zero"),
+    Element("f8E4M3B11FNUZ", 8, 3, 11, "minus_zero"),
+    Element("f8E5M2FNUZ", 8, 2, 16, "minus_zero"),
+    f8E5M2,
+    f8E8M0FNU,
+]
+ELEMENTS = {
+    element.name: element
+    for element in (*INTEGERS.values(), index, *_SMALL_FLOATS, bf16, f16, f32, f64, complex64, complex128)
+}
 POINTER = ir.IntType(8).as_pointer()  # numba cannot keep an opaque pointer in a variable
 VOID = ir.VoidType()
 
@@ -68,6 +89,8 @@ def require(condition: object, message: str) -> None:
 
 @cache
 def llvm_type(element: Element, lanes: int = 1) -> ir.Type:
+    if element.part:
+        return ir.LiteralStructType([llvm_type(element.part, lanes)] * 2)
     if lanes > 1:
         return ir.VectorType(llvm_type(element), lanes)
     return ir.FloatType() if element is f32 else ir.DoubleType() if element is f64 else ir.IntType(element.bits)
@@ -95,6 +118,8 @@ class _Spelled(ir.Constant):
 
 def constant(builder: ir.IRBuilder, number: float, element: Element, lanes: int = 1) -> Value:
     """`number` in every lane. For a narrow float, `number` is the bit pattern."""
+    if element.part:
+        return from_parts(*(constant(builder, part, element.part, lanes) for part in (number, 0)))
     scalar = llvm_type(element)
     if isinstance(scalar, ir.IntType):
         half = 1 << (element.bits - 1)
@@ -150,9 +175,24 @@ class Value:
         return constant(self.builder, number, self.element, self.lanes)
 
     def expect(self, floating: bool) -> Value:
-        if self.element.is_float != floating:
+        if self.element.is_float != floating or self.element.part:
             raise KernelTypeError(f"expected {'a float' if floating else 'an integer'}, not {self}")
         return self
+
+    @property
+    def parts(self) -> list[Value]:
+        """A complex value's real and imaginary parts, each of which has registers of its own."""
+        require(self.element.part, f"expected a complex number, not {self}")
+        return [self.derive(self.builder.extract_value(self.raw, i), self.element.part) for i in range(2)]
+
+    def interleaved(self) -> Value:
+        """A complex value's parts in the order that memory has them."""
+        real, imaginary = (part.splat(max(self.lanes, 2)) for part in self.parts)
+        return real.shuffle([i // 2 + i % 2 * real.lanes for i in range(2 * self.lanes)], imaginary)
+
+    def deinterleaved(self) -> Value:
+        """The inverse of `interleaved`."""
+        return from_parts(*(self.shuffle(range(first, self.lanes, 2)) for first in range(2)))
 
     def as_index(self) -> Value:
         if self.element is not index or self.lanes > 1:
@@ -167,6 +207,8 @@ class Value:
         if self.lanes == lanes:
             return self
         require(self.lanes == 1, f"{self} cannot be broadcast to {lanes} lanes")
+        if self.element.part:
+            return partwise(lambda part: part.splat(lanes), self)
         if self.known is not None:
             return constant(self.builder, self.known, self.element, lanes)
         empty = ir.Constant(llvm_type(self.element, lanes), ir.Undefined)
@@ -177,6 +219,8 @@ class Value:
     def lane(self, position: int | Value) -> Value:
         if self.lanes == 1:
             return self
+        if self.element.part:
+            return partwise(lambda part: part.lane(position), self)
         raw = position.raw if isinstance(position, Value) else llvm_type(i32)(position)
         return Value(self.builder, self.builder.extract_element(self.raw, raw), self.element)
 
@@ -184,6 +228,8 @@ class Value:
         """Picks lanes from this vector followed by `other`."""
         if len(positions) == 1:
             return self.lane(positions[0])
+        if self.element.part:
+            return partwise(lambda a, b: a.shuffle(positions, b), self, self if other is None else other)
         second = self if other is None else other
         raw = self.builder.shuffle_vector(self.raw, second.raw, llvm_type(i32, len(positions))(list(positions)))
         return Value(self.builder, raw, self.element, len(positions))
@@ -222,6 +268,11 @@ class Value:
         return a.derive(getattr(self.builder, instruction)(a.raw, b.raw))
 
     def _arithmetic(self, instruction: str, other: Operand) -> Value:
+        if self.element.part and instruction == "mul":
+            (a, b), (c, d) = (each.parts for each in broadcast(self, other))
+            return from_parts(a * c - b * d, a * d + b * c)
+        if self.element.part:
+            return partwise(lambda a, b: a._arithmetic(instruction, b), *broadcast(self, other))
         return self.binary("f" + instruction if self.element.is_float else instruction, other)
 
     def compare(self, symbol: str, other: Operand, unsigned: bool = False) -> Value:
@@ -321,9 +372,27 @@ def broadcast(*operands: Operand) -> list[Value]:
     return [each.splat(widest.lanes) if isinstance(each, Value) else widest.like(each) for each in operands]
 
 
+def from_parts(real: Operand, imaginary: Operand) -> Value:
+    parts = broadcast(real, imaginary)
+    first = parts[0]
+    require(first.element in (f32, f64), f"a complex number cannot be made of {first}")
+    element = complex64 if first.element is f32 else complex128
+    raw = llvm_type(element, first.lanes)(ir.Undefined)
+    for position, part in enumerate(parts):
+        raw = first.builder.insert_value(raw, part.raw, position)
+    return first.derive(raw, element)
+
+
+def partwise(formula: Callable[..., Value], *operands: Value) -> Value:
+    """A formula on the real parts of complex values, and again on their imaginary parts."""
+    return from_parts(*map(formula, *(operand.parts for operand in operands)))
+
+
 def where(condition: Value, a: Operand, b: Operand) -> Value:
     require(condition.element is i1, "a condition must be i1")
     first, second = broadcast(a, b)
+    if first.element.part:
+        return partwise(lambda a, b: where(condition, a, b), first, second)
     if condition.lanes > 1:
         first, second = first.splat(condition.lanes), second.splat(condition.lanes)
     return first.derive(condition.builder.select(condition.raw, first.raw, second.raw))
@@ -355,7 +424,9 @@ class Pointer:
 
     @property
     def stored(self) -> Element:
-        return i8 if self.element is i1 else self.element
+        """The element, or the integer that holds it if it does not fill its bytes."""
+        bits = 8 * self.element.itemsize
+        return self.element if self.element.bits == bits else INTEGERS[bits]
 
     def __add__(self, offset: Value | int) -> Pointer:
         raw = offset.as_index().raw if isinstance(offset, Value) else llvm_type(index)(offset)
@@ -367,20 +438,27 @@ class Pointer:
         return Pointer(self.builder, self.raw, element)
 
     def read(self, lanes: int = 1) -> Value:
+        if self.element.part:
+            return self.view(self.element.part).read(2 * lanes).deinterleaved()
         raw = self.builder.load(self.raw, typ=llvm_type(self.stored, lanes), align=self.element.itemsize)
         return self.decode(raw, lanes)
 
     def write(self, value: Value) -> None:
         raw = self.encode(value).raw
-        self.builder.store(raw, self.builder.bitcast(self.raw, raw.type.as_pointer()), align=self.element.itemsize)
+        self.builder.store(raw, self.builder.bitcast(self.raw, raw.type.as_pointer()), align=self.element.alignment)
 
     def decode(self, raw: ir.Value, lanes: int) -> Value:
         value = Value(self.builder, raw, self.stored, lanes)
-        return value != 0 if self.element is i1 else value
+        if self.stored is self.element:
+            return value
+        return value != 0 if self.element is i1 else value.resize(INTEGERS[self.element.bits]).view(self.element)
 
     def encode(self, value: Value) -> Value:
         require(value.element is self.element, f"{value} cannot be stored through a {self}")
-        return value.resize(i8, signed=False) if self.element is i1 else value
+        if self.stored is self.element:
+            return value.interleaved() if self.element.part else value
+        # Spare bits are zeros in NumPy's bool and in ml_dtypes' types, and the sign in NumPy's integers.
+        return value.bits.resize(self.stored, signed=not self.element.is_float and self.element.bits not in (1, 2, 4))
 
     def prefetch(self) -> None:
         read, keep_close, data = (llvm_type(i32)(flag) for flag in (0, 3, 1))

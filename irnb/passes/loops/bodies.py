@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
 from irnb.dialects import structured
 from irnb.dialects.arith import DIVISIONS
+from irnb.dialects.directives import Size
 from irnb.dialects.elementwise import is_elementwise
-from irnb.ir import AffineExpr, Block, Op, Value
-from irnb.ir.types import element_of, index
+from irnb.ir import AffineExpr, Block, Op, ScalarType, Value, VectorType
+from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Access, Index, View
 from irnb.passes.loops.emitter import Emitter
+from irnb.passes.loops.pairs import split_pair
 
 Point = Sequence[Index]
 _INTERVAL_OPS = {"arith.addi": int.__add__, "arith.subi": int.__sub__, "arith.muli": int.__mul__}
@@ -70,47 +73,135 @@ class Bodies:
     def run(
         self, owner: Op, block: Block, arguments: Mapping[Value, Value], point: Point = (), fused: bool = False
     ) -> list[Value]:
-        emitter, location = self.emitter, self.emitter.build.location
-        values: dict[Value, Value | Index] = dict(arguments)
+        return _Evaluation(self.emitter, self.views, owner, point, fused, dict(arguments)).block(block)
 
-        def get(value: Value) -> Value:
-            return emitter.materialize(values.get(value, value))
 
-        def get_index(value: Value) -> Index:
-            return Index.of(values.get(value, value))
+@dataclass
+class _Evaluation:
+    """One copy of a body. Both branches of an `scf.if` are computed in every lane, and a selection follows."""
 
+    emitter: Emitter
+    views: dict[Value, View]
+    owner: Op
+    point: Point
+    fused: bool
+    values: dict[Value, Value | Index]
+
+    def get(self, value: Value) -> Value:
+        return self.emitter.materialize(self.values.get(value, value))
+
+    def get_index(self, value: Value) -> Index:
+        return Index.of(self.values.get(value, value))
+
+    def block(self, block: Block) -> list[Value]:
+        location = self.emitter.build.location
         for op in block.ops[:-1]:
-            emitter.build.location = op.location or owner.location
-            if op.name == "cf.assert":
-                emitter.require(get(op.condition), **op.attributes)
-            elif op.name == "linalg.index":
-                values[op.result] = point[op.dim]
-            elif op.name == "tensor.extract":
-                values[op.result] = self._extract(owner, op, list(map(get_index, op.indices)))
-            elif op.name == "arith.constant":
-                values[op.result] = emitter.constant(op.result.constant, op.type)
-            elif not is_elementwise(op):
-                raise op.error(f"it cannot be compiled inside {owner.name}")
-            elif op.type is index and (linear := _linear(op, get_index)) is not None:
-                values[op.result] = linear
-            elif fused and (terms := _multiply_add(op)):
-                values[op.result] = emitter.compute("math.fma", *map(get, terms))
-            else:
-                operands = list(map(get, op.operands))
-                if op.name in DIVISIONS:
-                    emitter.check(operands[1], "ne", emitter.constant(0, op.type), f"{op.name}: division by zero")
-                values[op.result] = emitter.compute(op.name, *operands, element=op.type, **op.attributes)
-        emitter.build.location = location
-        return list(map(get, block.terminator.operands))
+            self.emitter.build.location = op.location or self.owner.location
+            self.values.update(zip(op.results, self._results(op), strict=True))
+        self.emitter.build.location = location
+        return list(map(self.get, block.terminator.operands))
 
-    def _extract(self, owner: Op, op: Op, position: list[Index]) -> Value:
-        view, shape = self.views[op.source], op.source.type.shape
+    def _results(self, op: Op) -> Sequence[Value | Index]:
+        match op.name:
+            case "cf.assert":
+                self.emitter.require(self.get(op.condition), **op.attributes)
+                return []
+            case "linalg.index" | "iree_linalg_ext.index":
+                return [self.point[op.dim]]
+            case "tensor.extract":
+                return [self._extract(op)]
+            case "tensor.dim":
+                return [self._size(op)]
+            case "arith.constant" | "complex.constant":
+                return [self.emitter.constant(op.result.constant, op.type)]
+            case "scf.if":
+                return self._branches(op)
+            case "scf.for":
+                return self._loop(op)
+        if not is_elementwise(op) or not all(isinstance(result.type, ScalarType) for result in op.results):
+            raise op.error(f"it cannot be compiled inside {self.owner.name}")
+        if len(op.results) > 1:
+            return split_pair(self.emitter, op.name, *map(self.get, op.operands))
+        if op.type is index and (linear := _linear(op, self.get_index)) is not None:
+            return [linear]
+        if self.fused and op.block and op.block.op in (None, self.owner) and (terms := _multiply_add(op)):
+            return [self.emitter.compute("math.fma", *map(self.get, terms))]
+        operands = list(map(self.get, op.operands))
+        if op.name in DIVISIONS:
+            operands[1] = self._divisor(op, *operands)
+        return [self.emitter.compute(op.name, *operands, element=op.type, **op.attributes)]
+
+    def _divisor(self, op: Op, lhs: Value, rhs: Value) -> Value:
+        """Checks the right operand of an op that may divide by zero, and makes it harmless in inactive lanes."""
+        emitter, zero = self.emitter, self.emitter.constant(0, op.type)
+        divisor = rhs
+        if op.name == "math.ipowi":  # a negative power divides by the base
+            is_negative = emitter.compute("arith.cmpi", rhs, zero, predicate="slt")
+            divisor = emitter.compute("arith.select", is_negative, lhs, emitter.constant(1, op.type))
+        emitter.check(divisor, "ne", zero, f"{op.name}: division by zero")
+        is_safe = divisor.constant or (emitter.guard is None and not isinstance(divisor.type, VectorType))
+        return rhs if is_safe else emitter.if_active(rhs, 1)
+
+    def _extract(self, op: Op) -> Value:
+        view, shape, position = self.views[op.source], op.source.type.shape, list(map(self.get_index, op.indices))
         for dim, value in enumerate(op.indices):
-            known = _interval(value, structured.loop_shape(owner)) if structured.is_structured(owner) else None
+            known = (
+                _interval(value, structured.loop_shape(self.owner)) if structured.is_structured(self.owner) else None
+            )
             if known is None or known[0] < 0 or known[1] >= (shape[dim] or 0):
                 message = f"{op.name}: the index is out of bounds in dim {dim} of {op.source.type}"
                 self.emitter.check(position[dim], "ult", view.sizes[dim], message)
         return self.emitter.load(view, position, op.type)
+
+    def _size(self, op: Op) -> Value:
+        emitter, sizes, dim = self.emitter, self.views[op.source].sizes, self.get(op.dimension)
+        emitter.check(dim, "ult", len(sizes), f"{op.name}: {op.source.type} has no such dim")
+        result = emitter.constant(0)
+        for position, size in enumerate(sizes):
+            is_it = emitter.compute("arith.cmpi", dim, emitter.constant(position), predicate="eq")
+            result = emitter.compute("arith.select", is_it, emitter.materialize(size), result)
+        return result
+
+    def _branches(self, op: Op) -> list[Value]:
+        emitter, condition, outcomes = self.emitter, self.get(op.condition), []
+        opposite = emitter.compute("arith.xori", condition, emitter.constant(True, i1))
+        for region, taken in zip(op.regions, (condition, opposite), strict=True):
+            with emitter.only_where(taken):
+                outcomes.append(self.block(region.blocks[0]) if region.blocks else [])
+        return [emitter.compute("arith.select", condition, *pair) for pair in zip(*outcomes, strict=True)]
+
+    def _loop(self, op: Op) -> list[Value]:
+        """Goes round as often as any active lane needs. A lane that has finished keeps its values."""
+        emitter, (counter, *carried) = self.emitter, op.body.arguments
+        convert = partial(emitter.compute, "arith.index_cast")
+        lower, upper, step = (
+            self.get(bound) if bound.type is index else convert(self.get(bound), element=index)
+            for bound in (op.lower, op.upper, op.step)
+        )
+        emitter.check(step, "sgt", 0, f"{op.name}: its step must be positive")
+        step = step if step.constant else emitter.compute("arith.maxsi", step, emitter.constant(1))
+        span = emitter.compute("arith.subi", emitter.compute("arith.maxsi", upper, lower), lower)
+        trips = emitter.compute("arith.ceildivui", span, step)
+        if emitter.guard or isinstance(trips.type, VectorType):
+            trips = emitter.if_active(trips, 0)
+
+        def iteration(number: Size, values: list[Value]) -> list[Value]:
+            number = emitter.materialize(number)
+            position = Index.of(lower) + Index.of(emitter.compute("arith.muli", number, step))
+            is_index = counter.type is index
+            self.values[counter] = (
+                position if is_index else convert(emitter.materialize(position), element=counter.type)
+            )
+            self.values.update(zip(carried, values, strict=True))
+            if not isinstance(trips.type, VectorType):
+                return list(map(emitter.spread, self.block(op.body)))
+            is_running = emitter.compute("arith.cmpi", number, trips, predicate="ult")
+            with emitter.only_where(is_running):
+                updates = self.block(op.body)
+            return [emitter.compute("arith.select", is_running, *pair) for pair in zip(updates, values, strict=True)]
+
+        initial = [emitter.spread(self.get(value)) for value in op.inits]
+        return emitter.fold(0, emitter.across_lanes("maxui", trips), 1, initial, iteration)
 
 
 def _linear(op: Op, get: Callable[[Value], Index]) -> Index | None:

@@ -29,6 +29,7 @@ class Emitter:
         self.build = build
         self.lanes = 1
         self.mask: Value | None = None  # None when every lane is active
+        self.guard: Value | None = None  # which lanes take the branch of a body that is being emitted
         self.scratch_bytes = 0
         self._known: dict[Hashable, Value] = {}  # what enclosing blocks have computed
         self._depth = 0
@@ -95,8 +96,31 @@ class Emitter:
     def _is_consecutive(self, varying: Index) -> bool:
         return varying.terms == {self.value("vector.step", type=self.vector(index)): 1}
 
+    @contextmanager
+    def only_where(self, condition: Value) -> Iterator[None]:
+        """All lanes compute what is emitted meanwhile, but only those where the condition holds load or fault."""
+        outer = self.guard
+        self.guard = condition if outer is None else self.compute("arith.andi", outer, condition)
+        yield
+        self.guard = outer
+
+    def active(self) -> Value | None:
+        """Which lanes count, unless all do. It is a scalar if they all share it."""
+        if self.mask and self.guard:
+            return self.compute("arith.andi", self.mask, self.guard)
+        return self.mask or self.guard
+
+    def if_active(self, value: Value, otherwise: Any) -> Value:
+        """The value in the active lanes, and a constant in the others."""
+        if (active := self.active()) is None:
+            return value
+        return self.compute("arith.select", active, value, self.constant(otherwise, element_of(value.type)))
+
+    def across_lanes(self, kind: str, value: Value) -> Value:
+        return self.value("vector.reduction", value, None, kind=kind) if isinstance(value.type, VectorType) else value
+
     def _full_mask(self) -> Value:
-        return self.mask or self.constant(True, self.vector(i1))
+        return self.spread(self.active() or self.constant(True, self.vector(i1)))
 
     def load(self, view: View, position: Sequence[Index], element: Type) -> Value:
         if view.base is None or not isinstance(view.base.type, MemRefType):
@@ -104,13 +128,21 @@ class Emitter:
         shared, varying = self.address(view, position).split()
         place, type = (view.base, [self.materialize(shared)]), self.vector(element)
         if not varying.terms:
-            return self.value("memref.load", *place)
+            return self.value("memref.load", *place) if self.guard is None else self._load_if_needed(place, element)
         if not self._is_consecutive(varying):
             offsets = self.materialize(varying)
             return self.value("vector.gather", *place, offsets, self._full_mask(), self.constant(0, type), type=type)
-        if self.mask:
-            return self.value("vector.maskedload", *place, self.mask, self.constant(0, type), type=type)
+        if self.active():
+            return self.value("vector.maskedload", *place, self._full_mask(), self.constant(0, type), type=type)
         return self.value("vector.load", *place, type=type)
+
+    def _load_if_needed(self, place: tuple[Value, list[Value]], element: Type) -> Value:
+        """An element that all lanes share, which need not exist unless one of them is active."""
+        is_needed, type = self.across_lanes("or", self.active() or self.constant(True, i1)), VectorType([1], element)
+        mask = self.value("vector.broadcast", is_needed, type=type.with_element(i1))
+        return self.across_lanes(
+            "add", self.value("vector.maskedload", *place, mask, self.constant(0, type), type=type)
+        )
 
     def store(self, view: View, position: Sequence[Index], value: Value) -> None:
         shared, varying = self.address(view, position).split()
@@ -128,10 +160,8 @@ class Emitter:
 
     def require(self, condition: Value, **attributes: Attribute) -> None:
         """Asserts a condition in every active lane."""
-        if isinstance(condition.type, VectorType):
-            if self.mask:
-                condition = self.compute("arith.select", self.mask, condition, self.constant(True, i1))
-            condition = self.value("vector.reduction", condition, None, kind="and")
+        if self.guard or isinstance(condition.type, VectorType):
+            condition = self.across_lanes("and", self.if_active(condition, True))
         if condition.constant is not True and (key := ("cf.assert", condition)) not in self._known:
             self._known[key] = condition
             self.build.op("cf.assert", [condition], [], **attributes)
