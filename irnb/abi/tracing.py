@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from irnb.dialects import structured
+from irnb.dialects import structured, torch
 from irnb.dialects.func import CALLS, RETURNS
 from irnb.dialects.linalg_ext import SCATTERS
 from irnb.ir import MemRefType, Op, ScalarType, SymbolTable, TensorType, Type, Value, VectorType
@@ -18,8 +18,10 @@ _WRITTEN_GROUPS = {
     "bufferization.materialize_in_destination": "dest",
     "hal.tensor.alias": "storage",
     "memref.copy": "target",
-    "torch.overwrite.tensor.contents": "target",
+    "func.call_indirect": "arguments",  # its callee is not known
+    **dict.fromkeys(("affine.store", "affine.vector_store", "memref.atomic_rmw", "memref.generic_atomic_rmw"), "base"),
     **dict.fromkeys(("memref.store", "vector.store", "vector.maskedstore", "vector.scatter"), "base"),
+    **dict.fromkeys(("vector.compressstore", "vector.transfer_write"), "base"),
     **dict.fromkeys((*SCATTERS, *structured.STRUCTURES), "outputs"),
 }
 
@@ -41,7 +43,11 @@ def _uses(value: Value, table: SymbolTable, through_views: bool) -> Iterator[tup
 def _views(value: Value, user: Op) -> list[Value]:
     """The values through which the user may hand on the value's memory."""
     if user.name in CALLS:
-        return [result for result in user.results if isinstance(result.type, MemRefType)]
+        return [
+            result for result in user.results if isinstance(result.type, MemRefType) or torch.is_aliasing(result.type)
+        ]
+    if user.name.startswith("torch.") and not user.regions and not user.definition.terminator:
+        return [alias for alias in torch.forwarded(user, value) if torch.is_aliasing(alias.type)]
     if isinstance(value.type, TensorType):
         is_view = user.name in _TENSOR_VIEWS and "read_only" not in user.attributes
         return (
@@ -59,18 +65,19 @@ def _views(value: Value, user: Op) -> list[Value]:
 
 
 def _is_reference(type: Type) -> bool:
-    return isinstance(type, MemRefType) or type.text.startswith(("!torch.tensor", "!hal.buffer"))
+    return isinstance(type, MemRefType) or type.text.startswith("!hal.buffer") or torch.is_aliasing(type)
 
 
 def may_be_written(argument: Value, table: SymbolTable) -> bool:
-    if isinstance(argument.type, ScalarType | VectorType) or argument.type.text.startswith("!torch.vtensor"):
+    type = argument.type
+    if isinstance(type, ScalarType | VectorType) or (torch.is_torch_type(type) and not torch.is_mutable(type)):
         return False
     for value, user in _uses(argument, table, through_views=True):
         if not _is_reference(value.type):
             continue
         if user.is_opaque or (user.name in _WRITTEN_GROUPS and value in user.group(_WRITTEN_GROUPS[user.name])):
             return True
-        if user.name.startswith("torch.aten.") and user.name.split(".")[2].endswith("_") and user.operands[0] is value:
+        if torch.written_tensor(user) is value:
             return True
     return False
 

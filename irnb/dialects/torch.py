@@ -8,7 +8,7 @@ from typing import Any
 
 from irnb.dialects.directives import TERMINATOR
 from irnb.dialects.spellings import gives
-from irnb.ir import IntegerType, Number, Op, OpaqueType, ScalarType, Source, TensorType, Type, define
+from irnb.ir import IntegerType, Number, Op, OpaqueType, ScalarType, Source, TensorType, Type, Value, define
 from irnb.ir.types import f64, i1, i64, integer
 from irnb.syntax.attribute_parser import TYPE_UPGRADES, AttributeParser
 from irnb.syntax.dense import spell_number
@@ -22,6 +22,41 @@ SCALARS: dict[Type, ScalarType] = {
 }
 _BUILTINS = ("builtin_tensor", *SCALARS.values())
 FROM_BUILTIN, TO_BUILTIN = ({f"torch_c.{way}_{name}" for name in _BUILTINS} for way in ("from", "to"))
+
+# The ops that steer the run, or change or name what other ops made, so that no rule from operands to results fits them.
+LIST_UPDATES = {f"torch.aten.{name}.t" for name in ("append", "_set_item", "insert", "extend", "pop")}
+STATEMENTS = LIST_UPDATES | {
+    f"torch.{name}"
+    for name in (
+        "prim.If", "prim.If.yield", "prim.Loop", "prim.Loop.condition", "prim.RaiseException", "prim.Uninitialized",
+        "overwrite.tensor.contents", "symbolic_int", "bind_symbolic_shape",
+        "aten.sym_constrain_range", "aten.sym_constrain_range_for_size", "aten.format", "aten.__range_length",
+        "aten.__derive_index",
+    )
+}  # fmt: skip
+# Views that keep the order of the elements.
+RESHAPES = {
+    "_unsafe_view", "alias", "detach", "lift_fresh", "squeeze", "unflatten", "unsqueeze", "view", "view_as",
+}  # fmt: skip
+# Views of a contiguous tensor, and perhaps copies of any other.
+IF_CONTIGUOUS = {"contiguous", "flatten", "ravel", "reshape", "reshape_as"}
+REARRANGEMENTS = {
+    "as_strided", "broadcast_to", "chunk", "diagonal", "expand", "expand_as", "mT", "moveaxis", "movedim", "narrow",
+    "numpy_T", "permute", "select", "slice", "split", "split_with_sizes", "swapaxes", "swapdims", "t", "tensor_split",
+    "transpose", "unbind", "unfold",
+}  # fmt: skip
+# Ops that give their operand back if they have nothing to do.
+CONVERSIONS = {"cpu", "dropout", "feature_dropout", "positive", "resolve_conj", "resolve_neg", "to", "type_as"}
+VIEWS = RESHAPES | IF_CONTIGUOUS | REARRANGEMENTS | CONVERSIONS
+# These hand references and lists on as they are, so that a later write reaches the original.
+FORWARDING = {
+    f"torch.{name}"
+    for name in (
+        "derefine", "tensor_static_info_cast", "prim.unchecked_cast", "prim.ListConstruct", "prim.TupleConstruct",
+        "prim.ListUnpack", "prim.TupleUnpack", "prim.TupleIndex", "aten.__getitem__.t", "aten.slice.t", "aten.add.t",
+    )
+}  # fmt: skip
+_IN_PLACE = re.compile(r"torch\.(?:valsem\.)?aten\.(?:\w*[a-z\d]_|__i(?:and|or|xor|lshift|rshift)__)(?:\.\w+)?")
 
 _TENSOR_HEAD = re.compile(r"tensor<\s*(?:\[[^\]]*\]|\*), ")
 
@@ -53,6 +88,41 @@ def signless(type: ScalarType) -> ScalarType:
 
 def is_torch_type(type: Type) -> bool:
     return type.text.startswith("!torch.")
+
+
+def is_mutable(type: Type) -> bool:
+    return type.text.startswith("!torch.tensor")
+
+
+def is_aliasing(type: Type) -> bool:
+    """Whether it is a mutable tensor, or a list, tuple or optional that may hold one."""
+    return is_torch_type(type) and "tensor" in type.text.replace("vtensor", "")
+
+
+def name_of(op: Op) -> str:
+    name = str(op.attributes.get("name")) if op.name == "torch.operator" else op.name
+    return name if name.startswith("torch") else f"torch.{name}"
+
+
+def stem_of(op: Op) -> str:
+    """`slice` for `torch.aten.slice.Tensor`."""
+    return [*name_of(op).split("."), "", ""][2]
+
+
+def forwarded(op: Op, value: Value) -> list[Value]:
+    """The values through which an op without regions may hand on the memory of one of its operands."""
+    if name_of(op) in LIST_UPDATES:
+        return [op.operands[0], *op.results]
+    is_view = op.operands[0] is value and (stem_of(op) in VIEWS or written_tensor(op))
+    return op.results if is_view or name_of(op) in FORWARDING else []
+
+
+def written_tensor(op: Op) -> Value | None:
+    """The mutable tensor that the op overwrites. On a value tensor, an in-place name is only a name."""
+    if op.name == "torch.overwrite.tensor.contents":
+        return op.target
+    is_in_place = op.operands and is_mutable(op.operands[0].type) and _IN_PLACE.fullmatch(name_of(op))
+    return op.operands[0] if is_in_place else None
 
 
 def builtin_type(type: Type) -> Type | None:

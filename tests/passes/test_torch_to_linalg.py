@@ -100,7 +100,7 @@ def test_torch_ops_inside_a_loop():
 
 def test_every_failure_is_listed():
     text = """func.func @main(%x: !torch.vtensor<[3],f32>) -> !torch.vtensor<[3],f32> {
-      %0 = torch.aten.digamma %x : !torch.vtensor<[3],f32> -> !torch.vtensor<[3],f32>
+      %0 = torch.aten.bernoulli %x : !torch.vtensor<[3],f32> -> !torch.vtensor<[3],f32>
       %1 = torch.aten.relu %0 : !torch.vtensor<[3],f32> -> !torch.vtensor<[4],f32>
       %2 = torch.operator "torch.mine.split"(%x) : (!torch.vtensor<[3],f32>) -> !torch.list<vtensor>
       %3 = torch.prim.ListUnpack %2 : !torch.list<vtensor> -> !torch.vtensor<[3],f32>
@@ -112,7 +112,7 @@ def test_every_failure_is_listed():
     }"""
     with pytest.raises(ErrorList, match="4 ops cannot be converted") as caught:
         after(text, PASS)
-    causes = {2: "digamma: irnb has no rule", 3: "has shape [3], not [4]", 4: "torch.mine.split", 8: "no builtin form"}
+    causes = {2: "bernoulli: irnb has no rule", 3: "has shape [3], not [4]", 4: "torch.mine.split", 8: "no builtin form"}
     assert [error.line for error in caught.value.errors] == list(causes)
     assert all(causes[error.line] in error.message for error in caught.value.errors)
 
