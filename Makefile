@@ -14,7 +14,7 @@ tour: $(VENV)/has-test
 	$(BIN)/jupyter nbconvert --execute --to html --output-dir build notebooks/tour.ipynb
 
 test: $(VENV)/has-test
-	$(PYTEST) -m "not (browser or iree or shared or torch)"
+	$(PYTEST) -m "not (browser or gguf or iree or shared or torch)"
 
 # Chromium must be on PATH, and the sample programs in ../shared. Tests skip without them, unless PYTEST_FLAGS=--no-skips.
 test-all: $(VENV)/has-test $(VENV)/has-lab $(VENV)/has-oracles

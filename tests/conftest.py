@@ -11,9 +11,12 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 NEEDS = {
     "browser": (find_spec("playwright") and shutil.which("chromium"), "Playwright, and chromium on PATH"),
-    "iree": (find_spec("iree"), "iree-base-compiler"),
+    "gguf": (find_spec("gguf"), "gguf"),
+    "iree": (find_spec("iree"), "iree-base-compiler and iree-base-runtime"),
+    "pretrained": (find_spec("transformers"), "transformers, and the Hugging Face hub"),
     "shared": (SHARED.is_dir(), "the programs in ../shared"),
-    "torch": (find_spec("torch"), "PyTorch"),
+    "torch": (find_spec("torch") and find_spec("torch_mlir"), "PyTorch and torch-mlir"),
+    "transformers": (find_spec("transformers"), "transformers"),
 }
 
 os.environ.setdefault("IRNB_CACHE_DIR", str(ROOT / "build" / "kernels"))

@@ -4,5 +4,6 @@ from irnb.abi.entry import entry_point, entry_points
 from irnb.abi.parameters import Parameters, initial_globals
 from irnb.abi.signature import Signature
 from irnb.abi.slots import Slot
+from irnb.abi.weights import with_weights
 
-__all__ = ["Parameters", "Signature", "Slot", "entry_point", "entry_points", "initial_globals"]
+__all__ = ["Parameters", "Signature", "Slot", "entry_point", "entry_points", "initial_globals", "with_weights"]

@@ -3,55 +3,140 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
+from irnb.abi.archives import Untyped, open_archive
 from irnb.abi.slots import Slot
 from irnb.dialects.util import GLOBALS, initial_value, parameter_key
-from irnb.ir import Attribute, Dense, Error, ErrorList, Module, Number, Op, OpaqueAttribute, Resource, plural
+from irnb.ir import (
+    Attribute,
+    Dense,
+    Error,
+    ErrorList,
+    FloatType,
+    Module,
+    Number,
+    Op,
+    OpaqueAttribute,
+    Resource,
+    ShapedType,
+    TensorType,
+    Type,
+    plural,
+    storage,
+)
+from irnb.syntax.scanner import STRING, unquote
+
+_SCOPE = re.compile(rf"<\s*({STRING})\s*::")
+
+
+def named_parameter(attribute: Attribute) -> tuple[str | None, str] | None:
+    """The scope and the key of `#flow.parameter.named<"scope"::"key">`, if that is what this is."""
+    if (key := parameter_key(attribute)) is None:
+        return None
+    scope = _SCOPE.match(attribute.text, attribute.text.index("<"))
+    return unquote(scope[1]) if scope else None, key
+
+
+class _Source(NamedTuple):
+    scope: str | None  # None serves every scope
+    entries: Mapping[str, Any]
+    name: str
+
+
+def _sources(given: Any, scope: str | None = None) -> Iterator[_Source]:
+    if isinstance(given, str | os.PathLike):
+        yield _Source(scope, open_archive(Path(given).expanduser()), os.fsdecode(given))
+    elif isinstance(given, list | tuple):
+        for item in given:
+            yield from _sources(item, scope)
+    elif isinstance(given, dict) and scope is None and any(map(_is_source, given.values())):
+        yield _Source(None, {key: value for key, value in given.items() if not _is_source(value)}, "the mapping")
+        for key, value in given.items():
+            yield from _sources(value, key) if _is_source(value) else ()
+    elif isinstance(given, Mapping):
+        yield _Source(scope, given, "the mapping")
+    elif given is not None:
+        kinds = "a mapping of key to array, a file's path, or a list of these"
+        raise Error(f"parameters must be {kinds}, not {type(given).__name__}")
+
+
+def _is_source(value: Any) -> bool:
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, str | os.PathLike | Mapping)
 
 
 class Parameters:
-    """Arrays by key, from a mapping or a `.safetensors` file. A file's arrays are read when they are asked for."""
+    """Arrays by scope and key, from a mapping, a file, a list of these, or a dict of scope to any of them."""
 
-    def __init__(self, source: Parameters | Mapping[str, Any] | str | os.PathLike | None = None) -> None:
-        self.keys: list[str]
-        self._read: Any
-        if isinstance(source, Parameters):
-            self.keys, self._read = source.keys, source._read
-        elif isinstance(source, str | os.PathLike):
-            file = _open(Path(source).expanduser())
-            self.keys, self._read = file.keys(), file.get_tensor
-        elif source is None or isinstance(source, Mapping):
-            self.keys, self._read = list(source or {}), (source or {}).__getitem__
-        else:
-            raise Error(f"parameters must be a mapping of key to array or a file's path, not {type(source).__name__}")
-        self._known = set(self.keys)
+    def __init__(self, given: Any = None) -> None:
+        self._sources: list[_Source] = given._sources if isinstance(given, Parameters) else list(_sources(given))
 
-    def __getitem__(self, key: str) -> Any:
+    def _holders(self, scope: str | None, key: str) -> list[_Source]:
+        holders = [source for source in self._sources if key in source.entries]
+        return [one for one in holders if one.scope == scope] or [one for one in holders if one.scope is None]
+
+    def has(self, scope: str | None, key: str) -> bool:
+        return bool(self._holders(scope, key))
+
+    def value(self, scope: str | None, key: str, type: Type) -> Any:
         """An Error's message says what is wrong, as a sentence's predicate."""
-        if key not in self._known:
-            raise Error("is missing")
+        holders = self._holders(scope, key)
+        if len(holders) != 1:
+            raise Error(f"is in both {holders[0].name} and {holders[1].name}" if holders else "is missing")
+        value, shaped = holders[0].entries[key], type if isinstance(type, ShapedType) else TensorType((), type)
+        slot = Slot.of(key, type)
+        if isinstance(value, bytes | bytearray | memoryview) or _is_packed(value, shaped):
+            data = np.frombuffer(value.tobytes() if isinstance(value, memoryview | np.ndarray) else value, np.uint8)
+            value = Untyped(data, data.size)
+        return slot.accept(_typed(value, shaped) if isinstance(value, Untyped) else value)
+
+    def require_unambiguous(self, wanted: Sequence[tuple[str | None, str]]) -> None:
+        """One array must not stand for a key in two scopes just because no scope was named."""
+        served: dict[str, str | None] = {}
+        for scope, key in wanted:
+            holders = self._holders(scope, key)
+            if scope and holders and holders[0].scope is None and served.setdefault(key, scope) != scope:
+                raise Error(
+                    f"the scopes '{served[key]}' and '{scope}' both have a parameter '{key}'; "
+                    f"say which is which, as in parameters={{'{served[key]}': ..., '{scope}': ...}}"
+                )
+
+    def near_miss(self, missing: Sequence[str], wanted: Sequence[str]) -> str:
+        """A clause that points at what was probably meant for the first missing key, or nothing."""
+        for key in missing[:1]:
+            if scopes := [source.scope for source in self._sources if key in source.entries]:
+                return f" ('{key}' was given for the scope '{scopes[0]}', which is not its own)"
+            unused = {str(other) for source in self._sources for other in source.entries}.difference(wanted)
+            if near := get_close_matches(key, unused, 1):
+                return f" ('{near[0]}' was given and is not used: is it '{key}'?)"
+        return ""
+
+
+def _is_packed(value: Any, type: ShapedType) -> bool:
+    is_bytes = isinstance(value, np.ndarray) and value.dtype in (np.uint8, np.int8)
+    return is_bytes and hasattr(type.element, "width") and storage.is_packed(type) and value.size != type.size
+
+
+def _typed(entry: Untyped, type: ShapedType) -> np.ndarray:
+    if type.size is None or (dtype := getattr(type.element, "dtype", None)) is None:
+        raise Error("is stored as bytes, so its type must give a static shape")
+    if entry.as_floats and isinstance(type.element, FloatType):
         try:
-            return self._read(key)
-        except (AttributeError, SafetensorError, TypeError) as error:  # a dtype that the library cannot give to NumPy
+            return entry.as_floats().astype(dtype, copy=False)
+        except NotImplementedError as error:
             raise Error(f"cannot be read: {error}") from None
-
-
-def _open(path: Path) -> Any:
-    if path.suffix != ".safetensors":
-        raise Error(f"cannot read parameters from {path}: give a .safetensors file, or a mapping of key to array")
-    import ml_dtypes  # noqa: F401  (safetensors asks NumPy for "bfloat16" by name)
-
-    try:
-        return safe_open(path, "numpy")
-    except (OSError, SafetensorError) as error:
-        raise Error(f"cannot read parameters from {path}: {error}") from None
+    needed = -(-type.size * type.element.width // 8) if storage.is_packed(type) else type.size * dtype.itemsize  # type: ignore[attr-defined]
+    if entry.length != needed:
+        raise Error(f"must have {needed} bytes, but has {entry.length}")
+    data = entry.data if entry.data.size == needed else np.tile(entry.data, -(-needed // entry.data.size))[:needed]
+    return storage.unpack(data, type)[: type.size].reshape(type.shape)  # type: ignore[arg-type]
 
 
 def initial_globals(module: Module, parameters: Parameters) -> dict[str, Any]:
@@ -66,28 +151,17 @@ def initial_globals(module: Module, parameters: Parameters) -> dict[str, Any]:
         except (MemoryError, ValueError):
             errors.append(op.error(f"a {op.attributes['type']} does not fit in memory"))
     if errors:
-        raise ErrorList(f"{plural(len(errors), 'global')} cannot be set{_advice(declared, parameters)}", errors)
+        raise ErrorList(f"{plural(len(errors), 'global')} cannot be set", errors)
     return values
-
-
-def _advice(declared: list[Op], parameters: Parameters) -> str:
-    wanted = [key for op in declared if (key := parameter_key(initial_value(op))) is not None]
-    given = set(parameters.keys)
-    missing = next((key for key in wanted if key not in given), None)
-    if missing is None:
-        return ""
-    if near := get_close_matches(missing, map(str, given.difference(wanted)), 1):
-        return f"; '{near[0]}' was given and is not used: is it '{missing}'?"
-    return "; give parameters as a mapping of key to array, or as a .safetensors file"
 
 
 def _starting_value(op: Op, parameters: Parameters) -> Any:
     attribute = initial_value(op)
-    key = parameter_key(attribute)
+    scope, key = named_parameter(attribute) or (None, None)
     try:
         slot = Slot.of(op.sym_name, op.attributes["type"])
         if key is not None:
-            value = slot.accept(parameters[key])
+            value = parameters.value(scope, key, op.attributes["type"])
         elif slot.shape is None:
             return None  # a device, or another handle
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from irnb.abi.slots import Slot
 from irnb.abi.tracing import exported_type, imported_type, may_be_written
 from irnb.dialects.hal import FENCE
-from irnb.ir import Error, Op, SymbolTable, Type, plural
+from irnb.ir import Error, MemRefType, Op, SymbolTable, Type, plural
 
 ENCODING = "iree.abi.encoding"
 RANDOM_SIZE = 4  # of each dynamic dim of a random argument
@@ -29,6 +29,8 @@ class Signature:
         self._fences = [position for position, slot in enumerate(arguments) if not slot]
         self._mutated = [position for position, slot in enumerate(self.arguments) if slot.is_mutated]
         self._all_results = results
+        shown = [value for value, slot in zip(function.body.arguments, arguments, strict=True) if slot]
+        self._memrefs = {position for position, value in enumerate(shown) if isinstance(value.type, MemRefType)}
 
     @staticmethod
     def of(function: Op) -> Signature:
@@ -60,6 +62,21 @@ class Signature:
     def __str__(self) -> str:
         return f"@{self.function.sym_name}({', '.join(f'%{slot.name}: {slot}' for slot in self.arguments)})"
 
+    def in_order(self, values: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        """The positional values, followed by those given by the names of the remaining arguments."""
+        remaining = [slot.name for slot in self.arguments[len(values) :]]
+        for name in (*named, *remaining) if named else ():
+            if name not in remaining or name not in named:
+                is_known = any(slot.name == name for slot in self.arguments)
+                cause = (
+                    "was not given" if name in remaining else "was given twice" if is_known else "is not one of them"
+                )
+                raise Error(
+                    f"{self} takes {plural(len(self.arguments), 'argument')}, and %{name} {cause}",
+                    self.function.location,
+                )
+        return (*values, *(named[name] for name in remaining if named))
+
     def bind(self, values: Sequence[Any]) -> list[Any]:
         """One value for each of the function's own arguments: contiguous arrays, NumPy scalars, and None for fences."""
         if len(values) != len(self.arguments):
@@ -73,7 +90,8 @@ class Signature:
             raise self._error(len(bound), error.message) from None
         for written in self._mutated:
             for position, other in enumerate(bound):
-                if position != written and np.may_share_memory(bound[written], other):
+                may_alias = position == written or {position, written} <= self._memrefs
+                if not may_alias and np.may_share_memory(bound[written], other):
                     if position in self._mutated:
                         name = self.arguments[written].name
                         raise self._error(position, f"overlaps %{name}, and both are written; pass separate arrays")
@@ -81,6 +99,14 @@ class Signature:
         for position in self._fences:
             bound.insert(position, None)
         return bound
+
+    def has_aliases(self, bound: Sequence[Any]) -> bool:
+        """Whether a written memref overlaps another, which MLIR allows."""
+        if len(self._memrefs) < 2:
+            return False
+        arrays = [value for value in bound if value is not None]
+        pairs = ((arrays[a], arrays[b]) for a in self._mutated for b in self._memrefs if a != b)
+        return any(np.may_share_memory(a, b) for a, b in pairs)
 
     def wrap(self, results: Sequence[Any]) -> Any:
         """What the caller gets: an array, a tuple of them, or None."""
@@ -112,8 +138,10 @@ def _random(slot: Slot, generator: np.random.Generator, dynamic: Iterator[int]) 
     dtype, size = np.dtype(np.float32) if slot.dtype is None else slot.dtype, math.prod(shape)
     count = min(size, _RANDOM_PERIOD) if slot.is_mutated else size  # state, such as a cache, is large and little read
     values: np.ndarray
-    if dtype.kind in "biu":
+    if slot.integer:
         values = generator.integers(0, 2, count, np.int8)
+    elif dtype.kind == "c":
+        values = generator.standard_normal(2 * count).view(np.complex128)
     else:
         values = generator.standard_normal(count, np.float64 if dtype == np.float64 else np.float32)
     values = values.astype(dtype, copy=False)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from irnb.dialects import torch
-from irnb.ir import Error, ScalarType, ShapedType, Type
+from irnb.ir import Error, IntegerType, ScalarType, ShapedType, Type
 from irnb.ir.types import Shape, element_of
 
 _PYTHON_VALUES = (int, float, complex, np.generic, list, tuple, range)
@@ -32,6 +32,7 @@ class Slot:
     is_scalar: bool = False
     is_mutated: bool = False
     is_signless: bool = False
+    integer: IntegerType | None = None  # the element type, if it is one
 
     @staticmethod
     def of(name: str, type: Type, encoding: Type | None = None, is_mutated: bool = False) -> Slot:
@@ -43,10 +44,11 @@ class Slot:
         dtype, held = _dtype(outer), _dtype(inner)
         if dtype is None:
             raise Error(f"is a {outer}, and NumPy has no dtype for {element_of(outer)}")
-        is_signless = dtype.kind == "i" and inner is type and element_of(outer).text[1:].isdigit()
+        integer = element if isinstance(element := element_of(outer), IntegerType) else None
+        is_signless = dtype.name.startswith("int") and inner is type and element.text[1:].isdigit()
         held = held if held is not None and held.itemsize == dtype.itemsize else dtype
         shape = outer.shape if isinstance(outer, ShapedType) else ()
-        return Slot(name, shape, dtype, held, isinstance(outer, ScalarType), is_mutated, is_signless)
+        return Slot(name, shape, dtype, held, isinstance(outer, ScalarType), is_mutated, is_signless, integer)
 
     def __str__(self) -> str:
         if self.shape is None:
@@ -74,10 +76,12 @@ class Slot:
             wanted = "be a single number" if self.is_scalar else f"have shape {_spell(self.shape)}"
             raise Error(f"must {wanted}, but has shape {_spell(shape)}")
         flags = array.flags
-        if self.is_mutated and not (flags.carray and isinstance(value, np.ndarray)):
+        if self.is_mutated and not (flags.carray and (isinstance(value, np.ndarray) or _is_torch_tensor(value))):
             raise Error("is written in place, so it must be a writable, C-contiguous NumPy array; pass np.array(...)")
         if not (flags.c_contiguous and flags.aligned):
             array = array.copy()
+        if self._is_padded:
+            array = self._fitted(array)
         if self.held is not None and array.dtype != self.held:
             array = array.view(self.held)
         return array[()] if self.is_scalar else array
@@ -86,39 +90,63 @@ class Slot:
         """A value that the program holds, as callers see it."""
         if self.dtype is None:
             return value
+        if self._is_padded:  # kernels leave the sign in the spare bits
+            assert self.integer is not None
+            value = self.integer.wrap_array(np.asarray(value))
         if self.is_scalar:
             return np.asarray(value, self.held).view(self.dtype)[()]
         array = np.asarray(value)
         return array if array.dtype == self.dtype else array.view(self.dtype)
+
+    @cached_property
+    def _is_padded(self) -> bool:
+        """Whether NumPy's integers for it hold numbers that it does not, as int16 does for i12."""
+        return bool(self.integer and self.integer.is_padded and self.dtype is not None and self.dtype.kind in "iu")
+
+    def _fitted(self, array: np.ndarray) -> np.ndarray:
+        assert self.integer is not None
+        half, is_unsigned = 1 << self.integer.width - 1, self.integer.text.startswith("u")
+        least, most = 0 if is_unsigned else -half, (2 * half if is_unsigned or self.is_signless else half) - 1
+        for extreme in (int(array.min()), int(array.max())) if array.size else ():
+            if not least <= extreme <= most:
+                raise Error(f"holds {extreme}, which {self.integer} cannot represent")
+        wrapped = np.asarray(self.integer.wrap_array(array))
+        if self.is_mutated:
+            array[...] = wrapped.view(array.dtype)
+        return array if np.array_equal(wrapped.view(array.dtype), array) else wrapped
 
     def _admits(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == len(self.shape or ()) and all(shape[dim] == size for dim, size in self._static_sizes)
 
     def _array_from(self, value: Any) -> np.ndarray:
         try:
-            array = _as_array(value)
+            array = as_array(value)
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
             raise Error(f"cannot be read as an array: {error}") from None
         if array.dtype.kind in "OSUMm":
             raise Error(f"must be numeric ({self}), but this {type(value).__name__} is not")
         if self.dtype is None or not isinstance(value, _PYTHON_VALUES):
             return array
-        is_integer = self.dtype.kind in "biu"
         if array.dtype.kind != "c" or self.dtype.kind == "c":
             for dtype in self._dtypes:
                 with np.errstate(all="ignore"):
                     converted = array.astype(dtype)
-                if not is_integer or np.array_equal(converted, array):
+                if not self.integer or np.array_equal(converted, array):
                     return converted
         raise Error(f"holds a number that {self.dtype} cannot represent")
 
 
-def _as_array(value: Any) -> np.ndarray:
-    pytorch = sys.modules.get("torch")
-    if pytorch and isinstance(value, pytorch.Tensor):
+def _is_torch_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def as_array(value: Any) -> np.ndarray:
+    """An array in the memory of the caller's object, if that has any."""
+    if _is_torch_tensor(value):
         import ml_dtypes
 
-        value = value.detach()
+        pytorch = sys.modules["torch"]
+        value = value.detach().resolve_conj().resolve_neg()
         if dtype := getattr(ml_dtypes, str(value.dtype).removeprefix("torch."), None):  # PyTorch will not export these
             return value.view(getattr(pytorch, f"int{8 * value.element_size()}")).numpy().view(dtype)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irnb.abi import Parameters, Signature, entry_point, entry_points
+from irnb.abi import Parameters, Signature, entry_point, entry_points, with_weights
 from irnb.abi.signature import RANDOM_SIZE
 from irnb.interp import require_runnable
 from irnb.ir import Error, Module, Op, symbols
@@ -24,11 +24,11 @@ _UNUSED = np.empty(0)
 class Program:
     """A module compiled for this CPU. Call it, or index it by name for another of its public functions."""
 
-    def __init__(self, module: Module, parameters: Any = None) -> None:
+    def __init__(self, module: Module, parameters: Any = None, random_weights: bool | int = False) -> None:
         parameters = Parameters(parameters)
         self._source = module
         signatures = {name: Signature.of(function) for name, function in entry_points(module).items()}
-        self.module = lowered(module)
+        self.module = lowered(with_weights(module, parameters, random_weights))
         functions = symbols(self.module.op)
         require_runnable([functions[name] for name in signatures])
         host, workspaces = Host(self.module, parameters), list[np.ndarray]()
@@ -45,10 +45,10 @@ class Program:
             raise Error(f"there is no public function @{name}; there is: {', '.join(f'@{n}' for n in self._functions)}")
         return self._functions[name]
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if self._default is None:
             self._default = self[self.entry]
-        return self._default(*arguments)
+        return self._default(*arguments, **named)
 
     def __repr__(self) -> str:
         return f"<irnb.Program {', '.join(str(function.signature) for function in self._functions.values())}>"
@@ -66,11 +66,15 @@ class Function:
         self._shortcuts: dict[tuple, Replay] = {}  # by the layouts of arguments that binding left as they were
         self._only_reads = not any(slot.is_mutated for slot in signature.arguments)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        if named:
+            arguments = self.signature.in_order(arguments, named)
         layouts = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in arguments])
         if replay := self._shortcuts.get(layouts):
             return self.signature.wrap(replay(arguments))
         bound = self.signature.bind(arguments)
+        if self.signature.has_aliases(bound):  # a replay tells arguments apart by their memory
+            return self.signature.wrap(self._host.record(self._function, bound)[0])
         shapes = tuple([value.shape if type(value) is np.ndarray else repr(value) for value in bound])
         if replay := self._replays.get(shapes):
             if (

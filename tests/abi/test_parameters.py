@@ -35,7 +35,7 @@ def test_safetensors(tmp_path):
 
 def test_all_faults_are_reported_at_once():
     given = {"layer.weights": GIVEN["layer.weight"], "layer.bias": np.float32([1, 2]), "state": np.float64([1])}
-    with pytest.raises(ErrorList, match=r"'layer\.weights' was given and is not used") as caught:
+    with pytest.raises(ErrorList, match="3 globals cannot be set") as caught:
         initial_globals(parsed(MODULE), Parameters(given))
     assert [error.line for error in caught.value.errors] == [2, 3, 4]
     for error, cause in zip(caught.value.errors, ["is missing", "must have shape [1]", "not float64"], strict=True):

@@ -74,7 +74,7 @@ def test_bind(type, value, held):
         ("f32", [[1, 2]], "must be a single number"),
         ("tensor<1xf32>", [None], "must be numeric"),
         ("tensor<2x2xf32>", [[[1], [2, 3]]], "cannot be read as an array"),
-        ("tensor<2xi4>", [[1, 2]], "no dtype for i4"),
+        ("tensor<2xf80>", [[1, 2]], "no dtype for f80"),
     ],
 )
 def test_bad_arguments(type, values, message):
@@ -98,13 +98,37 @@ def test_mutated_arguments():
     copying = signature(f"%x: {type}, %y: {type}, %z: {type}", body)
     assert [slot.is_mutated for slot in copying.arguments] == [False, True, True]
     y, z = np.zeros((2, 2), np.float32)
-    source, target, _ = copying.bind([y, y, z])
-    assert target is y and not np.shares_memory(source, y)
-    with pytest.raises(Error, match="overlaps %y"):
-        copying.bind([z, y, y])
+    assert all(array is y for array in copying.bind([y, y, y]))  # memrefs may alias
+    assert copying.has_aliases([y, y, z]) and not copying.has_aliases([y.copy(), y, z])
     for unwritable in ([0, 0], np.broadcast_to(y, 2), np.zeros(4, np.float32)[::2]):
         with pytest.raises(Error, match="written in place"):
             copying.bind([y, unwritable, z])
+
+
+def test_tensors_that_overlap_a_written_one():
+    type = "!torch.tensor<[2],f32>"
+    body = "\n".join(f"%{name}1 = torch.aten.neg_ %{name} : {type} -> {type}" for name in "yz")
+    negating, (y, z) = signature(f"%x: {type}, %y: {type}, %z: {type}", body), np.zeros((2, 2), np.float32)
+    source, target, _ = negating.bind([y, y, z])
+    assert target is y and not np.shares_memory(source, y)
+    with pytest.raises(Error, match="overlaps %y"):
+        negating.bind([z, y, y])
+
+
+def test_arguments_by_name():
+    three = signature("%x: f32, %y: f32, %z: f32", "")
+    assert three.in_order([1], {"z": 3, "y": 2}) == (1, 2, 3)
+    for named, cause in [("x", "%x was given twice"), ("w", "%w is not one of them"), ("y", "%z was not given")]:
+        with pytest.raises(Error, match=cause):
+            three.in_order([1], {named: 0})
+
+
+def test_integers_narrower_than_their_dtype():
+    narrow = signature("%x: tensor<2xi12>, %y: tensor<2xi4>", "")
+    assert [array.tolist() for array in narrow.bind([np.int16([4095, -2048]), [-8, 7]])] == [[-1, -2048], [-8, 7]]
+    for values, cause in [([[5000, 0], [0, 0]], "holds 5000, which i12"), ([[0, 0], [16, 0]], "cannot represent")]:
+        with pytest.raises(Error, match=cause):
+            narrow.bind(values)
 
 
 WRAPPED = """
