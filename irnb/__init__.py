@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from irnb.api import compile, graph, interpret, load, load_log, lower, parse, replay, run_tool
+from irnb.api import compile, from_torch, graph, interpret, load, load_log, lower, parse, replay, run_tool
 from irnb.dataflow import Graph
 from irnb.ir import Error, Module
 from irnb.trace import Step, Trace
@@ -16,6 +16,7 @@ __all__ = [
     "Step",
     "Trace",
     "compile",
+    "from_torch",
     "graph",
     "interpret",
     "load",

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from irnb.runtime import Program
 
 FilePath = str | os.PathLike[str]
-Parameters = Mapping[str, Any] | FilePath | None
+Parameters = Mapping[str, Any] | FilePath | Sequence[Mapping[str, Any] | FilePath] | None
 
 
 def parse(text: str, *, name: str = "text", first_line: int = 1) -> Module:
@@ -65,6 +66,21 @@ def _is_bytecode(path: Path) -> bool:
             with path.expanduser().open("rb") as file:
                 return file.read(len(BYTECODE_MAGIC)) == BYTECODE_MAGIC
     return False
+
+
+def from_torch(model: Any, /, *example_inputs: Any, dynamic_shapes: Any = None, **named_inputs: Any) -> Module:
+    """A PyTorch module, function or ExportedProgram in the torch dialect, with a copy of its weights.
+
+    The function takes the tensors among the inputs, and returns those among the results, in order. `dynamic_shapes`
+    is as for `torch.export.export`.
+    """
+    if missing := [name for name in ("torch", "torch_mlir") if find_spec(name) is None]:
+        raise Error(f'irnb.from_torch needs {" and ".join(missing)}; in irnb\'s checkout, run: pip install ".[torch]"')
+    from irnb.external.torch_export import exported
+    from irnb.external.torch_module import module_of
+
+    program = exported(model, example_inputs, named_inputs, dynamic_shapes)
+    return module_of(program, getattr(model, "__name__", type(model).__name__))
 
 
 def load_log(path: FilePath) -> Trace:
@@ -164,21 +180,35 @@ def is_dot(path: FilePath) -> bool:
     return str(path).lower().endswith((".dot", ".gv", ".dot.gz"))
 
 
-def compile(module: Module, parameters: Parameters = None) -> Program:
-    """Compiles the module for this CPU. `parameters` is a mapping of key to array, or a file's path."""
+def compile(module: Module, parameters: Parameters = None, *, random_weights: bool | int = False) -> Program:
+    """Compiles the module for this CPU.
+
+    `parameters` is a mapping of key to array, a file's path, a list of these, or a dict of scope to any of them.
+    `random_weights`, True or a seed, makes up the weights that are elided or missing.
+    """
     _require_module(module, "compile")
     from irnb.runtime import Program
 
-    return Program(module, parameters)
+    return Program(module, parameters, random_weights)
 
 
-def interpret(module: Module, *arguments: Any, entry: str | None = None, parameters: Parameters = None) -> Any:
-    """Runs a function of the module, at any stage, on the NumPy reference interpreter."""
+def interpret(
+    module: Module,
+    /,
+    *arguments: Any,
+    entry: str | None = None,
+    parameters: Parameters = None,
+    random_weights: bool | int = False,
+    **named: Any,
+) -> Any:
+    """Runs a function of the module, at any stage, on the NumPy reference interpreter. Options are as for `compile`."""
     _require_module(module, "interpret")
     _require_text("interpret", entry=entry)
     from irnb import interp
 
-    return interp.interpret(module, *arguments, entry=entry, parameters=parameters)
+    return interp.interpret(
+        module, *arguments, entry=entry, parameters=parameters, random_weights=random_weights, **named
+    )
 
 
 def _require_module(given: object, function: str) -> None:
