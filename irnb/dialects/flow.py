@@ -31,6 +31,11 @@ from irnb.syntax.printer import Printer
 
 LOAD, STORE = "iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store"
 REFUSED = "irnb.not_fused"  # on a dispatch: why each of its producers was left outside it
+CONSTANTS = ("flow.tensor.constant", "flow.tensor.dynamic_constant", "util.unfoldable_constant")
+BITCASTS = ("flow.tensor.bitcast", "iree_tensor_ext.bitcast", "tensor.bitcast")
+# On one CPU, these give their first operand as it is.
+IDENTITIES = ("flow.tensor.tie_shape", "flow.tensor.barrier", "flow.tensor.transfer")
+IDENTITIES += ("iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end")  # type: ignore[assignment]
 
 _BINDING = "!iree_tensor_ext.dispatch.tensor<"
 
@@ -75,6 +80,15 @@ def dispatched_function(op: Op, table: SymbolTable) -> Op:
     if function is None:
         raise op.error(f"@{export.sym_name} has no body in this module")
     return function
+
+
+def accesses_whole(op: Op) -> bool:
+    """Whether a load or a store covers all of its binding, which may already have become a memref."""
+    binding, dims, value = (
+        (op.target, op.target_dims, op.value) if op.name == STORE else (op.source, op.source_dims, op.result)
+    )
+    type = (binding_of(binding.type) or (None, binding.type))[1]
+    return value.type.shape == type.shape and tensor.slice_of(op) == tensor.whole_slice(type, dims)
 
 
 def _verify_region(op: Op) -> None:
@@ -200,7 +214,7 @@ for _name in ("dispatch", "dispatch.region", "tensor.empty", "tensor.splat", "te
 sizes.SIZE_RULES["flow.tensor.clone"] = sizes.same_as("source")
 sizes.SIZE_RULES[LOAD] = tensor.slice_size
 
-shown(
+define(
     "flow.dispatch.workgroups",
     "{{[%workload*]}}(%arguments*)" + f"{_CALL}{MORE} = &arguments &body&workgroups(count)",
     regions=2,
@@ -275,45 +289,55 @@ class _HiddenType(Element):
 _SOURCE, _RESULT = "&type(source)&dims(%source_dims*)", "&type(results)&dims(%result_dims*)"
 _UPDATED = "&tied(target)&dims(%target_dims*)"
 _SAME = type_of_group("source")
-shown("flow.tensor.constant", "&attrs $value&hidden_type", infer=lambda op: [op.value.type], upgrade=_upgrade_constant)
-shown("flow.tensor.dynamic_constant", "&attrs $value -> &type(results)")
-shown("flow.tensor.alloca", f" : {_RESULT}{MORE}", formerly="flow.tensor.alloc")
-shown("flow.tensor.tie_shape", f" %source&attrs : {_SOURCE}", infer=_SAME)
-for _name in ("flow.tensor.bitcast", "flow.tensor.encode", "iree_tensor_ext.bitcast"):
-    shown(_name, f" %source : {_SOURCE} -> {_RESULT}{MORE}")
+define(
+    "flow.tensor.constant",
+    "&attrs $value&hidden_type",
+    results=1,
+    infer=lambda op: [op.value.type],
+    upgrade=_upgrade_constant,
+)
+define("flow.tensor.dynamic_constant", "&attrs $value -> &type(results)", results=1)
+define("flow.tensor.alloca", f" : {_RESULT}{MORE}", results=1, formerly="flow.tensor.alloc")
+define("flow.tensor.tie_shape", f" %source&attrs : {_SOURCE}", infer=_SAME)
+_CONVERSION = f" %source : {_SOURCE} -> {_RESULT}{MORE}"
+shown("flow.tensor.encode", _CONVERSION)
+for _name in BITCASTS[:2]:
+    define(_name, _CONVERSION, results=1, pure=True)
+for _name in (*BITCASTS[:2], "flow.tensor.alloca", "flow.dispatch.workgroups"):
+    sizes.SIZE_RULES[_name] = sizes.listed_in("result_dims")
 for _name in ("start", "end"):
-    shown(f"iree_tensor_ext.compute_barrier.{_name}", f" %source : {_SOURCE} -> &type(results){MORE}")
+    define(f"iree_tensor_ext.compute_barrier.{_name}", f" %source : {_SOURCE} -> &type(results){MORE}")
 shown(
     "iree_tensor_ext.cast_to_ragged_shape",
     " %source ragged_dim($raggedDim:index) column_lengths(%lengths){{ num_ragged_rows(%row_count?)}}"
     f"&attrs : ({_SOURCE}, &type(lengths)) -> &type(results)",
 )
 shown("iree_tensor_ext.linearize_ragged_dims", f" %source&attrs : &type(source) -> {_RESULT}")
-shown("flow.tensor.barrier", f" %source : {_SOURCE} on $target{MORE}", infer=_SAME)
-shown("flow.tensor.transfer", f" %source : {_SOURCE} to $target{MORE}", infer=_SAME)
-shown(
+define("flow.tensor.barrier", f" %source : {_SOURCE} on $target{MORE}", infer=_SAME)
+define("flow.tensor.transfer", f" %source : {_SOURCE} to $target{MORE}", infer=_SAME)
+define(
     "flow.tensor.load",
     " %source{{[%indices*]}} : " + _SOURCE + MORE,
     operands="%source %source_dims* %indices*",
     infer=lambda op: [op.source.type.element],
 )
-shown(
+define(
     "flow.tensor.store",
     " %value, %target{{[%indices*]}} : &type(target)&dims(%target_dims*)" + MORE,
     operands="%value %target %target_dims* %indices*",
     infer=type_of_group("target"),
 )
-shown(
+define(
     "flow.tensor.slice",
     f" %source[%starts* for %lengths*] : {_SOURCE} -> {_RESULT}{MORE}",
     operands="%source %source_dims* %starts* %lengths* %result_dims*",
 )
-shown(
+define(
     "flow.tensor.update",
     f" %source, %target[%starts*] : {_SOURCE} -> {_UPDATED}{MORE}",
     operands="%target %target_dims* %starts* %source %source_dims*",
 )
-shown(
+define(
     "flow.tensor.trace",
     f" &string($key) = &traced_values(%values*, %dims*){MORE}",
     "&attrs{{ %values* : &type(values)}}",

@@ -132,29 +132,6 @@ declare(
 )
 
 
-def _upgrade_tiling(op: Op, build: Builder) -> None:
-    if not op.attributes.get("outer_dims_perm", True):
-        del op.attributes["outer_dims_perm"]
-
-
-_TILING = (
-    "{{ outer_dims_perm = $outer_dims_perm:ints}} inner_dims_pos = $inner_dims_pos:ints"
-    " inner_tiles = &mixed(%inner_tiles*, $static_inner_tiles) into %dest&attrs : "
-)
-for _name, _head in (
-    ("pack", " %source{{ padding_value(%padding_value? : &type(padding_value))}}"),
-    ("unpack", " %source"),
-):
-    shown(
-        f"linalg.{_name}",
-        f"{_head}{_TILING}&type(source) -> &type(dest)",
-        f"&attrs{_head}{_TILING}&type(source) -> &type(dest)",
-        f"&attrs{_head}{_TILING}(&type(source) &type(dest)){RESULTS}",
-        formerly=f"tensor.{_name} iree_linalg_ext.{_name}",
-        operands=f"%source %dest {'%padding_value?' * (_name == 'pack')} %inner_tiles*",
-        infer=lambda op: [op.dest.type] if isinstance(op.dest.type, TensorType) else [],
-        upgrade=_upgrade_tiling,
-    )
 _IN_OUT = " ins(%input : &type(input)) outs(%output : &type(output))" + RESULTS
 
 

@@ -1,4 +1,7 @@
-"""The iree_linalg_ext dialect, and torch-mlir's tm_tensor, which has the same ops."""
+"""The iree_linalg_ext dialect, and torch-mlir's tm_tensor, which has the same ops.
+
+Attention, orderings, indexing and layouts have files of their own.
+"""
 
 from __future__ import annotations
 
@@ -32,10 +35,8 @@ _RESULTS = "{{ -> &type(results)}}"
 SCATTERS = ("iree_linalg_ext.scatter", "tm_tensor.scatter")
 SCANS = ("iree_linalg_ext.scan", "tm_tensor.scan")
 # The ops whose region is a scalar body that a kernel runs.
-WITH_BODIES = (*SCATTERS, *SCANS, "tm_tensor.sort", "tm_tensor.topk") + tuple(
-    f"iree_linalg_ext.{name}"
-    for name in ["sort", "topk", "topk_v2", "arg_compare", "gather", "attention", "online_attention", "map_load", "map_store"]
-)
+_NAMES = "sort topk topk_v2 arg_compare gather attention online_attention map_load map_store"
+WITH_BODIES = (*SCATTERS, *SCANS, "tm_tensor.sort", "tm_tensor.topk", *map("iree_linalg_ext.".__add__, _NAMES.split()))
 
 Obstacle = Callable[[Op], str | None]
 
@@ -55,11 +56,14 @@ class Scatter(NamedTuple):
 
     @staticmethod
     def of(op: Op) -> Scatter:
-        (updates, indices, *_), (dest,) = op.inputs, op.outputs
-        depth, shape = len(op.dimension_map), indices.type.shape
+        return Scatter.between(op.inputs[0], op.inputs[1], op.outputs[0], tuple(op.dimension_map))
+
+    @staticmethod
+    def between(updates: Value, indices: Value, dest: Value, dims: tuple[int, ...]) -> Scatter:
+        shape = indices.type.shape
         # With one index for each update, the last dim of `indices` may be left out.
-        implicit = depth == 1 and (shape[-1:] != (1,) or updates.type.rank - len(shape) == dest.type.rank - 1)
-        return Scatter(updates, indices, dest, tuple(op.dimension_map), len(shape) - (not implicit))
+        implicit = len(dims) == 1 and (shape[-1:] != (1,) or updates.type.rank - len(shape) == dest.type.rank - 1)
+        return Scatter(updates, indices, dest, dims, len(shape) - (not implicit))
 
     @property
     def slice_rank(self) -> int:
@@ -128,7 +132,7 @@ for _name, _head in zip(
         infer=tensor_outputs,
         upgrade=_upgrade_scatter,
         verify=_verify_scatter,
-        display_only=lambda op: len(op.inputs) > 2 and "it has a mask",
+        display_only=lambda op: len(op.inputs) > 2 and not op.results and "it has a mask and works on memrefs",
     )
     define(_name.replace("scatter", "yield"), TERMINATOR, results=0, terminator=True)
     sizes.SIZE_RULES[_name] = sizes.same_as("outputs")
@@ -191,12 +195,8 @@ DIMENSION, BODY = "&attrs dimension($dimension:int)", f" &region{_RESULTS}"
 ANY_BODY, _COLON = "{{ &regions}}" + _RESULTS, "{{ : &type(results)}}"
 for _name in SCANS:
     declare(_name, f"{DIMENSION} inclusive($inclusive)", _scan_obstacle, 2, BODY)
-_shown("tm_tensor.attention", "&inherent(scale)&attrs")
-_shown("iree_linalg_ext.gather", "&attrs dimension_map = $dimension_map:ints", 1, ANY_BODY)
 _shown("iree_linalg_ext.fft", "&attrs", 2, _COLON)
 _shown("iree_linalg_ext.reverse", "&attrs dimensions($dimensions)", 1, _COLON)
-for _name, _outputs in (("attention", 1), ("online_attention", 3)):
-    _shown(f"iree_linalg_ext.{_name}", "&inherent(indexing_maps|decomposition_config)&attrs", _outputs, ANY_BODY)
 _LOOPS = " {indexing_maps = $indexing_maps, iterator_types = $iterator_types"
 _shown("iree_linalg_ext.custom_op", _LOOPS + "}&attrs(attributes)", 1, BODY)
 _shown(
@@ -210,22 +210,7 @@ for _name in ("quantize_affine", "dequantize_affine"):
         f"iree_linalg_ext.{_name}",
         "&inherent(indexing_maps|quant_min|quant_max|input_unsigned|storage_unsigned|zp_unsigned)&attrs",
     )
-shown("iree_linalg_ext.index", " $dim:int&attrs : &type(results)")
-for _name, _dimensions in (("input", "image"), ("filter", "kernel"), ("output", "image")):
-    _shown(
-        f"iree_linalg_ext.winograd.{_name}_transform",
-        "&attrs output_tile_size($output_tile_size:int) kernel_size($kernel_size:int)"
-        f" {_dimensions}_dimensions(${_dimensions}_dimensions:ints)"
-        "{{ input_tile_dimensions($input_tile_dimensions:ints)}}",
-    )
 _shown("iree_linalg_ext.argmax", DIMENSION, 2, _COLON)
-for _name, _former in (("map_load", "map_gather"), ("map_store", "map_scatter")):
-    shown(
-        f"iree_linalg_ext.{_name}",
-        "&attrs %source into %dest &region : &type(source) into &type(dest)" + _RESULTS,
-        formerly=f"iree_linalg_ext.{_former}",
-        regions=1,
-    )
 for _name in ("set_encoding", "unset_encoding"):
     shown(f"iree_linalg_ext.{_name}", "&attrs %source : &type(source) -> &type(results)")
 

@@ -26,7 +26,7 @@ from irnb.ir import (
     require,
 )
 from irnb.ir.ops import SEGMENTS
-from irnb.ir.types import element_of, i1, shape_of
+from irnb.ir.types import ComplexType, element_of, i1, shape_of
 
 _OPERANDS = " ins(%inputs* : &type(inputs)) outs(%outputs* : &type(outputs))"
 _PLAIN = f"&attrs{_OPERANDS}{RESULTS}"
@@ -58,6 +58,8 @@ _FUNCTIONS = {
 
 
 def _scalar_op(function: str, type: Type) -> str | None:
+    if isinstance(type, ComplexType) and function != "select":
+        return f"complex.{function}" if function in ("add", "sub", "mul", "div") else None
     names = _FUNCTIONS.get(function, "").split()
     position = 0 if isinstance(type, FloatType) else 2 if type is i1 else 1
     return names[position] if position < len(names) and names[position] != "-" else None
@@ -79,7 +81,7 @@ def _is_unsigned(op: Op) -> bool:
 
 
 def _obstacle(op: Op) -> str | None:
-    other = next((type for type in _elements(op) if not isinstance(type, FloatType | IntegerType)), None)
+    other = next((type for type in _elements(op) if not isinstance(type, FloatType | IntegerType | ComplexType)), None)
     return f"it computes on {other}" if other else structured.obstacle(op)
 
 

@@ -102,7 +102,7 @@ def sort(
     dim: int,
     comes_first: Callable[[Builder, list[Value], list[Value]], Value],
 ) -> list[Value]:
-    """Sorts tensors of one shape together, stably. `comes_first` takes two positions' elements, one from each tensor."""
+    """Sorts tensors of one shape together, stably. `comes_first` takes the elements at two positions."""
     block = Block(value.type.element for value in operands for _ in range(2))
     inner = build.inside(block)
     inner.op("iree_linalg_ext.yield", [comes_first(inner, block.arguments[::2], block.arguments[1::2])], [])

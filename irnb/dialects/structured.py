@@ -114,9 +114,9 @@ def as_contraction(op: Op) -> Contraction | None:
     if not is_structured(op) or len(op.inputs) != 2 or len(op.outputs) != 1 or not reduction_loops(op):
         return None
     block = body(op)
-    add = block.terminator.operands[0].defined_by("arith.addf", "arith.addi")
+    add = block.terminator.operands[0].defined_by("arith.addf", "arith.addi", "complex.add")
     terms = [value for value in add.operands if value is not block.arguments[2]] if add else []
-    multiply = terms[0].defined_by("arith.mulf", "arith.muli") if len(terms) == 1 else None
+    multiply = terms[0].defined_by("arith.mulf", "arith.muli", "complex.mul") if len(terms) == 1 else None
     if multiply is None:
         return None
     factors, op_count = [], 3

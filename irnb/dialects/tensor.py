@@ -20,7 +20,7 @@ from irnb.dialects.directives import (
     upgrade_mixed,
 )
 from irnb.dialects.sizes import SIZE_RULES, SizeRule, as_shape, as_value, size_of
-from irnb.dialects.spellings import become, gives, shown
+from irnb.dialects.spellings import become, gives
 from irnb.ir import Builder, Op, ShapedType, TensorType, Type, Value, define, require, require_types
 from irnb.ir.types import Shape, index, static_product
 from irnb.syntax.formats import Element, State, directive
@@ -193,7 +193,14 @@ def _is_whole(op: Op) -> bool:
 
 
 _INSERTION = f" %source into %dest{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) into &type(dest)"
-shown("tensor.parallel_insert_slice", _INSERTION, formerly="scf.foreach_thread.parallel_insert_slice")
+define(
+    "tensor.parallel_insert_slice",
+    _INSERTION,
+    formerly="scf.foreach_thread.parallel_insert_slice",
+    results=0,
+    upgrade=upgrade_mixed,
+    verify=lambda op: verify_slice(op, op.dest.type, op.source.type),
+)
 _value(
     "extract_slice",
     f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)",
@@ -360,13 +367,8 @@ _value(
     name_hint="generated",
 )
 define("tensor.yield", YIELD, results=0, terminator=True)
-shown("tensor.bitcast", CAST)
-shown("tensor.rank", " %source&attrs : &type(source)", infer=gives(index))
-shown("tensor.gather", " %source[%indices] gather_dims($gather_dims:ints)&flag(unique, $unique)&attrs : &signature")
-shown(
-    "tensor.scatter",
-    " %source into %dest[%indices] scatter_dims($scatter_dims:ints)&flag(unique, $unique)&attrs : &signature",
-)
+_value("bitcast", CAST, sizes=sizes.same_as("source"))
+_value("rank", " %source&attrs : &type(source)", infer=gives(index))
 
 
 def empty(build: Builder, shape: Sequence[Size], element: Type) -> Value:

@@ -36,6 +36,7 @@ from irnb.syntax.spelling import quote
 GLOBALS = ("util.global", "ml_program.global")
 LOADS = ("util.global.load", "ml_program.global_load", "ml_program.global_load_const")
 STORES = ("util.global.store", "ml_program.global_store")
+HINTS = ("util.assume.int", "util.numeric.optional_narrow")  # their results are their operands
 
 _IMPLIED = {"#stream.timepoint": "!stream.timepoint", "#hal.device.": "!hal.device", "#util.composite": "!util.buffer"}
 _PARAMETER = re.compile(rf"#(?:flow|stream)\.parameter\.named<\s*(?:({STRING})\s*::\s*)?({STRING})")
@@ -177,8 +178,8 @@ class _Assumptions(Element):
         return ", ".join(texts)
 
 
-shown("util.unfoldable_constant", "&attrs $value", infer=constant_type)
-shown("util.assume.int", " &assumptions(%values*) : &type(values)&attrs", infer=type_of_group("values"))
+define("util.unfoldable_constant", "&attrs $value", results=1, infer=constant_type)
+define("util.assume.int", " &assumptions(%values*) : &type(values)&attrs", pure=True, infer=type_of_group("values"))
 shown("util.align", " %value, %alignment&attrs : &type(results)")
 shown("util.sizeof", f" $sizedType{MORE}", infer=gives(index))
 shown("util.cast", " %source&attrs : &type(source) to &type(results)")
@@ -192,7 +193,7 @@ shown(
     operands="%offsets* %lengths*",
     upgrade=equal_groups,
 )
-shown(
+define(
     "util.numeric.optional_narrow",
     " %source : &type(source) as $semantic_type&inherent(min_value|max_value)&attrs",
     infer=type_of_group("source"),

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from irnb.dialects import flow
-from irnb.interp.arrays import allocate, assign, read_only, reinterpreted, reshaped, shape_from, window
+from irnb.dialects.util import HINTS
+from irnb.interp import grid
+from irnb.interp.arith import constant
+from irnb.interp.arrays import (
+    allocate,
+    assign,
+    conforming,
+    read_only,
+    reinterpreted,
+    reshaped,
+    shape_from,
+    spell,
+    window,
+)
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.memref import require_writable
 from irnb.interp.rules import rule
 from irnb.interp.tensor import extract_slice
-from irnb.ir import Op, TensorType, Value
+from irnb.ir import Op, TensorType, Value, storage
+from irnb.ir.types import dtype_of
 
 
 @rule("flow.dispatch.region")
@@ -20,7 +35,7 @@ def region(interpreter: Interpreter, op: Op, *sizes: Any) -> list[Any]:
     return interpreter.run_region(op.regions[0])
 
 
-@rule("flow.dispatch")
+@rule("flow.dispatch", "flow.dispatch.workgroups")
 def dispatch(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
     """The function takes the arguments, then a binding for each result that is not tied to one of them."""
     known = dict(zip(op.operands, operands, strict=True))
@@ -34,9 +49,9 @@ def dispatch(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
         else:
             arguments[tied] = arguments[tied].copy()
             results.append(reinterpreted(op, arguments[tied], shape, result.type))
-    function = flow.dispatched_function(op, interpreter.symbols)
+    function = flow.dispatched_function(op, interpreter.symbols) if op.name == "flow.dispatch" else op
     if len(arguments) != len(function.body.arguments):
-        raise op.error(f"it passes {len(arguments)} values to @{function.sym_name}, which takes another number")
+        raise op.error(f"it passes {len(arguments)} values to a body that takes {len(function.body.arguments)}")
     for position in set(range(len(op.arguments))).difference(flow.tied_operands(op)):
         if isinstance(arguments[position], np.ndarray):
             arguments[position] = read_only(arguments[position])
@@ -76,3 +91,58 @@ def clone(interpreter: Interpreter, op: Op, source: Any, *dims: Any) -> Any:
 @rule("flow.tensor.reshape")
 def reshape(interpreter: Interpreter, op: Op, source: np.ndarray, *dims: Any) -> Any:
     return reshaped(op, source, shape_from(op.type, dims[len(op.source_dims) :]))
+
+
+@rule(*flow.IDENTITIES, *HINTS, on_grids=True)
+def identity(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
+    return list(operands[: len(op.results)])
+
+
+rule(*flow.CONSTANTS)(constant)
+
+
+@rule("flow.tensor.load")
+def load_element(interpreter: Interpreter, op: Op, source: np.ndarray, *rest: Any) -> Any:
+    return grid.load(op, op.source, source, rest[len(op.source_dims) :], None)
+
+
+@rule("flow.tensor.store")
+def store_element(interpreter: Interpreter, op: Op, value: Any, target: np.ndarray, *rest: Any) -> Any:
+    grid.store(op, op.target, target := target.copy(), rest[len(op.target_dims) :], value, None)
+    return target
+
+
+def _part(op: Op, whole: np.ndarray, starts: Any, lengths: Any) -> np.ndarray:
+    if not all(0 <= start <= start + n <= size for start, n, size in zip(starts, lengths, whole.shape, strict=True)):
+        raise op.error(f"sizes {spell(lengths)} from {spell(starts)} do not fit shape {spell(whole.shape)}")
+    slices: Any = [slice(start, start + n) for start, n in zip(starts, lengths, strict=True)]
+    return whole[(*slices, ...)]
+
+
+@rule("flow.tensor.slice")
+def slice_(interpreter: Interpreter, op: Op, source: np.ndarray, *rest: Any) -> Any:
+    rest, rank = rest[len(op.source_dims) :], source.ndim
+    return conforming(op, _part(op, source, rest[:rank], rest[rank : 2 * rank]), op.type)
+
+
+@rule("flow.tensor.update")
+def update(interpreter: Interpreter, op: Op, target: np.ndarray, *rest: Any) -> Any:
+    *starts, source = rest[len(op.target_dims) :][: target.ndim + 1]
+    _part(op, target := target.copy(), starts, source.shape)[...] = source
+    return target
+
+
+@rule(*flow.BITCASTS)
+def bitcast(interpreter: Interpreter, op: Op, source: np.ndarray, *dims: Any) -> Any:
+    shape = source.shape if op.name == "tensor.bitcast" else shape_from(op.type, dims[len(op.source_dims) :])
+    data, element = storage.pack(source, op.source.type), op.type.element
+    bits = math.prod(shape) * (element.width if storage.is_packed(element) else dtype_of(element).itemsize * 8)
+    if -(-bits // 8) != data.size:
+        raise op.error(f"{data.size} bytes cannot be read as {spell(shape)} of {element}")
+    return storage.unpack(data, element)[: math.prod(shape)].reshape(shape)
+
+
+@rule("flow.tensor.trace")
+def trace(interpreter: Interpreter, op: Op, *operands: Any) -> None:
+    """It prints, as it does in IREE."""
+    print(f"=== {op.key} ===", *operands[: len(op.values)], sep="\n")

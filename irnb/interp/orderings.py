@@ -1,4 +1,4 @@
-"""Sort, top-k and arg_compare. A comparator may be strict or not: elements that it does not order keep their order."""
+"""Sort, top-k and arg_compare."""
 
 from __future__ import annotations
 
@@ -14,20 +14,6 @@ from irnb.interp.rules import rule
 from irnb.ir import Op
 
 
-def _order(interpreter: Interpreter, op: Op, keys: Sequence[np.ndarray], ranks: np.ndarray) -> np.ndarray:
-    """The permutation that sorts the last axis by the op's comparator, and then by `ranks` and by position."""
-
-    def goes_first(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        pairs = [[np.take_along_axis(key, side, -1) for side in (a, b)] for key in (*keys, ranks)]
-        forward, backward = (
-            run_on_arrays(interpreter, op.body, [side for pair in pairs[:-1] for side in pair[::step]])[0]
-            for step in (1, -1)
-        )
-        return np.where(forward != backward, forward, np.where(np.equal(*pairs[-1]), a < b, np.less(*pairs[-1])))
-
-    return _bitonic_order(ranks.shape, goes_first)
-
-
 def _bitonic_order(shape: tuple[int, ...], goes_first: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
     """A sorting network compares many pairs at once, and gives a permutation whatever the comparator says."""
     places = np.arange(shape[-1])
@@ -41,46 +27,58 @@ def _bitonic_order(shape: tuple[int, ...], goes_first: Callable[[np.ndarray, np.
     return order
 
 
-def _positions(rows: np.ndarray) -> np.ndarray:
-    return np.broadcast_to(np.arange(rows.shape[-1]), rows.shape)
-
-
 @rule(*SORTS)
 def sort(interpreter: Interpreter, op: Op, *operands: np.ndarray) -> list[Any]:
+    """The comparator may be strict or not: elements that it does not tell apart keep their order."""
     for number, operand in enumerate(operands):
         require_shape(op, number, operand, operands[0].shape)
     rows = [np.moveaxis(operand, op.dimension, -1) for operand in operands[: len(unsorted(op))]]
-    order = _order(interpreter, op, rows, _positions(rows[0]))
+
+    def goes_first(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        forward, backward = (
+            run_on_arrays(interpreter, op.body, [np.take_along_axis(row, side, -1) for row in rows for side in sides])[
+                0
+            ]
+            for sides in ((a, b), (b, a))
+        )
+        return np.where(forward != backward, forward, a < b)
+
+    order = _bitonic_order(rows[0].shape, goes_first)
     return [np.moveaxis(np.take_along_axis(row, order, -1), -1, op.dimension) for row in rows]
 
 
 def _candidates(op: Op, operands: Sequence[np.ndarray], shape: Sequence[int]) -> list[np.ndarray]:
     """The values and their indices, with the op's dim last. Its outputs must have the given shape."""
     for number, operand in enumerate(operands):
-        require_shape(op, number, operand, operands[0].shape if number < len(op.inputs) else tuple(shape))
+        require_shape(op, number, operand, operands[0].shape if number < len(op.inputs) else shape)
     values, *indices = (np.moveaxis(operand, op.dimension, -1) for operand in operands[: len(op.inputs)])
-    return [values, *(indices or [_positions(values)])]
+    return [values, *(indices or [np.broadcast_to(np.arange(values.shape[-1]), values.shape)])]
 
 
 @rule(*TOPKS)
 def topk(interpreter: Interpreter, op: Op, *operands: np.ndarray) -> list[Any]:
-    """The first version's outputs hold the best so far, and compete. Of equal values it takes the lower index."""
+    """The outputs hold the best so far, in order. A candidate that beats the last is passed down their row."""
     outputs, shape = operands[len(op.inputs) :], list(operands[0].shape)
     count = shape[op.dimension] = outputs[0].shape[op.dimension]
-    rows = _candidates(op, operands, shape)
-    if op.name.endswith("_v2"):
-        if count > rows[0].shape[-1]:
-            raise op.error(f"it cannot take {count} elements out of {rows[0].shape[-1]}")
-        ranks = _positions(rows[0])
-    else:
-        pairs = zip(outputs, rows, strict=True)
-        rows = [np.concatenate([np.moveaxis(old, op.dimension, -1), new.astype(old.dtype)], -1) for old, new in pairs]
-        ranks = rows[1]
-    order = _order(interpreter, op, rows[:1], ranks)[..., :count]
-    return [
-        np.moveaxis(np.take_along_axis(row, order, -1), -1, op.dimension).astype(output.dtype)
-        for row, output in zip(rows, outputs, strict=False)
-    ]
+    rows = [row.astype(output.dtype) for row, output in zip(_candidates(op, operands, shape), outputs, strict=False)]
+    best = [np.moveaxis(output, op.dimension, -1).copy() for output in outputs]
+
+    def beats(a: list[np.ndarray], b: list[np.ndarray]) -> np.ndarray:
+        (forward,) = run_on_arrays(interpreter, op.body, [a[0], b[0]])
+        if len(a) == 1:  # with no indices, ties do not show
+            return forward
+        return forward | ((forward == run_on_arrays(interpreter, op.body, [b[0], a[0]])[0]) & (a[1] < b[1]))
+
+    for i in range(rows[0].shape[-1] if count else 0):
+        carried = [row[..., i] for row in rows]
+        enters = beats(carried, [row[..., -1] for row in best])
+        for j in range(count if enters.any() else 0):
+            held = [row[..., j].copy() for row in best]
+            swaps = enters & beats(carried, held)
+            for row, new in zip(best, carried, strict=True):
+                np.copyto(row[..., j], new, where=swaps)
+            carried = [np.where(swaps, old, new) for new, old in zip(carried, held, strict=True)]
+    return [np.moveaxis(row, -1, op.dimension) for row in best]
 
 
 @rule(ARG_COMPARE)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from irnb.dialects.linalg_ext import SCATTERS, Scatter
+from irnb.dialects.linalg_ext import SCATTERS
 from irnb.interp import grid
-from irnb.interp.arrays import spell
+from irnb.interp.indexing import positions
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.memref import require_writable
 from irnb.interp.ownership import writable
@@ -18,47 +18,38 @@ from irnb.ir import Block, Op
 
 
 @rule(*SCATTERS)
-def scatter(interpreter: Interpreter, op: Op, updates: np.ndarray, indices: np.ndarray, dest: np.ndarray) -> list[Any]:
-    layout = Scatter.of(op)
-    rank = layout.batch_rank
-    if updates.shape[:rank] != indices.shape[:rank]:
-        shapes = f"{spell(updates.shape[:rank])} in {layout.updates}, {spell(indices.shape[:rank])} in {layout.indices}"
-        raise op.error(f"the operands disagree on the number of updates: {shapes}")
+def scatter(interpreter: Interpreter, op: Op, *operands: np.ndarray) -> list[Any]:
+    updates, dest, known = operands[0], operands[-1], dict(zip(op.operands, operands, strict=True))
     dest = writable(interpreter, op, dest) if op.results else require_writable(op, dest)
     flat = dest.ravel()  # a copy if the memref is strided
-    indices = indices if layout.has_index_dim else indices[..., None]
     for box in grid.boxes(updates.shape, interpreter.prepared(grid.capacity_of, op.body)):
-        coordinates: list[Any] = [0] * (dest.ndim - layout.slice_rank) + grid.counters(box[rank:])
-        for part, dim in enumerate(layout.dimension_map):
-            offsets = indices[(*box[:rank], part, *[None] * layout.slice_rank, ...)]
-            coordinates[dim] = coordinates[dim] + offsets.astype(np.int64)
-        positions = np.ravel_multi_index(grid.in_bounds(op, layout.dest, dest.shape, coordinates, None), dest.shape)
-        _combine(
-            interpreter, op.body, flat, np.broadcast_to(positions, grid.extents(box)).ravel(), updates[box].ravel()
-        )
+        places, active = positions(op, known, updates.shape, box)
+        chosen = ... if active is None else np.broadcast_to(active, grid.extents(box))
+        offsets = np.broadcast_to(np.ravel_multi_index(places, dest.shape), grid.extents(box))
+        _combine(interpreter, op.body, flat, offsets[chosen].ravel(), updates[box][chosen].ravel())
     if not dest.flags.c_contiguous:
         dest[...] = flat.reshape(dest.shape)
     return [dest] * len(op.results)
 
 
-def _combine(interpreter: Interpreter, body: Block, dest: np.ndarray, positions: np.ndarray, updates: Any) -> None:
+def _combine(interpreter: Interpreter, body: Block, dest: np.ndarray, offsets: np.ndarray, updates: Any) -> None:
     (update, old), (yielded,) = body.arguments, body.terminator.operands
     combiner, term = combiner_of(old, yielded) or (None, None)
     if yielded is update and len(body.ops) == 1:
-        dest[positions] = updates  # the last of equal positions wins
+        dest[offsets] = updates  # the last of equal offsets wins
     elif (
         combiner and combiner.name[:-1] == "arith.add" and term is update and len(body.ops) == 2 and dest.dtype != bool
     ):
-        np.add.at(dest, positions, updates)
+        np.add.at(dest, offsets, updates)
     else:
-        for chosen in _rounds(positions):
-            targets = positions[chosen]
+        for chosen in _rounds(offsets):
+            targets = offsets[chosen]
             (dest[targets],) = grid.run_on_box(interpreter, body, [updates[chosen], dest[targets]])
 
 
-def _rounds(positions: np.ndarray) -> list[np.ndarray]:
+def _rounds(offsets: np.ndarray) -> list[np.ndarray]:
     """Which updates are the first to reach their element, which are the second, and so on."""
-    order = np.argsort(positions, kind="stable")
-    ordered = positions[order]
+    order = np.argsort(offsets, kind="stable")
+    ordered = offsets[order]
     turns = np.arange(len(order)) - np.searchsorted(ordered, ordered)
     return np.split(order[np.argsort(turns, kind="stable")], np.cumsum(np.bincount(turns))[:-1])

@@ -18,7 +18,7 @@ from irnb.ir import Op
 from irnb.ir.types import dtype_of
 
 
-@rule("tensor.empty", "flow.tensor.empty")
+@rule("tensor.empty", "flow.tensor.empty", "flow.tensor.alloca")
 def empty(interpreter: Interpreter, op: Op, *sizes: Any) -> Any:
     return allocate(op, shape_from(op.type, sizes), op.type)
 
@@ -39,6 +39,11 @@ def dim(interpreter: Interpreter, op: Op, source: np.ndarray, dimension: Any = N
     if not 0 <= dimension < source.ndim:
         raise op.error(f"{op.source} has shape {spell(source.shape)}, so it has no dim {dimension}")
     return np.int64(source.shape[dimension])
+
+
+@rule("tensor.rank")
+def rank(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
+    return np.int64(source.ndim)
 
 
 @rule("tensor.extract", "memref.load", on_grids=True)

@@ -9,7 +9,7 @@ from irnb.ir.attributes import Attribute, make_constant
 from irnb.ir.definitions import lookup
 from irnb.ir.diagnostics import Location
 from irnb.ir.ops import Block, Op, Region, Value, flatten_groups
-from irnb.ir.types import Type, index
+from irnb.ir.types import ComplexType, Type, index
 
 Group = Value | Sequence[Value] | None
 
@@ -77,7 +77,8 @@ class Builder:
         return folded if folded is None or isinstance(folded, Value) else self.constant(folded, op.type)
 
     def constant(self, value: Any, type: Type = index) -> Value:
-        return self.op("arith.constant", (), [type], value=make_constant(value, type)).result
+        name = "complex.constant" if isinstance(type, ComplexType) else "arith.constant"
+        return self.op(name, (), [type], value=make_constant(value, type)).result
 
     def inline(self, block: Block, arguments: Sequence[Value], mapping: dict[Any, Any] | None = None) -> list[Value]:
         """Copies a block's ops here, and gives the values that it yields."""

@@ -57,6 +57,8 @@ class Value:
         if not isinstance(owner, Op) or not owner.definition.constant:
             return None
         value = owner.attributes.get("value")
+        if owner.name == "complex.constant":
+            return complex(*map(float, value))  # type: ignore[arg-type]
         return value.value if isinstance(value, Number) else value if isinstance(value, int | str) else None
 
     @property

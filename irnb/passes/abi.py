@@ -42,7 +42,7 @@ def drop_fences(module: Op) -> Counter[str]:
 _tm_tensor = Patterns()
 
 
-@_tm_tensor.on("tm_tensor.scan", "tm_tensor.scatter", "tm_tensor.sort")
+@_tm_tensor.on("tm_tensor.scan", "tm_tensor.scatter", "tm_tensor.sort", "tm_tensor.topk")
 def convert_op(op: Op, build: Builder) -> Op:
     body = op.regions[0].clone({}).blocks[0]
     old_yield = body.terminator

@@ -108,12 +108,12 @@ def _make_kernel(function: Op) -> list[Op]:
             op.replace([op.source])
         elif op.name == flow.LOAD:
             value = _to_tensor(build, op.source)
-            if not _is_whole(op, op.source, op.source_dims, op.result):
+            if not flow.accesses_whole(op):
                 value = tensor.slice_op(build, "tensor.extract_slice", [value], [op.type], *tensor.slice_of(op)).result
             op.replace([value])
         elif op.name == flow.STORE:
             value = op.value
-            if not _is_whole(op, op.target, op.target_dims, value):
+            if not flow.accesses_whole(op):
                 value = tensor.insert_slice(build, value, _to_tensor(build, op.target), *tensor.slice_of(op))
             build.op("bufferization.materialize_in_destination", [value, op.target], [], writable=UNIT)
             op.erase()
@@ -124,7 +124,3 @@ def _make_kernel(function: Op) -> list[Op]:
     executable = next(outer for outer in function.ancestors() if outer.name == "flow.executable")
     Builder.before(executable).insert(function.detach())
     return constants
-
-
-def _is_whole(op: Op, buffer: Value, dims: tuple[Value, ...], value: Value) -> bool:
-    return value.type.shape == buffer.type.shape and tensor.slice_of(op) == tensor.whole_slice(buffer.type, dims)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from irnb.dialects import flow, sizes, structured, tensor
 from irnb.dialects.linalg_ext import Scatter
+from irnb.dialects.orderings import TOPKS
 from irnb.ir import Block, Builder, Op, TensorType, Value
 from irnb.passes import loop_groups
 from irnb.passes.host import SOLITARY, VIEWS, host_blocks, is_loose, updated_tensor
@@ -74,7 +75,7 @@ def _refusal(value: Value, consumer: Op, members: list[Op], position: dict[Op, i
     if value.op not in members:
         return "a reshape or slice stands between them"
     if any(op.name in SOLITARY for op in members):
-        return "a scan or a sort is a dispatch of its own"
+        return "a scan, a sort or a top-k is a dispatch of its own"
     if not all(map(structured.is_structured, members[:-1])):
         return "it updates a tensor in place, and nothing can follow that in its dispatch"
     for result in (result for op in members[:-1] for result in op.results):
@@ -121,6 +122,8 @@ def _form(group: _Group) -> None:
     build.location = next((op for op in members if op.name != "linalg.generic"), members[0]).location
     inside = set(members)
     results = [value for op in members for value in op.results if any(user not in inside for user in value.uses)]
+    if members[0].name in TOPKS:  # it works in its results
+        results = members[0].results
     dims = sizes.dynamic_sizes_of(build, *results)
     region = build.op("flow.dispatch.region", [dims], [value.type for value in results], [body])
     if group.refusals:

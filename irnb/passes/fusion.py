@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from irnb.dialects import linalg, structured
 from irnb.dialects.structured import STRUCTURES, indexing_maps
-from irnb.ir import AffineMap, Builder, IntegerType, Op, Value
+from irnb.ir import AffineMap, Builder, IntegerType, Op, Value, byte_width
+from irnb.ir.types import static_product
 from irnb.passes import canonicalize
 from irnb.passes.host import host_ops, is_loose
 from irnb.passes.linalg_rules import copy_body, loops_through, sizes_all_loops
@@ -94,6 +95,14 @@ def _only_counts(op: Op) -> bool:
     )
 
 
+def _is_cheap_to_dequantize(producer: Op, consumer: Op, map: AffineMap) -> bool:
+    """Whether it widens narrow weights that the contraction uses too few times to pay for storing them wide."""
+    full = [value for value, own in zip(producer.inputs, indexing_maps(producer), strict=False) if own.is_permutation]
+    reuse = static_product([size for loop, size in enumerate(structured.loop_shape(consumer)) if loop not in map.dims])
+    is_narrow = bool(full) and sum(byte_width(value.type) for value in full) < byte_width(producer.type)
+    return is_narrow and map.is_projection and reuse is not None and reuse < 6 and _is_small(producer, consumer)
+
+
 _elementwise = Patterns(_transposes)
 
 
@@ -103,7 +112,7 @@ def fuse_producer(op: Op, build: Builder) -> Op | None:
 
     def worthwhile(producer: Op, consumer: Op, map: AffineMap) -> bool:
         if structured.as_contraction(consumer):
-            return False
+            return producer.result.uses == {consumer: 1} and _is_cheap_to_dequantize(producer, consumer, map)
         is_small = _is_small(producer, consumer)
         return _only_counts(producer) or (is_small and producer.result.uses == {consumer: 1} and map.is_permutation)
 

@@ -8,28 +8,30 @@ from collections.abc import Callable
 
 from irnb.dialects import elementwise, linalg, reshapes, sizes, structured, tensor
 from irnb.dialects.structured import STRUCTURES
-from irnb.ir import AffineMap, Block, Builder, FloatType, Op, TensorType, Value
+from irnb.ir import AffineMap, Block, Builder, Op, TensorType, Value
 from irnb.ir.definitions import DEFINITIONS, is_display_only
 from irnb.passes.host import is_loose, on_host
 from irnb.passes.linalg_rules import copy_body
 from irnb.rewrite import Patterns, register_pass
 
-_to_linalg = Patterns()
+_to_linalg, softmax = Patterns(), Patterns()
 
 
-@_to_linalg.on(*(name for name in DEFINITIONS if name.startswith(("arith.", "math."))))
+@_to_linalg.on(*(name for name in DEFINITIONS if name.startswith(("arith.", "complex.", "math."))))
 def elementwise_to_generic(op: Op, build: Builder) -> Op | None:
-    if not elementwise.is_elementwise(op) or not isinstance(op.type, TensorType) or not on_host(op):
+    if not elementwise.is_elementwise(op) or not isinstance(op.results[0].type, TensorType) or not on_host(op):
         return None
     tensors = [value for value in op.operands if isinstance(value.type, TensorType)]
 
     def compute(inner: Builder, arguments: list[Value]) -> list[Value]:
         scalar = inner.insert(op.clone(dict(zip(tensors, arguments, strict=False))))
-        scalar.result.type, scalar.result.name = op.type.element, None
+        for result in scalar.results:
+            result.type, result.name = result.type.element, None
         return scalar.results
 
-    maps = [AffineMap.identity(op.type.rank)] * (len(tensors) + 1)
-    return linalg.generic(build, tensors, [tensor.empty_like(build, tensors[0], op.type.element)], maps, compute)
+    outputs = [tensor.empty_like(build, tensors[0], result.type.element) for result in op.results]
+    maps = [AffineMap.identity(outputs[0].type.rank)] * (len(tensors) + len(outputs))
+    return linalg.generic(build, tensors, outputs, maps, compute)
 
 
 def generate(build: Builder, body: Block, output: Value) -> Value:
@@ -52,7 +54,7 @@ def splat_to_fill(op: Op, build: Builder) -> Value:
     return build.value("linalg.fill", [op.value], [tensor.empty_like(build, op.result)])
 
 
-@_to_linalg.on("flow.tensor.empty")
+@_to_linalg.on("flow.tensor.empty", "flow.tensor.alloca")
 def flow_empty_to_empty(op: Op, build: Builder) -> Value:
     return tensor.empty_like(build, op.result)
 
@@ -63,6 +65,7 @@ def reshape_to_collapse_and_expand(op: Op, build: Builder) -> Value:
 
 
 @_to_linalg.on("linalg.softmax")
+@softmax.on("linalg.softmax")
 def decompose_softmax(op: Op, build: Builder) -> Op | None:
     """Four generics, which then share one dispatch. This applies inside IREE's dispatches too."""
     if is_display_only(op):
@@ -114,7 +117,8 @@ def detach_bias(op: Op, build: Builder) -> Op | None:
     (start,) = op.outputs
     if start.defined_by("linalg.fill") or not structured.is_elementwise(start.op):
         return None
-    is_float = isinstance(op.type.element, FloatType)
+    add = structured.body(op).terminator.operands[0].op
+    assert add is not None
     zeros = build.value("linalg.fill", [build.constant(0, op.type.element)], [tensor.empty_like(build, start)])
     product = build.insert(op.clone())
     product.set_groups(outputs=[zeros])
@@ -124,7 +128,7 @@ def detach_bias(op: Op, build: Builder) -> Op | None:
         [product.result, start],
         [tensor.empty_like(build, start)],
         [AffineMap.identity(op.type.rank)] * 3,
-        lambda inner, arguments: [inner.value("arith.addf" if is_float else "arith.addi", *arguments[:2])],
+        lambda inner, arguments: [inner.value(add.name, *arguments[:2])],
     )
 
 

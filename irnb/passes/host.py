@@ -11,7 +11,7 @@ from irnb.ir import Block, MemRefType, Op, Value
 # Ops whose result is their source's storage in another shape.
 VIEWS = (*RESHAPES, "tensor.cast", "flow.tensor.reshape")
 # Ops that make a dispatch by themselves.
-SOLITARY = ("iree_linalg_ext.scan", "iree_linalg_ext.sort")
+SOLITARY = tuple(f"iree_linalg_ext.{name}" for name in ("scan", "sort", "topk", "topk_v2"))
 
 
 def _is_device_code(op: Op) -> bool:

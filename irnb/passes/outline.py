@@ -15,6 +15,8 @@ from irnb.passes.cse import structure_of
 from irnb.passes.host import enclosing_function, host_blocks, host_ops, updated_tensor
 from irnb.rewrite import erase_unused, register_pass
 
+_CHECKED = ("cf.assert", "tensor.extract", "tensor.dim", "scf.for", "iree_linalg_ext.scatter")
+
 
 @register_pass("iree-flow-outline-dispatch-regions", whole_module=True)
 def outline_dispatch_regions(module: Op) -> Counter[str]:
@@ -74,9 +76,9 @@ class _Outliner:
         self.device.op("func.return", [], [])
         erase_unused(self.body.ops)
 
-        entry = f"{name}_{_summary(self.body)}"
+        entry = f"{name}_{summary(self.body)}"
         before_function.location = region.location
-        _executable(before_function, name, entry, self.body)
+        make_executable(before_function, name, entry, self.body)
         attributes = dict(region.attributes, entry_points=(SymbolRef((name, entry)),))
         if updated:
             attributes["tied_operands"] = tuple(Number(arguments.index(tie) if tie else -1, index) for tie in ties)
@@ -122,7 +124,7 @@ class _Outliner:
             self._access(flow.STORE, [value, binding], like, dims)
 
 
-def _executable(build: Builder, name: str, entry: str, body: Block) -> None:
+def make_executable(build: Builder, name: str, entry: str, body: Block) -> None:
     contents, functions = Block(), Block()
     type = FunctionType([argument.type for argument in body.arguments], [])
     build.inside(functions).op("func.func", [], [], [body], sym_name=entry, function_type=type)
@@ -135,7 +137,7 @@ def _executable(build: Builder, name: str, entry: str, body: Block) -> None:
     build.op("flow.executable", [], [], [contents], sym_name=name, sym_visibility="private")
 
 
-def _summary(body: Block) -> str:
+def summary(body: Block) -> str:
     """The kind, loop sizes and element types of a dispatch's main op, in the manner of IREE's names."""
 
     def spell(shape: list[int | None]) -> str:
@@ -195,7 +197,7 @@ def deduplicate_executables(module: Op) -> Counter[str]:
 def _can_fail(op: Op) -> bool:
     if structured.is_structured(op):  # the host checks linear indices, and the kernel any other
         return any(expr.linear() is None for map in structured.indexing_maps(op) for expr in map.results)
-    return op.name in ("cf.assert", "tensor.extract", "iree_linalg_ext.scatter") or op.name in DIVISIONS
+    return op.name in _CHECKED or op.name in DIVISIONS
 
 
 def _entry_points(executable: Op) -> list[SymbolRef]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from irnb.dialects import cf, sizes, structured, tensor
 from irnb.dialects.directives import Size, mixed
 from irnb.dialects.linalg_ext import SCANS, SCATTERS, Scatter
-from irnb.dialects.orderings import SORTS
+from irnb.dialects.orderings import SORTS, TOPKS
 from irnb.dialects.sizes import size_of, sizes_of
 from irnb.ir import Builder, Op, TensorType, Value
 from irnb.passes.host import host_ops, is_loose
@@ -125,10 +125,13 @@ class _Checker:
                 place = dim - (dim > self.op.dimension)
                 self.same_size((source, dim), (last, place), f"dim {dim} of {source} does not fit {last}")
 
-    def sort(self) -> None:
-        first, *others = self.op.operands
-        for value in others:
-            for dim in range(first.type.rank):
+    def ordering(self) -> None:
+        """A top-k's outputs differ from its inputs along its dim."""
+        op = self.op
+        for number, value in enumerate(op.operands):
+            for dim in range(value.type.rank):
+                is_count = op.name in TOPKS and dim == op.dimension and number >= len(op.inputs)
+                first = op.outputs[0] if is_count else op.operands[0]
                 self.same_size((first, dim), (value, dim), f"{first} and {value} disagree in dim {dim}")
 
     def scatter(self) -> None:
@@ -150,7 +153,7 @@ _CHECKS = {
     "tensor.pad": _Checker.pad,
     "tensor.reshape": _Checker.reshape,
     **dict.fromkeys(SCANS, _Checker.scan),
-    **dict.fromkeys(SORTS, _Checker.sort),
+    **dict.fromkeys((*SORTS, *TOPKS), _Checker.ordering),
     **dict.fromkeys(SCATTERS, _Checker.scatter),
 }
 

@@ -110,7 +110,10 @@ class PackedContraction:
         def converted(point: Point) -> Value:
             value, factor = bodies.read(self.op, operand, point), structured.body(self.op).arguments[operand]
             while len((cast := next(iter(factor.uses))).operands) == 1:
-                value, factor = bodies.emitter.compute(cast.name, value, element=cast.type), cast.result
+                value, factor = (
+                    bodies.emitter.compute(cast.name, value, element=cast.type, **cast.attributes),
+                    cast.result,
+                )
             return value
 
         source = bodies.accesses(self.op)[operand]

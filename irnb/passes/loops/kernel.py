@@ -6,11 +6,11 @@ from collections import Counter
 
 from irnb.dialects import structured, tensor
 from irnb.dialects.func import KERNEL, TASK_COST
+from irnb.dialects.orderings import TOPKS
 from irnb.ir import Builder, Op, TensorType, Value
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import canonicalize
 from irnb.passes.cse import cse
-from irnb.passes.host import SOLITARY
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.emitter import Emitter
@@ -19,11 +19,17 @@ from irnb.passes.loops.scan import emit_scan
 from irnb.passes.loops.scatter import emit_scatter
 from irnb.passes.loops.sort import emit_sort
 from irnb.passes.loops.tiling import emit_tiled
+from irnb.passes.loops.topk import emit_topk
+from irnb.passes.one_pass import computes, obstacle
 from irnb.rewrite import erase_unused, register_pass
 
-_SCATTER = "iree_linalg_ext.scatter"
 # Of the ops that are not structured.
-_EMITTERS = {"iree_linalg_ext.scan": emit_scan, "iree_linalg_ext.sort": emit_sort, _SCATTER: emit_scatter}
+_EMITTERS = {
+    "iree_linalg_ext.scan": emit_scan,
+    "iree_linalg_ext.sort": emit_sort,
+    "iree_linalg_ext.scatter": emit_scatter,
+}
+_EMITTERS |= dict.fromkeys(TOPKS, emit_topk)
 _LOADS = ("memref.load", "vector.load", "vector.maskedload", "vector.gather")
 
 
@@ -39,10 +45,11 @@ def lower_to_loops(root: Op) -> Counter[str]:
 def _lower(function: Op) -> None:
     _copy_unwritten_results(function)
     old = [op for op in function.body.ops if any(isinstance(v.type, TensorType) for v in (*op.operands, *op.results))]
-    members = list(filter(_computes, old))
+    members = list(filter(computes, old))
     if not members:
         raise function.error("this dispatch stores nothing")
-    _require_one_pass(members)
+    if error := obstacle(members):
+        raise error
     emitter = Emitter(Builder.before(function.body.terminator))
     bodies = Bodies(emitter, lay_out(emitter, old, members))
     emit = _EMITTERS.get(members[-1].name)
@@ -56,12 +63,6 @@ def _lower(function: Op) -> None:
     cse(function)
 
 
-def _computes(op: Op) -> bool:
-    if op.name == "linalg.fill":  # unless it is stored, its readers take the scalar
-        return any(user.name in (STORE, "tensor.insert_slice") for user in op.result.uses)
-    return structured.is_structured(op) or op.name in _EMITTERS
-
-
 def _copy_unwritten_results(function: Op) -> None:
     """Each stored tensor must be written by an op of its own. A packed contraction writes only to scratch."""
     seen: set[Value] = set()
@@ -73,25 +74,3 @@ def _copy_unwritten_results(function: Op) -> None:
             build.location = value.op.location if value.op else store.location
             store.set_groups(source=[build.value("linalg.copy", [value], [tensor.empty_like(build, value)])])
         seen.add(value)
-
-
-def _require_one_pass(members: list[Op]) -> None:
-    """Another compiler's dispatch may hold ops that need the whole of each other's results."""
-    for op in members:
-        if op.name in SOLITARY and (len(members) > 1 or any(len(result.uses) > 1 for result in op.results)):
-            raise op.error("irnb can compile it only as a dispatch of its own")
-        for result in op.results:
-            for user in result.uses:
-                if user.name == _SCATTER:
-                    is_fine = members == [op, user] and result is user.inputs[1] and structured.is_elementwise(op)
-                elif user.name == "tensor.insert_slice":
-                    is_fine = result is user.source
-                else:
-                    is_fine = user.name == STORE or (user in members and op.name != _SCATTER)
-                if not is_fine:
-                    raise user.error(f"irnb cannot compile it in the same dispatch as {op.name}")
-        if op.name == _SCATTER:
-            dest, stores = op.outputs[0].defined_by("bufferization.to_tensor"), list(op.result.uses)
-            is_alone = all(other is op or other is op.inputs[1].op for other in members)
-            if not is_alone or not dest or [store.operands[1] for store in stores] != [dest.source]:
-                raise op.error("irnb can compile it only as a dispatch that updates its destination in place")

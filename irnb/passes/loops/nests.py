@@ -73,7 +73,7 @@ def _parallel_loops(op: Op) -> list[int]:
 
 
 def _counted_loops(op: Op) -> set[int]:
-    return {inner.dim for inner in structured.body(op).ops if inner.name == "linalg.index"}
+    return {inner.dim for inner in op.walk() if inner.name == "linalg.index"}
 
 
 def _accesses(bodies: Bodies, op: Op) -> list[Access]:
@@ -95,6 +95,8 @@ def _combiners(op: Op) -> list[str] | None:
     for accumulator, value in zip(block.arguments[len(op.inputs) :], block.terminator.operands, strict=True):
         combiner = value.defined_by(*REDUCTION_KINDS)
         if not combiner or accumulator.uses != {combiner: 1} or value.uses != {block.terminator: 1}:
+            return None
+        if isinstance(value.type, FloatType) and value.type.width <= 8:  # some lack the identity to start from
             return None
         names.append(combiner.name)
     return names

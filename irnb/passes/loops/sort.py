@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from irnb.dialects import sizes
 from irnb.dialects.directives import Size
@@ -16,47 +17,56 @@ _ELEMENTS_PER_TASK = 2048
 _OPS_PER_ELEMENT = 200
 
 
+@contextmanager
+def each_row(emitter: Emitter, shape: Sequence[Size], dim: int) -> Iterator[list[Index]]:
+    """Tasks and loops over the rows that run along a dim. Gives the position of a row's first element."""
+    box, length = [Span.whole(1 if loop == dim else size) for loop, size in enumerate(shape)], shape[dim]
+    rows = _ELEMENTS_PER_TASK // max(length, 1) if isinstance(length, int) else 1
+    with (
+        emitter.tasks(box, choose_tile([span.most for span in box], rows)) as box,
+        emitter.tiles(box, dict.fromkeys(range(len(box)), 1)) as box,
+    ):
+        yield [span.start for span in box]
+
+
+def row_of(emitter: Emitter, view: View, corner: Sequence[Index], dim: int) -> View:
+    return View(view.base, [view.sizes[dim]], [view.strides[dim]], emitter.address(view, corner))
+
+
 def emit_sort(bodies: Bodies, op: Op) -> int:
     """Gives the number of scalar ops in a task, roughly. The kernel's last arguments are the workspaces."""
-    emitter, dim = bodies.emitter, op.dimension
+    emitter, dim, shape = bodies.emitter, op.dimension, bodies.views[op.inputs[0]].sizes
     emitter.build.location = op.location
     assert op.block is not None
-    shape, elements = bodies.views[op.inputs[0]].sizes, [value.type.element for value in op.inputs]
-    if 0 in shape:
-        with emitter.tasks([], []):
-            return 0
     length, rows = shape[dim], [1 if loop == dim else size for loop, size in enumerate(shape)]
-    typical = length if isinstance(length, int) else _ELEMENTS_PER_TASK
-    box, rounds = list(map(Span.whole, rows)), _rounds(emitter, length)
-    tile = choose_tile([span.most for span in box], _ELEMENTS_PER_TASK // typical)
-    with emitter.tasks(box, tile) as box, emitter.tiles(box, dict.fromkeys(range(len(box)), 1)) as box:
-        corner = [span.start for span in box]
-        number = emitter.address(View(None, rows, sizes.row_major_strides(emitter.build, rows)), corner)
-        start = emitter.scale(number * 2, length)
-        spaces = [View(base, [2, length], [length, 1], start) for base in op.block.arguments[-len(elements) :]]
-        in_place = [bodies.views[value] for value in (*op.inputs, *op.results)]
-        sources, targets = (
-            [View(view.base, [1, length], [0, view.strides[dim]], emitter.address(view, corner)) for view in views]
-            for views in (in_place[: len(elements)], in_place[len(elements) :])
-        )
+    rounds, row_strides = _rounds(emitter, length), sizes.row_major_strides(emitter.build, rows)
 
-        def copy(readers: Sequence[View], writers: Sequence[View], half: Index) -> None:
-            with emitter.tiles([Span.whole(length)], {0: 1}) as (span,):
-                for reader, writer, element in zip(readers, writers, elements, strict=True):
-                    if writer.base is not None:
-                        emitter.store(writer, [half, span.start], emitter.load(reader, [half, span.start], element))
+    def copy(readers: Iterable[View], writers: Iterable[View]) -> None:
+        with emitter.tiles([Span.whole(length)], {0: 1}) as (span,):
+            for reader, writer, value in zip(readers, writers, op.inputs, strict=True):
+                if writer.base is not None:
+                    emitter.store(writer, [span.start], emitter.load(reader, [span.start], value.type.element))
 
-        copy(sources, spaces, Index())
+    def rows_of(values: Sequence[Value]) -> list[View]:
+        return [row_of(emitter, bodies.views[value], corner, dim) for value in values]
+
+    with each_row(emitter, shape, dim) as corner:
+        if 0 in shape:
+            return 0
+        start = emitter.scale(emitter.address(View(None, rows, row_strides), corner) * 2, length)
+        spaces = [View(base, [2, length], [length, 1], start) for base in op.block.arguments[-len(op.inputs) :]]
+        copy(rows_of(op.inputs), [row_of(emitter, space, [Index()] * 2, 1) for space in spaces])
         with emitter.tiles([Span.whole(rounds)], {0: 1}) as (span,):
             _merge_runs(bodies, op, spaces, emitter.materialize(span.start))
-        copy(spaces, targets, _half(emitter, emitter.materialize(rounds)))
-    return max(typical, _ELEMENTS_PER_TASK // 2) * _OPS_PER_ELEMENT
+        last = [_half(emitter, emitter.materialize(rounds)), Index()]
+        copy([row_of(emitter, space, last, 1) for space in spaces], rows_of(op.results))
+    return max(length if isinstance(length, int) else 0, _ELEMENTS_PER_TASK) * _OPS_PER_ELEMENT
 
 
 def _rounds(emitter: Emitter, length: Size) -> Size:
     """How often runs of one element must double to cover a row."""
     if isinstance(length, int):
-        return (length - 1).bit_length()
+        return max(length - 1, 0).bit_length()
     last = emitter.materialize(sizes.maximum(emitter.build, emitter.size(Index.of(length) - 1), 0))
     zeros = emitter.compute("math.ctlz", emitter.compute("arith.index_cast", last, element=i64))
     return emitter.size(Index.of(64) - emitter.compute("arith.index_cast", zeros, element=index))
