@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: lab tour test test-all lint benchmark
+.PHONY: lab tour test test-all lint benchmark ops
 
 # Jupyter refuses to start as root, which is the usual user in a container.
 lab: $(VENV)/has-lab
@@ -28,6 +28,9 @@ lint: $(VENV)/has-lint
 
 benchmark: $(VENV)/has-oracles
 	$(BIN)/python benchmarks/programs.py
+
+ops: $(VENV)/has-test
+	$(BIN)/python docs/ops.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
