@@ -3,6 +3,6 @@
 from irnb.aten import rules  # noqa: F401
 from irnb.aten.linalg_backend import LinalgBackend
 from irnb.aten.numpy_backend import NumpyBackend
-from irnb.aten.registry import RULES, evaluate, has_rule, is_torch
+from irnb.aten.registry import RULES, evaluate, families, has_rule, is_torch
 
-__all__ = ["RULES", "LinalgBackend", "NumpyBackend", "evaluate", "has_rule", "is_torch"]
+__all__ = ["RULES", "LinalgBackend", "NumpyBackend", "evaluate", "families", "has_rule", "is_torch"]

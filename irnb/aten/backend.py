@@ -86,7 +86,11 @@ class Backend(ABC):
 
     @abstractmethod
     def scan(self, name: str, x: Tensor, dim: int) -> Data:
-        """Each element combined with all before it along `dim`, in order."""
+        """Each element combined with all before it along `dim`, in order. The op may also be "logaddexp"."""
+
+    @abstractmethod
+    def sort(self, x: Tensor, dim: int, descending: bool) -> tuple[Data, Data]:
+        """The elements in order along `dim`, and where each was. It is stable, and NaN is the greatest."""
 
     @abstractmethod
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:

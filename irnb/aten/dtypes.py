@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from irnb.ir import FloatType, IntegerType, ScalarType
-from irnb.ir.types import bf16, f16, f32, f64, i1
+from irnb.ir.types import ComplexType, bf16, f16, f32, f64, i1
 
 DType = ScalarType
 BOOL, INTEGER, FLOAT = range(3)
@@ -23,6 +23,9 @@ BY_CODE: dict[int, DType] = {
     28: ui32,
     29: ui64,
 }
+# A complex type's number, and the type itself, by the type of its parts.
+COMPLEX_CODES: dict[DType, int] = {f16: 8, f32: 9, f64: 10}
+COMPLEX: dict[DType, DType] = {part: ComplexType(f"complex<{part}>", 2 * part.width) for part in COMPLEX_CODES}
 
 
 def kind(dtype: DType) -> int:

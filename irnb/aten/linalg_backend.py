@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from irnb.aten import dtypes, scalars
 from irnb.aten.backend import Backend, Data
 from irnb.aten.loop_body import Body, Cost, Deferred, Point, cost_of
-from irnb.aten.registry import name_of
 from irnb.aten.scalars import Scalar, Shape, Size, Symbol
 from irnb.aten.tensor import Tensor
-from irnb.dialects import arith, cf, linalg, reshapes, sizes, structured, tensor
+from irnb.dialects import arith, cf, linalg, orderings, reshapes, sizes, structured, tensor
 from irnb.dialects.directives import split
+from irnb.dialects.torch import name_of
 from irnb.ir import (
     AffineExpr,
     AffineMap,
@@ -42,6 +43,14 @@ _POOLINGS = {("arith.maximumf", 2): ("pooling_nchw_max",), ("arith.addf", 2): ("
 
 def _loops(positions: Sequence[int]) -> Point:
     return tuple(map(AffineExpr.dim, positions))
+
+
+def _log_add_exp(build: Builder, a: Value, b: Value) -> Value:
+    """Equal operands are 0 apart even if they are infinite."""
+    high, low = (build.value(f"arith.{name}f", a, b) for name in ("maximum", "minimum"))
+    are_equal = build.value("arith.cmpf", a, b, predicate="oeq")
+    gap = build.value("arith.select", are_equal, build.constant(0.0, a.type), build.value("arith.subf", low, high))
+    return build.value("arith.addf", high, build.value("math.log1p", build.value("math.exp", gap)))
 
 
 class LinalgBackend(Backend):
@@ -201,13 +210,27 @@ class LinalgBackend(Backend):
         build, source = self.build, self.stored(x)
         element, block = source.type.element, Block([source.type.element] * 2)
         inner = build.inside(block)
-        inner.op("iree_linalg_ext.yield", [inner.value(name, *block.arguments)], [])
+        total = _log_add_exp(inner, *block.arguments) if name == "logaddexp" else inner.value(name, *block.arguments)
+        inner.op("iree_linalg_ext.yield", [total], [])
         across = [sizes.size_of(build, source, other) for other in range(x.rank) if other != dim]
         outputs = [tensor.empty_like(build, source), linalg.fill(build, self.number(0, element), across)]
         types = [output.type for output in outputs]
         return build.op(
             "iree_linalg_ext.scan", [[source], outputs], types, [block], dimension=dim, inclusive=True
         ).results[0]
+
+    def sort(self, x: Tensor, dim: int, descending: bool) -> tuple[Data, Data]:
+        def comes_first(build: Builder, first: Sequence[Value], second: Sequence[Value]) -> Value:
+            low, high = (second[0], first[0]) if descending else (first[0], second[0])
+            if not x.is_float:
+                predicate = scalars.predicate("lt", False, dtypes.is_unsigned(x.dtype))
+                return build.value("arith.cmpi", low, high, predicate=predicate)
+            is_number = build.value("arith.cmpf", low, low, predicate="ord")
+            return build.value("arith.andi", is_number, build.value("arith.cmpf", low, high, predicate="ult"))
+
+        operands = [self.stored(x), self.stored(x.positions(dim))]
+        values, positions = orderings.sort(self.build, operands, dim, comes_first)
+        return values, positions
 
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:
         body, extents, factors = Body(self.build), dict(enumerate(shape)), []

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from irnb.aten import scalars
+from irnb.aten import dtypes, scalars
 from irnb.aten.backend import Backend, Data
 from irnb.aten.scalars import Scalar, Shape, Size, Symbol
 from irnb.aten.tensor import Tensor
 from irnb.dialects import arith, elementwise
-from irnb.ir import AffineExpr, Block, Builder, Dense, Error, IntegerType, Op, Resource, ScalarType, TensorType
+from irnb.dialects.torch import signless
+from irnb.ir import AffineExpr, Block, Builder, Dense, Error, IntegerType, Op, Resource, ScalarType, TensorType, Value
 from irnb.ir.types import dtype_of
 
 _MOST_ELEMENTS = 1 << 24  # that a contraction copies out of one operand at a time
@@ -30,12 +31,13 @@ _UFUNCS = {
         "andi": np.bitwise_and,
     }.items()
     for name in names.split()
-}
+} | {"logaddexp": np.logaddexp}
 
 
 @cache
-def _op(name: str, type: ScalarType, **attributes: str) -> Op:
-    return Op(name, (), [type], dict(attributes))
+def _op(name: str, type: ScalarType, *operands: np.dtype, **attributes: str) -> Op:
+    types = {each.dtype: signless(each) for each in (*dtypes.BY_CODE.values(), *dtypes.COMPLEX.values())}
+    return Op(name, [Value(types[dtype]) for dtype in operands], [type], dict(attributes))
 
 
 @cache
@@ -66,8 +68,12 @@ def _window(offsets: Shape, shape: Shape, strides: Shape) -> tuple[slice, ...]:
     return tuple(slice(start, start + size * step, step) for start, size, step in parts)
 
 
+def _unsigned(array: np.ndarray) -> np.ndarray:
+    return array.view(f"u{array.itemsize}")
+
+
 def _operand(name: str | None, array: np.ndarray) -> np.ndarray:
-    return elementwise.unsigned(array) if name and name.endswith("ui") else array
+    return _unsigned(array) if name and name.endswith("ui") else array
 
 
 def _in_bounds(indices: np.ndarray, dim: int, size: int) -> np.ndarray:
@@ -100,7 +106,7 @@ class NumpyBackend(Backend):
         return dtype_of(type).type(type.wrap(int(value)) if isinstance(type, IntegerType) else value)
 
     def scalar(self, name: str, type: ScalarType, operands: Sequence[Data], **attributes: str) -> Data:
-        return elementwise.evaluate(_op(name, type, **attributes), *operands)
+        return elementwise.evaluate(_op(name, type, *(x.dtype for x in operands), **attributes), *operands)
 
     def check(self, a: Data, relation: str, b: Data, message: str) -> None:
         scalars.require(int(a), relation[-2:], int(b), message)
@@ -136,7 +142,7 @@ class NumpyBackend(Backend):
             assert linear is not None and not linear[1]
             for dim, scale in linear[0].items():
                 strides[dim] += scale * stride
-        bits = x.data.view(f"u{x.data.itemsize}")  # as_strided loses the dtypes of ml_dtypes
+        bits = _unsigned(x.data)  # as_strided loses the dtypes of ml_dtypes
         return as_strided(bits, _integers(shape), strides, writeable=False).view(x.data.dtype)
 
     def reshape(self, x: Tensor, shape: Shape) -> Data:
@@ -165,7 +171,16 @@ class NumpyBackend(Backend):
         return np.asarray(result).astype(x.data.dtype)
 
     def scan(self, name: str, x: Tensor, dim: int) -> Data:
-        return _UFUNCS[name].accumulate(x.data, dim, x.data.dtype)
+        data = _operand(name, x.data)
+        return _UFUNCS[name].accumulate(data, dim, data.dtype).view(x.data.dtype)
+
+    def sort(self, x: Tensor, dim: int, descending: bool) -> tuple[Data, Data]:
+        keys = _unsigned(x.data) if dtypes.is_unsigned(x.dtype) else x.data
+        if descending:  # turned round twice, so that equal elements keep their order
+            positions = keys.shape[dim] - 1 - np.flip(np.argsort(np.flip(keys, dim), dim, stable=True), dim)
+        else:
+            positions = np.argsort(keys, dim, stable=True)
+        return np.take_along_axis(x.data, positions, dim), positions
 
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:
         result = np.empty(_integers(shape), a.data.dtype)

@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 
 from irnb.aten import dtypes, scalars
 from irnb.aten.backend import Backend, Data
+from irnb.aten.complex import Complex, as_complex, parted
 from irnb.aten.scalars import Symbol
 from irnb.aten.tensor import Tensor, as_tensor, result_type
 from irnb.dialects import torch
-from irnb.ir import Error, Op, ScalarType, TensorType, Type, plural
-from irnb.ir.types import f32, index
+from irnb.dialects.torch import name_of
+from irnb.ir import Error, Op, ScalarType, TensorType, Type, Value, plural
+from irnb.ir.types import ComplexType, f32, index
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,6 +32,9 @@ Order = list[int]  # dims as they are listed
 _SCALARS = (int, float, Symbol)
 _KINDS: dict[str, tuple[Any, str]] = {
     "Tensor": ((Tensor,), "a tensor"),
+    "Complex": ((Complex,), "a complex tensor"),
+    "Field": ((Tensor, Complex), "a tensor"),
+    "Field | Scalar": ((Tensor, Complex, *_SCALARS), "a tensor or a number"),
     **dict.fromkeys(["Operand", "Real", "Tensor | Scalar"], ((Tensor, *_SCALARS), "a tensor or a number")),
     "Scalar": (_SCALARS, "a number"),
     "Size": ((int, Symbol), "an integer"),
@@ -41,6 +46,8 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(["Any", "object"], ((object,), "")),
 }
 _LISTS = {"Shape": "list[Size]", "Order": "list[Axis]"}
+# A rule that is asked for a complex type makes the real part, and the declared type then adds the other.
+_DTYPES = dtypes.BY_CODE | {code: part for part, code in dtypes.COMPLEX_CODES.items()}
 
 
 def axis(dim: int, rank: int) -> int:
@@ -48,6 +55,12 @@ def axis(dim: int, rank: int) -> int:
     if not -max(rank, 1) <= dim < max(rank, 1):
         raise Error(f"there is no dim {dim} among {plural(rank, 'dim')}")
     return dim % max(rank, 1)
+
+
+def dtype_named(code: int) -> ScalarType:
+    if code not in _DTYPES:
+        raise Error(f"irnb does not compute with PyTorch's dtype number {code}")
+    return _DTYPES[code]
 
 
 def _decode(annotation: str, name: str, value: Any, rank: int) -> Any:
@@ -66,31 +79,47 @@ def _decode(annotation: str, name: str, value: Any, rank: int) -> Any:
     if annotation.startswith("list["):
         return [_decode(annotation[5:-1], name, item, rank) for item in value]
     if annotation == "DType":
-        if value not in dtypes.BY_CODE:
-            raise Error(f"irnb does not compute with PyTorch's dtype number {value}")
-        return dtypes.BY_CODE[value]
+        return dtype_named(value)
     return axis(value, rank + (annotation == "NewAxis")) if annotation.endswith("Axis") else value
 
 
-@dataclass
+def _items(operands: Sequence[Any]) -> list[Any]:
+    return [item for operand in operands for item in (operand if isinstance(operand, list) else [operand])]
+
+
+@dataclass(eq=False)
 class Rule:
     function: Callable[..., Any]
-    exact_scalars: bool
+    exact_scalars: bool = False
+    on_complex: Callable[[Op, Sequence[Any], Backend], Any] | None = None  # used instead if an operand is complex
 
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
+    @property
+    def family(self) -> str:
+        return self.function.__module__.rpartition(".")[2].replace("_", " ")
+
+    @property
+    def takes_complex(self) -> bool:
+        annotations = " ".join(parameter.annotation for parameter in self.signature.parameters.values())
+        return bool(self.on_complex or re.search(r"Complex|Field|^(object|list\[Any)", annotations))
+
     def __call__(self, op: Op, operands: Sequence[Any], backend: Backend) -> Any:
-        parameters = self.signature.parameters
+        parameters, items = self.signature.parameters, _items(operands)
+        if any(isinstance(item, Complex) for item in items):
+            if not self.takes_complex:
+                raise Error("irnb cannot run it on complex tensors")
+            if self.on_complex:
+                return self.on_complex(op, operands, backend)
         declared = torch.tensor_type(op.results[0].type) if op.results else None
         context = {"op": op, "backend": backend, "declared": declared}
         try:
             bound = self.signature.bind(*operands, **{name: context[name] for name in context if name in parameters})
         except TypeError:
             raise Error(f"it cannot have {plural(len(operands), 'operand')}") from None
-        listed = (item for operand in operands for item in (operand if isinstance(operand, list) else [operand]))
-        rank = next((item.rank for item in listed if isinstance(item, Tensor)), 0)
+        rank = next((item.rank for item in items if isinstance(item, Tensor | Complex)), 0)
         arguments, promoted = bound.arguments, {}
         for name, value in arguments.items():
             if name not in context:
@@ -108,8 +137,8 @@ class Rule:
             exact = self.exact_scalars and position and not getattr(arguments[name], "rank", 0)
             arguments[name] = as_tensor(backend, arguments[name], wide if exact else common).to(wide)
 
-        def rounded(result: Tensor) -> Tensor:
-            return result.to(common) if result.dtype is wide else result
+        def rounded(result: Any) -> Any:
+            return result.to(common) if isinstance(result, Tensor) and result.dtype is wide else result
 
         results = self.function(*bound.args, **bound.kwargs)
         return tuple(map(rounded, results)) if isinstance(results, tuple) else rounded(results)
@@ -118,30 +147,38 @@ class Rule:
 RULES: dict[str, Rule] = {}
 
 
+def full_name(name: str) -> str:
+    """A name may leave out `torch.aten.`, or just `torch.` before `prim.` and `prims.`."""
+    return name if name.startswith("torch") else f"torch.{'' if re.match(r'prims?[.]', name) else 'aten.'}{name}"
+
+
 def aten(*names: str, exact_scalars: bool = False) -> Callable[[F], F]:
-    """Declares the rule for ops. A name may leave out `torch.aten.`, or just `torch.` before `prim.` and `prims.`.
+    """Declares the rule for ops.
 
     A rule may take, by keyword, the `op`, the `backend` and its first result's `declared` type. It gives several
-    results as a tuple. With `exact_scalars`, a scalar is not rounded to the f16 or bf16 of the tensor before it.
+    results as a tuple, with NotImplemented for one that only PyTorch's own kernels could use. With `exact_scalars`,
+    a scalar is not rounded to the f16 or bf16 of the tensor before it.
     """
 
     def register(function: F) -> F:
-        for name in names:
-            prefix = "" if name.startswith("torch") else "torch." if re.match(r"prims?\.", name) else "torch.aten."
-            assert prefix + name not in RULES, name
-            RULES[prefix + name] = Rule(function, exact_scalars)
+        for name in map(full_name, names):
+            assert name not in RULES, name
+            RULES[name] = Rule(function, exact_scalars)
         return function
 
     return register
 
 
+def families() -> dict[str, list[str]]:
+    """The names of the ops that have a rule, by the module that declares it."""
+    names: dict[str, list[str]] = {}
+    for name, rule in sorted(RULES.items()):
+        names.setdefault(rule.family, []).append(name)
+    return dict(sorted(names.items()))
+
+
 def is_torch(op: Op) -> bool:
     return op.name.startswith(("torch.", "torch_c."))
-
-
-def name_of(op: Op) -> str:
-    name = str(op.attributes.get("name")) if op.name == "torch.operator" else op.name
-    return name if name.startswith("torch") else f"torch.{name}"
 
 
 @lru_cache(maxsize=4096)
@@ -150,19 +187,17 @@ def _lookup(name: str) -> tuple[Rule | None, bool]:
     name = name.replace("torch.valsem.", "torch.").removesuffix(".default")
     if name in RULES:
         return RULES[name], False
-    plain, in_place = re.subn(r"(?<=[a-z\d])_(?=\.|$)", "", name)
+    plain, in_place = re.subn(r"(?<=[a-z\d])_(?=\.|$)|(?<=\.__)i(?=(and|x?or|[lr]shift)__)", "", name)
     return RULES.get(plain if in_place else re.sub(r"_copy(?=\.|$)", "", name)), bool(in_place)
 
 
-def _rule_for(op: Op) -> tuple[Rule | None, bool]:
-    rule, in_place = _lookup(name_of(op))
-    # On a value tensor an in-place name is only a name. On any other it mutates, which a rule cannot express.
-    mutates = in_place and any(value.type.text.startswith("!torch.tensor") for value in (*op.operands[:1], *op.results))
-    return None if mutates else rule, in_place
+def rule_named(name: str) -> Rule | None:
+    return _lookup(name)[0]
 
 
 def has_rule(op: Op) -> bool:
-    return op.name in torch.FROM_BUILTIN or op.name in torch.TO_BUILTIN or _rule_for(op)[0] is not None
+    name = name_of(op)
+    return name in torch.FROM_BUILTIN | torch.TO_BUILTIN or name in torch.STATEMENTS or rule_named(name) is not None
 
 
 def from_builtin(backend: Backend, data: Data, type: Type) -> Any:
@@ -171,23 +206,29 @@ def from_builtin(backend: Backend, data: Data, type: Type) -> Any:
         return scalars.from_builtin(backend, data, torch.SCALARS[type])
     sizes = enumerate(declared.shape)
     shape = [Symbol(backend, backend.size(data, dim), natural=True) if size is None else size for dim, size in sizes]
-    return Tensor(backend, data, shape, element_of(declared))
+    return parted(Tensor(backend, data, shape, held_type(declared)))
 
 
 def to_builtin(backend: Backend, value: Any, type: Type) -> Data:
     """The data of a tensor or scalar in a builtin type, for a use outside the rules."""
     if isinstance(type, ScalarType) and isinstance(value, _SCALARS):
         return scalars.data_of(backend, value, type)
+    value = value.joined() if isinstance(value, Complex) else value
     if not (isinstance(value, Tensor) and isinstance(type, TensorType)) or value.type.element is not type.element:
         raise Error(f"{value} cannot be given as {type}")
     return backend.stored(_with_shape(value, type, lambda size: True))
 
 
-def element_of(declared: TensorType) -> ScalarType:
-    if declared.element not in dtypes.BY_CODE.values():
+def held_type(declared: TensorType) -> ScalarType:
+    if declared.element not in (*dtypes.BY_CODE.values(), *dtypes.COMPLEX.values()):
         raise Error(f"irnb does not compute with torch tensors of {declared.element}")
     assert isinstance(declared.element, ScalarType)
     return declared.element
+
+
+def element_of(declared: TensorType) -> ScalarType:
+    """For a complex type, that of its parts."""
+    return element.part if isinstance(element := held_type(declared), ComplexType) else element
 
 
 def _with_shape(x: Tensor, declared: TensorType, forget: Callable[[int], bool]) -> Tensor:
@@ -205,22 +246,38 @@ def _with_shape(x: Tensor, declared: TensorType, forget: Callable[[int], bool]) 
 
 def _conformed(value: Any, type: Type) -> Any:
     """A rule's result in the declared type."""
+    if type.text == "!torch.none":  # such as a gradient that is not asked for
+        return None
     if type in torch.SCALARS:
-        if not isinstance(value, _SCALARS) and value is not NotImplemented:
+        if not isinstance(value, _SCALARS):
             raise Error(f"its result is {value}, not a {type}")
         builtin = torch.SCALARS[type]
-        return value if value is NotImplemented else scalars.to(value, index if builtin.text == "i64" else builtin)
+        return scalars.to(value, index if builtin.text == "i64" else builtin)
     if (declared := torch.tensor_type(type)) is None:
         return value
+    if isinstance(declared.element, ComplexType) and isinstance(value, Tensor | Complex):
+        return as_complex(value).map(lambda part: _as_declared(part, declared).settled())
     if not isinstance(value, Tensor) or dtypes.kind(value.dtype) != dtypes.kind(element_of(declared)):
         raise Error(f"its result is {value}, not a {type}")
+    return _as_declared(value, declared)
+
+
+def _as_declared(x: Tensor, declared: TensorType) -> Tensor:
     # Whether a 1 broadcasts depends on the declared type alone, so that both back ends agree.
-    return _with_shape(value.to(element_of(declared)), declared, lambda size: size == 1)
+    return _with_shape(x.to(element_of(declared)), declared, lambda size: size == 1)
+
+
+def _result(value: Any, result: Value) -> Any:
+    if value is not NotImplemented:
+        return _conformed(value, result.type)
+    if any(user.name != "torch.bind_symbolic_shape" for user in result.uses):
+        raise Error(f"irnb does not compute its result {result}, which is used")
+    return value
 
 
 def evaluate(op: Op, operands: Sequence[Any], backend: Backend) -> list[Any]:
     """The results of a torch op. Values are tensors, scalars, strings, None and lists; builtin ones are bare data."""
-    rule, in_place = _rule_for(op)
+    rule, in_place = _lookup(name_of(op))
     with op.reading():
         try:
             if op.name in torch.FROM_BUILTIN:
@@ -228,13 +285,13 @@ def evaluate(op: Op, operands: Sequence[Any], backend: Backend) -> list[Any]:
             if op.name in torch.TO_BUILTIN:
                 return [to_builtin(backend, operands[0], op.type)]
             if rule is None:
-                raise Error("irnb cannot run an op that mutates a tensor" if in_place else "irnb has no rule for it")
+                raise Error("irnb has no rule for it")
             results = rule(op, operands, backend)
-            results = results.to(operands[0].dtype) if in_place else results
+            results = results.to(operands[0].dtype) if in_place and isinstance(operands[0], Tensor) else results
             results = results if isinstance(results, tuple) else (results,)
             if len(results) != len(op.results):
                 raise Error(f"it has {plural(len(results), 'result')}, not {len(op.results)}")
-            return [_conformed(value, result.type) for value, result in zip(results, op.results, strict=True)]
+            return list(map(_result, results, op.results))
         except Error as error:
             raise Error(f"{name_of(op)}: {error.message}", op.location) from None
         except ArithmeticError as error:

@@ -79,6 +79,10 @@ class Tensor:
     def __repr__(self) -> str:
         return f"a {list(self.shape)} tensor of {self.dtype}"
 
+    def settled(self) -> Tensor:
+        """Computed now rather than where it is used, which ends a long chain of steps."""
+        return self._with(self.backend.stored(self))
+
     # Element by element
 
     def to(self, dtype: DType) -> Tensor:
@@ -232,6 +236,11 @@ class Tensor:
         x = self.squeeze(*range(self.rank)).to({BOOL: i1, INTEGER: si64, FLOAT: f64}[dtypes.kind(self.dtype)])
         return scalars.from_builtin(self.backend, self.backend.item(x), signless(x.dtype))
 
+    def size(self) -> Size:
+        """Its one element, which is a count."""
+        count: Any = self.item()
+        return scalars.maximum(count, 0)
+
     # Reducing
 
     def reduce(self, operation: str, dims: Sequence[int], keep: bool = False) -> Tensor:
@@ -246,9 +255,16 @@ class Tensor:
     sum, amax = partialmethod(reduce, "add"), partialmethod(reduce, "maximum")
 
     def scan(self, operation: str, dim: int) -> Tensor:
-        return (
-            self._with(self.backend.scan(_op_name(operation, self.dtype), self, dim), self.shape) if self.rank else self
-        )
+        name = operation if operation == "logaddexp" else _op_name(operation, self.dtype)
+        return self._with(self.backend.scan(name, self, dim)) if self.rank else self
+
+    def sort(self, dim: int, descending: bool = False) -> tuple[Tensor, Tensor]:
+        """The elements in order, and where each was. It is stable, and NaN is the greatest."""
+        if not self.rank:
+            return self, constant(self.backend, 0, si64)
+        keys = self.widened()
+        values, positions = self.backend.sort(keys, dim, descending)
+        return keys._with(values).to(self.dtype), Tensor(self.backend, positions, self.shape, si64)
 
     def mean(self, dims: Sequence[int], keep: bool = False) -> Tensor:
         return self.sum(dims, keep) / self.count(dims if self.rank else ())

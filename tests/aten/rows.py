@@ -1,9 +1,10 @@
 """The op table. `cases.case_of` makes a runnable case of a row."""
 
-from math import inf, nan
+from importlib import import_module
+from math import fmod, inf, nan
 
+from tests.aten.cases import Code, S, T
 from tests.aten.cases import Row as R
-from tests.aten.cases import S, T
 
 # fmt: off
 X, CUBE, IMAGE, EMPTY, POINT = T(3, 5), T(2, 3, 4), T(2, 4, 7, 6), T(0, 3), T()
@@ -13,6 +14,10 @@ SPECIAL = T(values=[0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, 2.5, -7.0, 30.0, -30.0
 COLUMN = T(values=[[0.0], [-0.0], [0.1], [-2.0], [3.0], [inf], [-inf], [nan]])
 DIVISORS = T(values=[1, -2, 3, -4, 7], of="si32")
 TIES = T(values=[[1, 3, 3, 0], [nan, 5, nan, -inf], [-inf] * 4, [2, 2, 0, 0]])
+
+
+def _torch():
+    return import_module("torch")
 
 
 def positions(*shape, below, start=0, of="si64"):
@@ -216,8 +221,95 @@ SCALARS = [
     *each(overloads("add sub mul div eq ne lt le gt ge", "float"), S(1.5), -2.0), *each(overloads("add sub mul eq ne lt le gt ge", "float_int"), S(1.5), S(2)), *each(overloads("add sub mul eq ne lt le gt ge", "int_float"), 2, S(2.0)),
     *each("__and__.bool __or__.bool eq.bool ne.bool", S(True), S(False)), *each("__not__ Int.bool Float.bool", S(True)),
     *each("neg.int Float.int Bool.int sqrt.int ceil.int floor.int log.int Float.Scalar", S(5)), *each("neg.float Int.float Bool.float sqrt.float ceil.float floor.float log.float Int.Scalar", S(2.5)),
-    R("eq.str", "a", "b"), R("eq.int_list", [S(2), 3], [2, S(3)]), R("prim.abs.Scalar", S(-3)), *each("prim.max.self_int prim.min.self_int", [S(3), 9, -1]),
+    *each("pow.float prim.max.float prim.min.float", S(1.5), -2.0), R("pow.int", S(3), 2), R("pow.int_float", S(3), 0.5), R("pow.float_int", S(1.5), 3),
+    R("fmod.int", S(-7), S(2)).meaning(lambda a, b: int(fmod(a, b))), R("ne.int_list", [S(2), 3], [2, 4]), R("__contains__.int_list", [S(2), 3], S(3)), *each("any.bool all.bool", [S(True), False]),
+    R("ne.str", "a", "b"), R("eq.str", "a", "b"), R("eq.int_list", [S(2), 3], [2, S(3)]), R("prim.abs.Scalar", S(-3)), *each("prim.max.self_int prim.min.self_int", [S(3), 9, -1]),
+]
+
+Z, ROW, TURNS = T(3, 5, of="complex<f32>"), T(5, of="complex<f32>"), T(2, 6, 9, of="complex<f64>")
+COMPLEX = [
+    *each("mul.Tensor div.Tensor add.Tensor matmul", Z, ROW), R("mul.Tensor", X, ROW), R("einsum", "ij,j,ik->k", [Z, ROW, Z]), R("polar", X, T(5)), R("complex", X, T(5)),
+    *each("conj adjoint abs angle exp sqrt real imag", Z), R("to.dtype", X, "complex<f32>"), R("_to_copy", Z, "f64"), R("type_as", X, Z), R("cat", [Z, X]), R("zeros", [S(2)], "complex<f32>"),
+    R("fft_rfft", T(2, 400, of="f64")), R("fft_fft", T(67 * 2, of="complex<f64>")), R("fft_irfft", T(2, 33, of="complex<f64>"), S(75)), R("fft_fftn", TURNS),
+    R("stft.center", T(2, 50, of="f64"), 16, 4, 12, T(12, of="f64"), return_complex=True), R("stft", T(40, of="f64"), 16, 4, 12, T(12, of="f64"), return_complex=True, align_to_window=True),
+    *(row for name in ("hann", "hamming", "blackman") for length in (0, 1, S(9)) for row in [R(f"{name}_window", length), R(f"{name}_window.periodic", length, False, "f64")]),
+]
+
+WIDE = T(values=[0, -0.0, 1e-9, 0.3, -0.3, 0.99999, 1, -1, 2, -2.5, 7.7, 11.9, 12.1, 19.9, 20.1, -20.1, 90, 300, -300.25, nan], of="f64")
+FUNCTIONS = [
+    *each("lgamma special_gammaln digamma special_digamma special_psi erfinv special_erfinv special_ndtri special_erfcx special_log_ndtr special_entr", WIDE),
+    *each("i0 special_i0 special_i0e special_i1 special_i1e", WIDE), *each("lgamma digamma erfinv special_erfcx special_log_ndtr special_logit", SPECIAL),
+    *each("hypot logaddexp2 special_xlogy", SPECIAL, COLUMN), R("hypot", T(values=[3e30, 3e-30]), T(values=[4e30, 4e-30])), R("xlogy.Scalar_Self", 2.0, X), R("xlogy.Scalar_Other", X, 2.0),
+    R("float_power.Tensor_Scalar", INTS, S(2.0)), R("float_power.Scalar", 2, X), *(R(f"bitwise_{name}.Scalar_Tensor", 6, positions(5, below=4)) for name in ("and", "or", "xor", "left_shift", "right_shift")),
+    R("__iand__.Tensor", BOOLS, BOOLS), R("row_stack", [T(3), T(3)]), R("special_logsumexp", X, [1]), R("norm.ScalarOpt_dim_dtype", X, 3, [1], False, "f64"),
+    R("prims.prod", X, [1]), R("_euclidean_dist", X, T(2, 5)), R("tensor", [[S(1.5), 2.0], [3.0, 4.0]], None, None, False).meaning(lambda items, *_: _torch().tensor(items)),
+    R("to.prim_Device", X, "cpu", "f16", False, False).meaning(lambda x, *_: x.half()),
+]
+
+ORDERED = T(values=[-1, 0.5, 0.5, 2, inf])
+ORDERS = [
+    *(R("sort.stable", x, True, -1, descending) for x in (TIES, SPECIAL, BYTES, BOOLS, HALF, EMPTY, T(300, of="si8")) for descending in (False, True)), R("sort", CUBE, 1),
+    R("topk", X, S(2)), R("topk", T(values=[1, nan, -inf, 4]), 2, 0, False), R("kthvalue", X, S(2), 0), *each("median nanmedian", SPECIAL),
+    *over("cummax cummin", [TIES, BYTES, BOOLS], -1), *over("logcumsumexp _logcumsumexp", [TIES, T(values=[[-900, -901, 5, inf, inf, 0]])], 1),
+    *(R("searchsorted.Tensor", ORDERED, SPECIAL, right=right) for right in (False, True)), R("bucketize.Scalar", S(0.5), ORDERED), R("isin.Tensor_Scalar", INTS, 3), R("isin.Scalar_Tensor", 3, DIVISORS),
+    R("histc", T(40, within=(-1, 9)), 8, 0, 7), R("bincount", positions(9, below=4)), R("repeat_interleave.Tensor", T(values=[2, 0, 3], of="si64")),
+    *each("nonzero where", BOOLS), R("masked_select", X, BOOLS), R("masked_scatter", X, BOOLS, CUBE), R("index.Tensor", CUBE, [T(2, 3, of="i1")]), R("index_put", X, [T(values=[1, 0, 1], of="i1")], T(2, 5)),
+    R("_unsafe_index_put.hacked_twin", X, [DISTINCT], T(5), False).meaning(lambda x, *others: x.index_put(*others)),
+    *(R(name, X, positions(7, below=3), T(values=[0, 2, 2], of="si64"), False, mode) for name in ("embedding_bag", "_embedding_bag_forward_only") for mode in (0, 1, 2)),
+    *each("stride.int sym_stride.int", CUBE, 0), *each("storage_offset sym_storage_offset is_contiguous", X), R("sym_is_contiguous", X, Code(None, 0)).meaning(lambda x, _: x.is_contiguous()),
+    R("resize_", X, [S(2), 3]), R("as_strided", CUBE, [S(2), 3], [S(5), 2], S(3)),
+]
+
+
+def _ends(*values):
+    return T(values=values, of="si32", fixed=True)
+
+
+def _attended(results, causal):
+    """The first result is plain attention, and the others are not used."""
+    def oracle(query, key, value, *others):
+        mask = others[0] if results != 9 or causal == 3 else None
+        attended = _torch().nn.functional.scaled_dot_product_attention(query, key, value, mask, 0, others[causal], scale=others[-1])
+        return attended, *[None] * (results - 1)
+    return oracle
+
+
+def _recurrent(name, gates, layers, both_ways, has_biases, projected=0):
+    ways, hidden = 1 + both_ways, projected or 4
+    state = T(layers * ways, 2, hidden)
+    weights = [
+        T(*shape, within=(-0.5, 0.5)) for layer in range(layers) for _ in range(ways)
+        for shape in [(gates * 4, hidden * ways if layer else 3), (gates * 4, hidden), *[(gates * 4,)] * (2 * has_biases), *[(projected, 4)] * bool(projected)]
+    ]
+    x = T(2, 5, 3, fixed=True) if both_ways else T(5, 2, 3, fixed=True)
+    return R(f"{name}.input", x, [state, T(layers * ways, 2, 4)] if name == "lstm" else state, weights, has_biases, layers, 0.1, False, both_ways, both_ways)
+
+
+GATES, SCALES, ZEROS = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}, T(3, within=(0.01, 0.1)), positions(3, below=9, of="si32")
+SCALE, ZERO, LEVELS = T(values=0.02), T(values=3, of="si32"), T(3, 5, of="si8")
+LAYERS = [
+    *(_recurrent(name, gates, *form) for name, gates in GATES.items() for form in [(1, False, True), (2, True, False)]), _recurrent("lstm", 4, 2, True, True, 2),
+    *(R(f"{name}_cell", T(2, 3), [T(2, 4)] * 2 if gates == 4 else T(2, 4), T(gates * 4, 3), T(gates * 4, 4), T(gates * 4), T(gates * 4)) for name, gates in GATES.items()),
+    R("_grouped_mm", T(8, 4), T(3, 4, 8), _ends(3, 3, 8)), R("_grouped_mm", T(2, 3, 4), T(2, 4, 8)), R("_grouped_mm", T(2, 3, 4), T(4, 8), _ends(4, 8)), R("_grouped_mm", T(3, 8), T(8, 4), _ends(4, 8)),
+    R("torch.transformers.grouped_mm_fallback", T(8, 4), T(2, 4, 8), _ends(3, 6)).meaning(lambda x, w, _: _torch().cat([x[:3] @ w[0], x[3:6] @ w[1], x.new_zeros(2, 8)])),
+    R("_int_mm", T(3, 40, of="si8", within=(-128, 128)), T(40, 2, of="si8", within=(-128, 128))),
+    R("_scaled_dot_product_flash_attention", KEY, KEY, KEY, 0.0, True, False, 0.3).meaning(_attended(9, 1)),
+    R("_scaled_dot_product_efficient_attention", QUERY, KEY, KEY, X, False, 0.0, False, None).meaning(_attended(4, 3)),
+    R("_scaled_dot_product_cudnn_attention", QUERY, KEY, KEY, None, False, 0.0, True, False, 0.3).meaning(_attended(9, 3)),
+    R("_convolution.deprecated", LINE, T(2, 4, 3), None, [1], [0], [1], False, [0], 1, False, False, True), R("conv_tbc", T(9, 2, 4), T(3, 4, 5), T(5), 1),
+    R("convolution_overrideable", LINE, T(2, 4, 3), None, [2], [1], [1], False, [0], 1).meaning(lambda *operands: _torch().convolution(*operands)),
+    R("_batch_norm_no_update", IMAGE, CHANNELS, CHANNELS, CHANNELS, VARIANCES, 0.1, 1e-5), R("_weight_norm_interface", CUBE, T(2, 1, 1)),
+    *(R("_native_batch_norm_legit_functional", IMAGE, CHANNELS, None, CHANNELS, VARIANCES, training, 0.1, 1e-5) for training in (False, True)),
+    R("col2im", T(2, 12, 15), [S(7), 5], [3, 2], [1, 2], [0, 1], [2, 1]), R("col2im", T(4, 4, of="f16"), [4, 4], [2, 2], [1, 1], [0, 0], [2, 2]),
+    *(R("affine_grid_generator", T(2, len(size) - 2, len(size) - 1), size, align) for size in ([2, 3, S(4), 5], [2, 1, 3, 1, 2]) for align in (False, True)),
+    *(R(f"_upsample_{name}2d_aa", IMAGE, sizes, align) for name in ("bilinear", "bicubic") for sizes in ([S(3), 11], [7, 1], [2, 4]) for align in (False, True)),
+    *each("_upsample_bilinear2d_aa.vec _upsample_bicubic2d_aa.vec", IMAGE, None, False, [0.6, 1.7]),
+    R("torch.quantized_decomposed.quantize_per_tensor", X, 0.02, 3, -128, 127, "si8"), R("torch.quantized_decomposed.quantize_per_tensor.tensor", X, SCALE, ZERO, 0, 255, "ui8"),
+    R("torch.quantized_decomposed.dequantize_per_tensor", LEVELS, 0.02, 3, -128, 127, "si8"), R("torch.quantized_decomposed.dequantize_per_tensor.tensor", BYTES, SCALE, ZERO, 0, 255, "ui8"),
+    R("torch.quantized_decomposed.quantize_per_channel", X, SCALES, ZEROS, 0, -128, 127, "si8"), R("torch.quantized_decomposed.dequantize_per_channel", LEVELS, SCALES, ZEROS, 0, -128, 127, "si8"),
+    R("fake_quantize_per_tensor_affine", X, 0.02, 3, 0, 255), R("fake_quantize_per_tensor_affine.tensor_qparams", X, SCALE, ZERO, 0, 255), R("fake_quantize_per_channel_affine", X, SCALES, ZEROS, 0, -128, 127),
 ]
 # fmt: on
 
 ROWS = [*POINTWISE, *ACTIVATIONS, *CREATION, *VIEWS, *INDEXING, *REDUCTIONS, *NORMS, *PRODUCTS, *WINDOWS, *SCALARS]
+ROWS += [*COMPLEX, *FUNCTIONS, *ORDERS, *LAYERS]

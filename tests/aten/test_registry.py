@@ -169,9 +169,7 @@ def test_a_large_contraction_works_in_parts(monkeypatch):
 
 def test_has_rule():
     body = """%r = torch.aten.relu_ %a : <[3],f32> -> <[3],f32>
-  %t = torch.copy.to_tensor %a : !torch.tensor<[3],f32>
-  %0 = torch.aten.relu_ %t : !torch.tensor<[3],f32> -> !torch.tensor<[3],f32>
-  %1 = torch.operator "torch.aten.logcumsumexp"(%a, %c0, %none) : (<[3],f32>, !torch.int, !torch.none) -> <[3],f32>
+  %1 = torch.operator "torch.aten.multinomial"(%a, %c0, %none) : (<[3],f32>, !torch.int, !torch.none) -> <[3],f32>
   %2 = torch_c.to_i64 %c1"""
     ops = parsed(program("%a: <[3],f32>", body, " <[3],f32>")).walk()
-    assert [op.result.name for op in ops if is_torch(op) and not has_rule(op)] == ["0", "1"]
+    assert [op.result.name for op in ops if is_torch(op) and not has_rule(op)] == ["1"]

@@ -1,10 +1,12 @@
-"""Every row of the op table against PyTorch: interpreted as torch IR, and lowered and then interpreted."""
+"""The op table against PyTorch: interpreted as torch IR, lowered and then interpreted, and compiled."""
+
+import random
 
 import pytest
 
 import irnb
 from irnb.interp import interpret
-from tests.aten.cases import case_of
+from tests.aten.cases import FULL, case_of
 from tests.aten.rows import ROWS
 from tests.ir_text import after, iree_opt, parsed
 
@@ -28,7 +30,7 @@ def test_iree_accepts_every_lowering(dynamic):
 
 
 @forms
-@pytest.mark.parametrize("row", ROWS, ids=repr)
+@pytest.mark.parametrize("row", ROWS if FULL else random.Random(0).sample(ROWS, 100), ids=repr)
 def test_compiled_matches_pytorch(row, dynamic):
     case = case_of(row, dynamic)
     case.check(irnb.compile(parsed(case.text))(*case.inputs))

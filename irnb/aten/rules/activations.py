@@ -34,6 +34,11 @@ def leaky_relu(x: Real, slope: Scalar = 0.01) -> Tensor:
     return where(x > 0, x, x * slope)
 
 
+@aten("rrelu")
+def random_leaky_relu(x: Real, low: Scalar, high: Scalar, training: bool, *_: object) -> Tensor:
+    return leaky_relu(dropout(x, 1, training), (low + high) / 2)
+
+
 @aten("_prelu_kernel")
 def prelu_broadcast(x: Real, slope: Real) -> Tensor:
     return where(x > 0, x, x * slope)
@@ -57,6 +62,11 @@ def sigmoid(x: Real) -> Tensor:
 @aten("log_sigmoid")
 def log_sigmoid(x: Real) -> Tensor:
     return x.minimum(0) - (-abs(x)).exp().math("log1p")
+
+
+@aten("log_sigmoid_forward")
+def log_sigmoid_and_buffer(x: Real) -> tuple[Tensor, object]:
+    return log_sigmoid(x), NotImplemented
 
 
 @aten("silu")

@@ -6,8 +6,9 @@ from typing import Any
 
 from irnb.aten import dtypes, scalars
 from irnb.aten.backend import Backend
+from irnb.aten.complex import Field, parted
 from irnb.aten.dtypes import DType, si64
-from irnb.aten.registry import aten, element_of
+from irnb.aten.registry import aten, element_of, held_type
 from irnb.aten.scalars import Scalar, Shape, Size, require
 from irnb.aten.tensor import Tensor, as_tensor, concat, constant, iota, pointwise, result_type, where
 from irnb.dialects.torch import signless
@@ -16,16 +17,16 @@ from irnb.ir.types import f32, f64, index
 
 
 @aten("torch.vtensor.literal", "torch.tensor.literal")
-def literal(*, op: Op, backend: Backend) -> Tensor:
+def literal(*, op: Op, backend: Backend) -> Field:
     if not isinstance(value := op.value, Dense | Resource) or not isinstance(value.type, TensorType):
         raise Error("its value must be a dense<...> or dense_resource<...> tensor")
     type = value.type
-    dtype = dtypes.BY_CODE.get({"i8": 1, "i16": 2, "i32": 3, "i64": 4}.get(type.element.text, -1)) or element_of(type)
+    dtype = dtypes.BY_CODE.get({"i8": 1, "i16": 2, "i32": 3, "i64": 4}.get(type.element.text, -1)) or held_type(type)
     shape = [size or 0 for size in type.shape]
-    return Tensor(backend, backend.literal(value, type.with_element(signless(dtype))), shape, dtype)
+    return parted(Tensor(backend, backend.literal(value, type.with_element(signless(dtype))), shape, dtype))
 
 
-def _default(dtype: DType | None, declared: TensorType | None, natural: DType) -> DType:
+def default_dtype(dtype: DType | None, declared: TensorType | None, natural: DType) -> DType:
     """Without a dtype operand, floats have the default type of the exporting process, which only the result shows."""
     return dtype or (element_of(declared) if declared else natural)
 
@@ -40,7 +41,7 @@ def filled(backend: Backend, shape: Shape, value: Tensor | Scalar, dtype: DType)
 def full(
     shape: Shape, value: Scalar, dtype: DType | None = None, *_: object, backend: Backend, declared: TensorType | None
 ) -> Tensor:
-    return filled(backend, shape, value, _default(dtype, declared, result_type(value)))
+    return filled(backend, shape, value, default_dtype(dtype, declared, result_type(value)))
 
 
 @aten("full_like", "fill.Scalar", "fill.Tensor")
@@ -58,7 +59,7 @@ def _family(value: int, name: str, overload: str = "") -> None:
     def new(
         shape: Shape, dtype: DType | None = None, *_: object, backend: Backend, declared: TensorType | None
     ) -> Tensor:
-        return filled(backend, shape, value, _default(dtype, declared, f32))
+        return filled(backend, shape, value, default_dtype(dtype, declared, f32))
 
     @aten(f"{name}_like")
     def like(x: Tensor, dtype: DType | None = None, *_: object) -> Tensor:
@@ -78,7 +79,7 @@ _family(0, "empty", ".memory_format")  # zeros, so that runs repeat
 def empty_strided(
     shape: Shape, strides: object, dtype: DType | None = None, *_: object, backend: Backend, declared: TensorType | None
 ) -> Tensor:
-    return filled(backend, shape, 0, _default(dtype, declared, f32))
+    return filled(backend, shape, 0, default_dtype(dtype, declared, f32))
 
 
 @aten("new_empty_strided")
@@ -95,7 +96,7 @@ def zero(x: Tensor) -> Tensor:
 def scalar_tensor(
     value: Scalar, dtype: DType | None = None, *_: object, backend: Backend, declared: TensorType | None
 ) -> Tensor:
-    return constant(backend, value, _default(dtype, declared, result_type(value)))
+    return constant(backend, value, default_dtype(dtype, declared, result_type(value)))
 
 
 @aten("tensor")
@@ -103,11 +104,11 @@ def from_list(
     items: list[Any], dtype: DType | None = None, *_: object, backend: Backend, declared: TensorType | None
 ) -> Tensor:
     if not items:
-        return filled(backend, [0], 0, _default(dtype, declared, f32))
+        return filled(backend, [0], 0, default_dtype(dtype, declared, f32))
     if isinstance(items[0], list):
         rows = [from_list(item, dtype, backend=backend, declared=declared) for item in items]
     else:
-        rows = [constant(backend, item, _default(dtype, declared, result_type(*items))) for item in items]
+        rows = [constant(backend, item, default_dtype(dtype, declared, result_type(*items))) for item in items]
     return concat([row.unsqueeze(0) for row in rows], 0)
 
 
@@ -126,6 +127,8 @@ def arange(
     backend: Backend,
     declared: TensorType | None,
 ) -> Tensor:
+    if dtype is si64:  # only for this type does PyTorch truncate before it counts
+        start, end, step = (scalars.to(value, index) for value in (start, end, step))
     natural = dtypes.promote(result_type(start, end, step), si64)
     require(scalars.to(scalars.compare(step, "ne", 0), index), "ne", 0, "its step cannot be 0")
     span: Any = end - start
@@ -136,7 +139,7 @@ def arange(
         count = scalars.to(ratio, index)
         count = count + scalars.to(scalars.compare(count, "lt", ratio), index)
     require(count, "ge", 0, "its step leads away from its end")
-    positions, dtype = iota(backend, count), _default(dtype, declared, natural)
+    positions, dtype = iota(backend, count), default_dtype(dtype, declared, natural)
     if natural is si64 or dtypes.kind(dtype) != dtypes.FLOAT:
         return (positions * scalars.to(step, index) + scalars.to(start, index)).to(dtype)
     return (positions.to(f64) * step + start).to(dtype)
@@ -162,21 +165,46 @@ def prims_iota(count: Size, start: Size, step: Size, dtype: DType, *_: object, b
     return (iota(backend, count) * step + start).to(dtype)
 
 
-@aten("linspace")
+def _spaced(backend: Backend, start: Tensor | Scalar, end: Tensor | Scalar, steps: Size, truncated: bool) -> Tensor:
+    require(steps, "ge", 0, "a size cannot be negative")
+    first, final = (as_tensor(backend, value, f64) for value in (start, end))
+    first, final = (first.math("trunc"), final.math("trunc")) if truncated else (first, final)
+    position, last = iota(backend, steps).to(f64), scalars.maximum(steps - 1, 1)
+    step = (final - first) / last
+    return where(position * 2 < last, position * step + first, final - (last - position) * step)  # both ends are exact
+
+
+_ENDS = ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
+
+
+@aten(*(f"logspace{ends}" for ends in _ENDS))
+def logspace(
+    start: Tensor | Scalar,
+    end: Tensor | Scalar,
+    steps: Size,
+    base: Scalar = 10.0,
+    dtype: DType | None = None,
+    *_: object,
+    backend: Backend,
+    declared: TensorType | None,
+) -> Tensor:
+    dtype = default_dtype(dtype, declared, f32)
+    exponents = _spaced(backend, start, end, steps, dtypes.kind(dtype) != dtypes.FLOAT)
+    return constant(backend, base, f64).math("powf", exponents).to(dtype)
+
+
+@aten(*(f"linspace{ends}" for ends in _ENDS))
 def linspace(
-    start: Scalar,
-    end: Scalar,
+    start: Tensor | Scalar,
+    end: Tensor | Scalar,
     steps: Size,
     dtype: DType | None = None,
     *_: object,
     backend: Backend,
     declared: TensorType | None,
 ) -> Tensor:
-    require(steps, "ge", 0, "a size cannot be negative")
-    position, last = iota(backend, steps).to(f64), scalars.maximum(steps - 1, 1)
-    step = (end - start) / last
-    values = where(position * 2 < last, position * step + start, end - (last - position) * step)  # both ends are exact
-    return values.to(_default(dtype, declared, f32))
+    dtype = default_dtype(dtype, declared, f32)
+    return _spaced(backend, start, end, steps, dtypes.kind(dtype) != dtypes.FLOAT).to(dtype)
 
 
 @aten("eye.m")
@@ -184,7 +212,7 @@ def eye(
     rows: Size, columns: Size, dtype: DType | None = None, *_: object, backend: Backend, declared: TensorType | None
 ) -> Tensor:
     grid = filled(backend, [rows, columns], 0, si64)
-    return grid.positions(0).eq(grid.positions(1)).to(_default(dtype, declared, f32))
+    return grid.positions(0).eq(grid.positions(1)).to(default_dtype(dtype, declared, f32))
 
 
 @aten("eye")

@@ -5,8 +5,9 @@ from __future__ import annotations
 from irnb.aten import dtypes
 from irnb.aten.dtypes import si64
 from irnb.aten.registry import Axis, aten
+from irnb.aten.rules.masks import true_positions
 from irnb.aten.rules.pointwise import scaled
-from irnb.aten.rules.views import ravel
+from irnb.aten.rules.views import at_least, ravel
 from irnb.aten.scalars import Scalar, Size, require
 from irnb.aten.tensor import Tensor, as_tensor, broadcast, broadcast_shape, iota, where
 from irnb.ir import Error
@@ -17,15 +18,28 @@ _REDUCTIONS |= {"amax": "maximum", "amin": "minimum", "mean": "add"}
 
 
 def _integers(index: Tensor) -> Tensor:
-    if index.dtype in (i1, dtypes.ui8):
-        raise Error("indexing with a mask gives a shape that depends on the data, which irnb does not support")
-    if index.is_float:
+    if index.is_float or index.dtype is i1:
         raise Error(f"indices must be integers, not {index.dtype}")
     return index.to(si64)
 
 
 def _wrapped(index: Tensor, size: Size) -> Tensor:
     return where(index < 0, index + size, index)
+
+
+def _without_masks(x: Tensor, indices: list[Tensor | None]) -> list[Tensor | None]:
+    """A mask stands for the positions of its true elements, in as many dims as it has."""
+    result: list[Tensor | None] = []
+    for index in indices:
+        if index is None or index.dtype not in (i1, dtypes.ui8):
+            result.append(index)
+            continue
+        if not 0 < index.rank <= x.rank - len(result):
+            raise Error(f"it cannot index {x} with {index} as a mask")
+        for dim, size in enumerate(index.shape, len(result)):
+            require(size, "eq", x.shape[dim], f"a mask must have the size of dim {dim}")
+        result += true_positions(index)
+    return result
 
 
 class _Selection:
@@ -58,7 +72,19 @@ def _select(x: Tensor, indices: list[Tensor | None], wrap: bool) -> Tensor:
 
 @aten("index.Tensor", "index.Tensor_hacked_twin", "_unsafe_index.Tensor")
 def index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
-    return _select(x, indices, wrap=True)
+    return _select(x, _without_masks(x, indices), wrap=True)
+
+
+@aten("_unsafe_masked_index")
+def index_where(x: Tensor, mask: Tensor, indices: list[Tensor | None], filler: Scalar) -> Tensor:
+    if 0 in x.shape:
+        return as_tensor(x.backend, filler, x.dtype).expand(_Selection(x, indices).shape)
+    return where(mask, _select(x, _clamped(x, indices), wrap=False), as_tensor(x.backend, filler, x.dtype))
+
+
+def _clamped(x: Tensor, indices: list[Tensor | None]) -> list[Tensor | None]:
+    pairs = zip(indices, x.shape, strict=False)
+    return [index and _wrapped(index.to(si64), size).minimum(size - 1).maximum(0) for index, size in pairs]
 
 
 @aten("index_select")
@@ -86,16 +112,12 @@ def _coordinates(x: Tensor, dim: int, positions: Tensor) -> list[Tensor]:
     return [_integers(positions) if other == dim else positions.positions(other) for other in range(x.rank)]
 
 
-def _at_least_vector(x: Tensor) -> Tensor:
-    return x if x.rank else ravel(x)
-
-
 @aten("gather")
 def gather(x: Tensor, dim: Axis, positions: Tensor, *_: object) -> Tensor:
     if 0 in positions.shape:
         return as_tensor(x.backend, 0, x.dtype).expand(positions.shape)
-    x = _at_least_vector(x)
-    return x.gather(_coordinates(x, dim, _at_least_vector(positions))).reshape(positions.shape)
+    x = at_least(1, x)
+    return x.gather(_coordinates(x, dim, at_least(1, positions))).reshape(positions.shape)
 
 
 @aten("take_along_dim")
@@ -109,7 +131,8 @@ def take_along_dim(x: Tensor, positions: Tensor, dim: Axis | None = None) -> Ten
 
 @aten("one_hot")
 def one_hot(positions: Tensor, classes: Size) -> Tensor:
-    require(classes, "gt", 0, "the number of classes must be given")
+    classes = (ravel(positions).amax([0]) + 1).size() if classes == -1 else classes
+    require(classes, "gt", 0, "the number of classes must be positive")
     every = iota(positions.backend, classes)
     return index_select(every, 0, positions).reshape([*positions.shape, 1]).eq(every).to(si64)  # checks the range
 
@@ -133,7 +156,17 @@ def index_put(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulat
         mask = mask.unsqueeze(*range(mask.rank, x.rank - len(skipped))).expand(x.shape)
         value = values.reshape([]).to(x.dtype)
         return where(mask, x + value if accumulate else value, x)
-    return _put(x, indices, values, "add" if accumulate else None, wrap=True)
+    return _put(x, _without_masks(x, indices), values, "add" if accumulate else None, wrap=True)
+
+
+@aten("_unsafe_masked_index_put_accumulate")
+def add_where(x: Tensor, mask: Tensor, indices: list[Tensor | None], values: Tensor) -> Tensor:
+    return x if 0 in x.shape else _put(x, _clamped(x, indices), where(mask, values, False), "add", wrap=False)
+
+
+@aten("put")
+def put(x: Tensor, positions: Tensor, values: Tensor, accumulate: bool = False) -> Tensor:
+    return _put(ravel(x), [ravel(positions)], ravel(values), "add" if accumulate else None, True).reshape(x.shape)
 
 
 @aten("index_add")
@@ -155,7 +188,7 @@ def index_fill(x: Tensor, dim: Axis, positions: Tensor, value: Tensor | Scalar) 
 def scatter(x: Tensor, dim: Axis, positions: Tensor, source: Tensor | Scalar, reduction: str | None = None) -> Tensor:
     if reduction is not None and reduction not in _REDUCTIONS:
         raise Error(f"there is no reduction '{reduction}'")
-    target, positions = _at_least_vector(x), _at_least_vector(positions)
+    target, positions = at_least(1, x), at_least(1, positions)
     updates = as_tensor(x.backend, source, x.dtype)
     for other in range(updates.rank):
         require(positions.shape[other], "le", updates.shape[other], f"the source is too small in dim {other}")
@@ -174,6 +207,8 @@ def scatter_add(x: Tensor, dim: Axis, positions: Tensor, source: Tensor) -> Tens
 def scatter_reduce(
     x: Tensor, dim: Axis, positions: Tensor, source: Tensor, reduction: str, include_self: bool = True
 ) -> Tensor:
+    if x.widened().dtype is not x.dtype:
+        return scatter_reduce(x.widened(), dim, positions, source, reduction, include_self).to(x.dtype)
     if not include_self:
         least, greatest = dtypes.limits(x.dtype)
         x = scatter(x, dim, positions, {"prod": 1, "amax": least, "amin": greatest}.get(reduction, 0))
@@ -182,3 +217,11 @@ def scatter_reduce(
         return result
     counts = scatter(as_tensor(x.backend, include_self, x.dtype).expand(x.shape), dim, positions, 1, "add").maximum(1)
     return result.binary("divide" if x.is_float else "floor_divide", counts)
+
+
+@aten("index_reduce")
+def index_reduce(
+    x: Tensor, dim: Axis, positions: Tensor, source: Tensor, reduction: str, include_self: bool = True
+) -> Tensor:
+    source = at_least(1, source)
+    return scatter_reduce(x, dim, ravel(positions).along(dim, source.shape), source, reduction, include_self)

@@ -33,7 +33,7 @@ def _per_channel(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
     return [vector and vector.along(1, x.shape) for vector in vectors]
 
 
-def _last_dims(x: Tensor, shape: Shape) -> list[int]:
+def last_dims(x: Tensor, shape: Shape) -> list[int]:
     if not 0 < len(shape) <= x.rank:
         raise Error(f"it cannot normalise {x} over {list(shape)}")
     dims = list(range(x.rank - len(shape), x.rank))
@@ -44,7 +44,7 @@ def _last_dims(x: Tensor, shape: Shape) -> list[int]:
 
 @aten("native_layer_norm")
 def native_layer_norm(x: Tensor, shape: Shape, weight: Tensor | None, bias: Tensor | None, eps: Scalar) -> Triple:
-    y, mean, scale = _standardised(x, _last_dims(x, shape), eps)
+    y, mean, scale = _standardised(x, last_dims(x, shape), eps)
     return _affine(y, weight, bias).to(x.dtype), mean, scale
 
 
@@ -53,12 +53,17 @@ def layer_norm(x: Tensor, shape: Shape, weight: Tensor | None, bias: Tensor | No
     return native_layer_norm(x, shape, weight, bias, eps)[0]
 
 
-@aten("rms_norm")
-def rms_norm(x: Tensor, shape: Shape, weight: Tensor | None = None, eps: Scalar | None = None) -> Tensor:
+@aten("_fused_rms_norm")
+def rms_norm_and_scale(x: Tensor, shape: Shape, weight: Tensor | None, eps: Scalar | None) -> tuple[Tensor, Tensor]:
     wide = x.widened()
     eps = float(np.finfo(dtype_of(wide.dtype)).eps) if eps is None else eps
-    scale = ((wide * wide).mean(_last_dims(x, shape), keep=True) + eps).math("rsqrt")
-    return _affine(wide * scale, weight, None).to(x.dtype)
+    scale = ((wide * wide).mean(last_dims(x, shape), keep=True) + eps).math("rsqrt")
+    return _affine(wide * scale, weight, None).to(x.dtype), scale
+
+
+@aten("rms_norm")
+def rms_norm(x: Tensor, shape: Shape, weight: Tensor | None = None, eps: Scalar | None = None) -> Tensor:
+    return rms_norm_and_scale(x, shape, weight, eps)[0]
 
 
 def _group_norm(x: Tensor, groups: Size, weight: Tensor | None, bias: Tensor | None, eps: Scalar) -> Triple:
@@ -125,6 +130,33 @@ def batch_norm_inference(
     return native_batch_norm(x, weight, bias, mean, variance, False, momentum, eps)
 
 
+@aten("_batch_norm_no_update")
+def batch_norm_with_reserve(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor, variance: Tensor, momentum: object, eps: Scalar
+) -> tuple[object, ...]:
+    return *batch_norm_inference(x, weight, bias, mean, variance, momentum, eps), NotImplemented
+
+
+@aten("_native_batch_norm_legit_functional")
+def batch_norm_and_statistics(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    training: bool,
+    momentum: Scalar,
+    eps: Scalar,
+) -> tuple[Tensor, ...]:
+    """The last two results are the new running statistics."""
+    if not training:
+        return *batch_norm_inference(x, weight, bias, mean, variance, momentum, eps), mean, variance
+    dims = [0, *range(2, x.rank)]
+    pairs = zip((mean, variance), moments(x.widened(), dims, 1)[::-1], strict=True)
+    updated = ((old.widened() * (1 - momentum) + new.squeeze(*dims) * momentum).to(old.dtype) for old, new in pairs)
+    return *native_batch_norm(x, weight, bias, None, None, True, momentum, eps), *updated
+
+
 @aten("_native_batch_norm_legit.no_stats")
 def batch_norm_without_statistics(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, training: bool, momentum: object, eps: Scalar
@@ -144,6 +176,9 @@ def batch_norm(
     eps: Scalar,
     *_: object,
 ) -> Tensor:
+    if x.rank < 2:
+        require(x.count(), "eq", 0, "only an empty input may lack channels")
+        return x
     return native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps)[0]
 
 
@@ -164,9 +199,14 @@ def instance_norm(
     return _affine(_standardised(x, list(range(2, x.rank)), eps)[0], *_per_channel(x, weight, bias)).to(x.dtype)
 
 
-@aten("_weight_norm")
-def weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:
+@aten("_weight_norm_interface")
+def weight_and_norm(direction: Tensor, length: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     """A dim of -1 means the whole tensor."""
     wide, kept = direction.widened(), None if dim == -1 else axis(dim, direction.rank)
     norm = (wide * wide).sum([other for other in range(wide.rank) if other != kept], keep=True).sqrt()
-    return (wide * (length.widened() / norm)).to(direction.dtype)
+    return (wide * (length.widened() / norm)).to(direction.dtype), norm
+
+
+@aten("_weight_norm")
+def weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:
+    return weight_and_norm(direction, length, dim)[0]

@@ -7,11 +7,12 @@ import operator
 from functools import reduce
 
 from irnb.aten import dtypes
+from irnb.aten.backend import Backend
 from irnb.aten.registry import Operand, Real, aten, element_of
 from irnb.aten.scalars import Scalar, Size, Symbol
 from irnb.aten.tensor import Tensor, as_tensor, result_type, where
 from irnb.ir import Error, TensorType
-from irnb.ir.types import dtype_of, f32, i1
+from irnb.ir.types import dtype_of, f32, f64, i1
 
 
 def _overloads(*names: str) -> list[str]:
@@ -66,10 +67,11 @@ _binary("fmax", "fmax")
 _binary("fmin", "fmin")
 _binary("fmod", *_overloads("fmod"))
 for _name in ("and", "or", "xor"):
-    _binary(_name, *_overloads(f"bitwise_{_name}", f"__{_name}__"))
+    _binary(_name, *_overloads(f"bitwise_{_name}", f"__{_name}__"), f"bitwise_{_name}.Scalar_Tensor")
     _logical(_name)
 for _name in ("left_shift", "right_shift"):
-    _binary(_name, f"bitwise_{_name}.Tensor", f"bitwise_{_name}.Tensor_Scalar", *_overloads(f"__{_name[0]}shift__"))
+    _binary(_name, *(f"bitwise_{_name}.{overload}" for overload in ("Tensor", "Tensor_Scalar", "Scalar_Tensor")))
+    _binary(_name, *_overloads(f"__{_name[0]}shift__"))
 _comparison("eq")
 _comparison("ne", "not_equal")
 _comparison("lt", "less")
@@ -229,7 +231,35 @@ def log_add_exp(x: Real, y: Real) -> Tensor:
     return where(x.eq(y), x + math.log(2), x.maximum(y) + (-abs(x - y)).exp().math("log1p"))
 
 
-@aten("xlogy.Tensor")
+@aten("logaddexp2")
+def log_add_exp2(x: Real, y: Real) -> Tensor:
+    return where(x.eq(y), x + 1, x.maximum(y) + (-abs(x - y)).math("exp2").math("log1p") / math.log(2))
+
+
+@aten("hypot")
+def hypotenuse(x: Real, y: Real) -> Tensor:
+    """Scaled by the longer side, whose square might overflow."""
+    longer = abs(x).maximum(abs(y))
+    ratio = where(longer.eq(0), 0, abs(x).minimum(abs(y)) / longer)
+    return where(is_infinite(x) | is_infinite(y), math.inf, longer * (1 + ratio * ratio).sqrt())
+
+
+@aten("ldexp.Tensor")
+def times_power_of_two(x: Real, exponent: Real) -> Tensor:
+    return (x.to(f64) * exponent.to(f64).math("exp2")).to(x.dtype)
+
+
+@aten("float_power.Tensor_Tensor", "float_power.Tensor_Scalar", "float_power.Scalar")
+def power_in_f64(x: Tensor | Scalar, y: Tensor | Scalar, *, backend: Backend) -> Tensor:
+    return as_tensor(backend, x, f64).math("powf", as_tensor(backend, y, f64))
+
+
+@aten("special_xlog1py")
+def x_log1p_y(x: Real, y: Real) -> Tensor:
+    return where(x.eq(0) & y.eq(y), 0, x * y.math("log1p"))
+
+
+@aten("xlogy.Tensor", "xlogy.Scalar_Self", "xlogy.Scalar_Other", "special_xlogy")
 def x_log_y(x: Real, y: Real) -> Tensor:
     return where(x.eq(0) & y.eq(y), 0, x * y.log())
 
@@ -245,7 +275,7 @@ def sinc(x: Real) -> Tensor:
     return where(x.eq(0), 1, angle.math("sin") / angle)
 
 
-@aten("logit")
+@aten("logit", "special_logit")
 def logit(x: Real, eps: Scalar | None = None) -> Tensor:
     x = x if eps is None else x.maximum(eps).minimum(1 - eps)
     return (x / (1 - x)).log()
@@ -277,28 +307,28 @@ def is_nan(x: Operand) -> Tensor:
     return x.ne(x)
 
 
-def _as_float(x: Tensor) -> Tensor:
+def as_float(x: Tensor) -> Tensor:
     return x.widened() if x.is_float else x.to(f32)
 
 
 @aten("isinf")
 def is_infinite(x: Tensor) -> Tensor:
-    return abs(_as_float(x)).eq(math.inf)
+    return abs(as_float(x)).eq(math.inf)
 
 
 @aten("isposinf")
 def is_positive_infinity(x: Tensor) -> Tensor:
-    return _as_float(x).eq(math.inf)
+    return as_float(x).eq(math.inf)
 
 
 @aten("isneginf")
 def is_negative_infinity(x: Tensor) -> Tensor:
-    return _as_float(x).eq(-math.inf)
+    return as_float(x).eq(-math.inf)
 
 
 @aten("isfinite")
 def is_finite(x: Tensor) -> Tensor:
-    return abs(_as_float(x)) < math.inf
+    return abs(as_float(x)) < math.inf
 
 
 @aten("isclose")

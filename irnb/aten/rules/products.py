@@ -1,22 +1,22 @@
-"""Matrix products, einsum and attention. Narrow floats accumulate in f32 and are rounded once."""
+"""Matrix products and einsum. Narrow floats accumulate in f32 and are rounded once."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from string import ascii_letters
 
 from irnb.aten import scalars
-from irnb.aten.registry import Order, aten, axis
-from irnb.aten.rules.activations import dropout, softmax_of
+from irnb.aten.dtypes import DType, si32
+from irnb.aten.registry import Axis, Operand, Order, Real, aten, axis
+from irnb.aten.rules.creation import filled
 from irnb.aten.rules.pointwise import scaled
-from irnb.aten.rules.reductions import log_sum_exp
-from irnb.aten.rules.views import repeat_interleave
+from irnb.aten.rules.slicing import narrow, remapped, select, stack
 from irnb.aten.scalars import Scalar, Symbol, agreed
-from irnb.aten.tensor import Tensor, contract, promoted, where
+from irnb.aten.tensor import Tensor, broadcast, contract, iota, promoted
 from irnb.ir import Error
-from irnb.ir.types import f64, i1
 
 Labelled = tuple[Tensor, list[Hashable]]  # a tensor, and a label for each of its dims
 
@@ -33,7 +33,7 @@ def _multiply(a: Labelled, b: Labelled, labels: Sequence[Hashable], broadcasting
     return contract(*_unbroadcast(a, b, broadcasting), *_unbroadcast(b, a, broadcasting), labels)
 
 
-def _matmul(a: Tensor, b: Tensor, right: str = "kn") -> Tensor:
+def wide_matmul(a: Tensor, b: Tensor, right: str = "kn") -> Tensor:
     """The widened product. `right` is the order of the last dims of `b`."""
     if not a.rank or not b.rank:
         raise Error("its operands need at least one dim")
@@ -46,7 +46,7 @@ def _matmul(a: Tensor, b: Tensor, right: str = "kn") -> Tensor:
 
 @aten("matmul")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return _matmul(a, b).to(a.dtype)
+    return wide_matmul(a, b).to(a.dtype)
 
 
 def _product(left: str, right: str, result: str, plain: Sequence[str], added: Sequence[str] = ()) -> None:
@@ -78,9 +78,93 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     return a.unsqueeze(1) * b.unsqueeze(0)
 
 
+@aten("addr")
+def plus_outer(x: Operand, a: Operand, b: Operand, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
+    total = outer(scaled(a, alpha), b)
+    return total if beta == 0 else total + scaled(x.expand(total.shape), beta)
+
+
+@aten("inner")
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    return tensordot(a, b, [a.rank - 1], [-1]) if a.rank and b.rank else a * b
+
+
+@aten("linalg_vecdot")
+def dot_along(a: Real, b: Real, dim: int = -1) -> Tensor:
+    return (a * b).sum([axis(dim, max(a.rank, b.rank))])
+
+
+@aten("linalg_cross", "cross")
+def cross(a: Operand, b: Operand, dim: Axis | None = None) -> Tensor:
+    a, b = broadcast(a, b)
+    if dim is None:
+        dim = next((dim for dim, size in enumerate(a.shape) if size == 3 or isinstance(size, Symbol)), 0)
+    scalars.require(a.shape[dim], "eq", 3, f"dim {dim} must have size 3")
+    following, last = ({dim: (iota(a.backend, 3) + step).binary("fmod", 3)} for step in (1, 2))
+    return remapped(a, following) * remapped(b, last) - remapped(a, last) * remapped(b, following)
+
+
+@aten("_int_mm")
+def integer_matmul(a: Tensor, b: Tensor) -> Tensor:
+    return matmul(a.to(si32), b.to(si32))
+
+
+@aten("_grouped_mm", "torch.transformers.grouped_mm_fallback")
+def grouped_matmul(
+    a: Tensor, b: Tensor, ends: Tensor | None = None, bias: Tensor | None = None, dtype: DType | None = None
+) -> Tensor:
+    """Each group is a product of its own, on the rows, columns or depth up to its end. What follows the last is 0."""
+    if bias is not None or (ends is None) != (a.rank == b.rank == 3):
+        raise Error("it takes no bias, and needs the groups' ends unless both operands have 3 dims")
+    if ends is None:
+        return wide_matmul(a, b).to(dtype or a.dtype)
+    counts = (size for size in (*ends.shape, *a.shape[:-2], *b.shape[:-2]) if isinstance(size, int))
+    if (count := next(counts, None)) is None:
+        raise Error("the number of groups must be static")
+    scalars.require(ends.shape[0], "eq", count, "it needs an end for each group")
+    cuts, pieces = [0, *(select(ends, 0, group).size() for group in range(count))], []
+    for group, (start, end) in enumerate(pairwise(cuts)):
+        left = select(a, 0, group) if a.rank == 3 else narrow(a, int(b.rank == 2), start, end - start)
+        right = select(b, 0, group) if b.rank == 3 else narrow(b, int(a.rank == 3), start, end - start)
+        pieces.append(wide_matmul(left, right).to(dtype or a.dtype))
+    if a.rank == b.rank:
+        return stack(pieces)
+    dim, shape = int(a.rank == 3), [a.shape[-2], b.shape[-1]]
+    result = filled(a.backend, shape, 0, dtype or a.dtype)
+    for start, piece in zip(cuts, pieces, strict=False):
+        result = result.insert(piece, dim, start)
+    return result
+
+
+@aten("bilinear")
+def bilinear(a: Operand, b: Operand, weight: Operand, bias: Operand | None = None) -> Tensor:
+    y = einsum("...i,oij,...j->...o", [a, weight, b])
+    return y if bias is None else y + bias
+
+
+@aten("_trilinear")
+def trilinear(
+    a: Operand,
+    b: Operand,
+    c: Operand,
+    a_dims: list[int],
+    b_dims: list[int],
+    c_dims: list[int],
+    summed: list[int],
+    *_: object,
+) -> Tensor:
+    """Each operand lacks the dims that are listed for it."""
+    rank = a.rank + len(a_dims)
+    *inputs, output = (
+        "".join(ascii_letters[dim] for dim in range(rank) if dim not in dims and dim - rank not in dims)
+        for dims in (a_dims, b_dims, c_dims, summed)
+    )
+    return einsum(f"{','.join(inputs)}->{output}", [a, b, c])
+
+
 @aten("linear")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    y = _matmul(x, weight, "nk")
+    y = wide_matmul(x, weight, "nk")
     return (y if bias is None else y + bias.to(y.dtype)).to(x.dtype)
 
 
@@ -137,58 +221,3 @@ def tensordot(a: Tensor, b: Tensor, a_dims: Order, b_dims: list[int]) -> Tensor:
     return _multiply((a, left), (b, right), [label for label in left + right if label not in a_dims], a_dims).to(
         a.dtype
     )
-
-
-def _scores(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: Scalar | None) -> Tensor:
-    if scale is None:
-        depth = query.shape[-1]
-        scale = 1 / (scalars.apply("math.sqrt", f64, depth) if isinstance(depth, Symbol) else math.sqrt(depth or 1))
-    scores = _matmul(query, key, "nk") * scale
-    if is_causal:
-        scores = where(scores.positions(scores.rank - 1) <= scores.positions(scores.rank - 2), scores, -math.inf)
-    if mask is None:
-        return scores
-    bias = where(mask.expand(scores.shape), 0.0, -math.inf) if mask.dtype is i1 else mask.expand(scores.shape)
-    return scores + bias.to(scores.dtype)
-
-
-def _per_query_head(query: Tensor, *others: Tensor) -> list[Tensor]:
-    counts = [query.shape[-3] // x.shape[-3] for x in others]
-    return [
-        x if count == 1 else repeat_interleave(x, count, x.rank - 3) for x, count in zip(others, counts, strict=True)
-    ]
-
-
-def _weighted(scores: Tensor, value: Tensor, is_masked: bool) -> Tensor:
-    return _matmul(softmax_of(scores, scores.rank - 1, is_masked), value.widened()).to(value.dtype)
-
-
-@aten("scaled_dot_product_attention")
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None = None,
-    dropped: float = 0,
-    is_causal: bool = False,
-    scale: Scalar | None = None,
-    grouped: bool = False,
-) -> Tensor:
-    key, value = _per_query_head(query, key, value) if grouped else (key, value)
-    return _weighted(_scores(dropout(query, dropped, True), key, mask, is_causal, scale), value, mask is not None)
-
-
-@aten("_scaled_dot_product_flash_attention_for_cpu")
-def flash_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    dropped: float = 0,
-    is_causal: bool = False,
-    mask: Tensor | None = None,
-    scale: Scalar | None = None,
-) -> tuple[Tensor, Tensor]:
-    key, value = _per_query_head(query, key, value)
-    scores = _scores(dropout(query, dropped, True), key, mask, is_causal, scale)
-    logarithm = log_sum_exp(scores, [scores.rank - 1])
-    return _weighted(scores, value, mask is not None), where(logarithm.eq(-math.inf), 0, logarithm)

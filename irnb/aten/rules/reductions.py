@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from irnb.aten import scalars
-from irnb.aten.dtypes import DType, si32, si64, ui8
-from irnb.aten.registry import Axes, Axis, Real, aten, axis
-from irnb.aten.rules.pointwise import power_of
-from irnb.aten.scalars import Scalar, require
-from irnb.aten.tensor import Tensor, as_tensor, broadcast, where
+from irnb.aten.dtypes import DType, si64, ui8
+from irnb.aten.registry import Axes, Axis, Operand, Real, aten
+from irnb.aten.rules.views import diagonal
+from irnb.aten.scalars import Scalar, Shape, require
+from irnb.aten.tensor import Tensor, as_tensor, where
 from irnb.ir import Error
 from irnb.ir.types import f32, f64, i1
 
@@ -53,6 +53,54 @@ _running("add", "cumsum")
 _running("multiply", "cumprod")
 
 
+def _running_extreme(name: str, operation: str) -> None:
+    @aten(name)
+    def rule(x: Operand, dim: Axis) -> tuple[Tensor, Tensor]:
+        """Of equal elements the last wins, and NaN beats every number."""
+        best = x.scan(operation, dim)
+        places = x.positions(dim) if x.rank else as_tensor(x.backend, 0, si64)
+        return best, where(x.eq(best) | x.ne(x), places, 0).scan("maximum", dim)
+
+
+_running_extreme("cummax", "maximum")
+_running_extreme("cummin", "minimum")
+
+
+@aten("logcumsumexp", "_logcumsumexp")
+def running_log_sum_exp(x: Real, dim: Axis) -> Tensor:
+    return (x.to(f64) if x.dtype is f32 else x).scan("logaddexp", dim).to(x.dtype)
+
+
+@aten("nansum")
+def sum_of_numbers(x: Tensor, dims: Axes, keep: bool = False, dtype: DType | None = None) -> Tensor:
+    dtype = dtype or (x.dtype if x.is_float else si64)
+    return where(x.ne(x), False, x).to(dtype).widened().sum(dims, keep).to(dtype)
+
+
+@aten("nanmean")
+def mean_of_numbers(x: Tensor, dims: Axes, keep: bool = False, dtype: DType | None = None) -> Tensor:
+    total = sum_of_numbers(widened_floats(x, dtype), dims, keep)
+    return (total / x.eq(x).to(si64).sum(dims, keep)).to(dtype or x.dtype)
+
+
+@aten("trace")
+def trace(x: Tensor) -> Tensor:
+    return diagonal(x.widened() if x.is_float else x.to(si64), 0, 0, 1).sum([0]).to(x.dtype if x.is_float else si64)
+
+
+@aten("sum_to_size")
+def sum_to_size(x: Tensor, shape: Shape) -> Tensor:
+    extra = x.rank - len(shape)
+    dims = [dim for dim in range(x.rank) if dim < extra or (shape[dim - extra] == 1 and x.shape[dim] != 1)]
+    total = (x.widened() if x.is_float or (shape and not dims) else x.to(si64)).sum(dims, keep=True)
+    return total.squeeze(*range(extra)).expand(shape).to(x.dtype if x.is_float else total.dtype)
+
+
+@aten("prims.prod")
+def prims_product(x: Tensor, dims: Axes, dtype: DType | None = None) -> Tensor:
+    return x.widened().reduce("multiply", dims).to(dtype or x.dtype)
+
+
 @aten("prims.sum")
 def prims_sum(x: Tensor, dims: Axes, dtype: DType | None = None) -> Tensor:
     return x.widened().sum(dims).to(dtype or x.dtype)
@@ -73,7 +121,7 @@ def count_nonzero(x: Tensor, dims: Axes | None = None) -> Tensor:
     return x.to(i1).to(si64).sum(every_dim(x) if dims is None else dims)
 
 
-def _extreme(operation: str, x: Tensor, dims: list[int], keep: bool) -> Tensor:
+def extreme(operation: str, x: Tensor, dims: list[int], keep: bool) -> Tensor:
     for dim in dims if x.rank else ():
         require(x.shape[dim], "gt", 0, f"dim {dim} cannot be empty")
     return x.widened().reduce(operation, dims, keep).to(x.dtype)
@@ -81,7 +129,7 @@ def _extreme(operation: str, x: Tensor, dims: list[int], keep: bool) -> Tensor:
 
 def _with_position(operation: str, x: Tensor, dim: int, keep: bool) -> tuple[Tensor, Tensor]:
     """The first position of the extreme, found by a second plain reduction. NaN beats every number."""
-    best = _extreme(operation, x, [dim], False)
+    best = extreme(operation, x, [dim], False)
     if not x.rank:
         return best, as_tensor(x.backend, 0, si64)
     wide = x.widened()
@@ -94,7 +142,7 @@ def _with_position(operation: str, x: Tensor, dim: int, keep: bool) -> tuple[Ten
 def _extremes(name: str, operation: str) -> None:
     @aten(f"a{name}", name)
     def value(x: Tensor, dims: Axes | None = None, keep: bool = False) -> Tensor:
-        return _extreme(operation, x, every_dim(x) if dims is None else dims, keep)
+        return extreme(operation, x, every_dim(x) if dims is None else dims, keep)
 
     @aten(f"{name}.dim")
     def both(x: Tensor, dim: Axis, keep: bool = False) -> tuple[Tensor, Tensor]:
@@ -113,7 +161,7 @@ _extremes("min", "minimum")
 
 @aten("aminmax")
 def least_and_greatest(x: Tensor, dims: Axes, keep: bool = False) -> tuple[Tensor, Tensor]:
-    return _extreme("minimum", x, dims, keep), _extreme("maximum", x, dims, keep)
+    return extreme("minimum", x, dims, keep), extreme("maximum", x, dims, keep)
 
 
 def _quantifier(name: str, operation: str) -> None:
@@ -130,18 +178,6 @@ def _quantifier(name: str, operation: str) -> None:
 
 _quantifier("any", "maximum")
 _quantifier("all", "minimum")
-
-
-@aten("isin.Tensor_Tensor")
-def is_in(x: Tensor, members: Tensor, assume_unique: bool = False, invert: bool = False) -> Tensor:
-    found = x.unsqueeze(x.rank).eq(members.reshape([members.count()])).amax([x.rank])
-    return ~found if invert else found
-
-
-@aten("bucketize.Tensor")
-def bucketize(x: Tensor, bounds: Tensor, narrow: bool = False, right: bool = False) -> Tensor:
-    above = x.unsqueeze(x.rank).compare("lt" if right else "le", bounds)  # NaN goes in the last bucket
-    return (~above).to(si32 if narrow else si64).sum([x.rank])
 
 
 def moments(x: Tensor, dims: list[int], correction: Scalar = 0) -> tuple[Tensor, Tensor]:
@@ -177,39 +213,8 @@ def prims_var(x: Tensor, dims: Axes, correction: Scalar | None = 1, *_: object) 
     return moments(widened_floats(x), dims, 1 if correction is None else correction)[0].to(x.dtype).squeeze(*dims)
 
 
-@aten("logsumexp")
+@aten("logsumexp", "special_logsumexp")
 def log_sum_exp(x: Real, dims: Axes, keep: bool = False) -> Tensor:
     greatest = x.amax(dims, keep=True)
     shift = where(abs(greatest).eq(math.inf), 0, greatest)
     return ((x - shift).exp().sum(dims, keep=True).log() + shift).squeeze(*([] if keep else dims))
-
-
-@aten("linalg_vector_norm", "norm.ScalarOpt_dim", "norm.Scalar")
-def vector_norm(
-    x: Tensor, order: float | None = 2, dims: Axes | None = None, keep: bool = False, dtype: DType | None = None
-) -> Tensor:
-    size, dims, order = (
-        abs(widened_floats(x, dtype)),
-        every_dim(x) if dims is None else dims,
-        2 if order is None else order,
-    )
-    if math.isinf(order):
-        result = _extreme("maximum" if order > 0 else "minimum", size, dims, keep)
-    elif order == 0:
-        result = size.ne(0).to(size.dtype).sum(dims, keep)
-    else:
-        result = power_of(power_of(size, order).sum(dims, keep), 1 / order)
-    return result.to(dtype or x.dtype)
-
-
-@aten("frobenius_norm.dim")
-def frobenius_norm(x: Tensor, dims: Axes, keep: bool = False) -> Tensor:
-    return vector_norm(x, 2, dims, keep)
-
-
-@aten("cosine_similarity")
-def cosine_similarity(x: Real, y: Real, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    x, y = broadcast(x, y)
-    dims = [axis(dim, x.rank)]
-    x, y = (part / vector_norm(part, 2, dims, True).maximum(eps) for part in (x, y))
-    return (x * y).sum(dims)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from irnb.aten import dtypes, scalars
 from irnb.aten.dtypes import DType, si64
 from irnb.aten.registry import aten
+from irnb.aten.rules.reductions import widened_floats
 from irnb.aten.rules.slicing import remapped
-from irnb.aten.rules.views import repeated
+from irnb.aten.rules.views import ravel, repeated, unflatten
 from irnb.aten.scalars import Scalar, Shape, Size, require
-from irnb.aten.tensor import Tensor, constant, iota
+from irnb.aten.tensor import Tensor, constant, iota, where
 from irnb.ir import Error
 from irnb.ir.types import f32, index
 
@@ -55,7 +56,7 @@ def _nearest(x: Tensor, targets: Targets, offset: float) -> Tensor:
     return remapped(x, sources)
 
 
-def _cubic_weights(t: Tensor) -> list[Tensor]:
+def cubic_weights(t: Tensor) -> list[Tensor]:
     """Keys' kernel with a = -0.75, at the two neighbours on each side."""
     near = [(1.25 * d - 2.25) * d * d + 1 for d in (t, 1 - t)]
     far = [((-0.75 * d + 3.75) * d - 6) * d + 3 for d in (t + 1, 2 - t)]
@@ -76,13 +77,40 @@ def _interpolated(x: Tensor, targets: Targets, align_corners: bool, cubic: bool)
             position = (place + 0.5) * _ratio(x, length, size, factor, dtype) - 0.5
         position = position if cubic else position.maximum(0)
         floor = position.math("floor")
-        weights = _cubic_weights(position - floor) if cubic else [1 - (position - floor), position - floor]
+        weights = cubic_weights(position - floor) if cubic else [1 - (position - floor), position - floor]
         terms = [
             remapped(y, {dim: (floor.to(si64) + step).maximum(0).minimum(length - 1)}).widened()
             * weight.along(dim, y.shape_with(dim, size))
             for step, weight in enumerate(weights, -cubic)
         ]
         y = sum(terms[1:], terms[0])
+    return y.to(x.dtype)
+
+
+def _filtered(x: Tensor, targets: Targets, align_corners: bool, cubic: bool) -> Tensor:
+    """With antialiasing: the kernel widens as the image shrinks, and its weights are scaled to add up to 1."""
+    y = widened_floats(x)
+    for dim, (size, factor) in reversed(targets.items()):
+        length = x.shape[dim]
+        if align_corners:
+            ratio = scalars.choose(scalars.compare(size, "gt", 1), (length - 1) / scalars.maximum(size - 1, 1), 0.0)
+        else:
+            ratio = scalars.choose(
+                scalars.compare(size, "eq", length), 1.0, length / size if factor is None else 1 / factor
+            )
+        stretch = scalars.maximum(ratio, 1.0)
+        reach = stretch * (2 if cubic else 1)
+        centre = ((iota(x.backend, size).to(y.dtype) + 0.5) * ratio).unsqueeze(1)
+        place = (centre - reach + 0.5).to(si64).maximum(0) + iota(x.backend, scalars.to(reach * 2, index) + 2)
+        d = abs((place - centre + 0.5) / stretch)
+        curve = where(d < 1, (1.5 * d - 2.5) * d * d + 1, ((d - 5) * d + 8) * d * -0.5 + 2) if cubic else 1 - d
+        counts = (d < (2 if cubic else 1)) & (place < length)
+        weights = where(counts, curve, 0)
+        taken = unflatten(remapped(y, {dim: ravel(place.minimum(length - 1))}), dim, place.shape)
+        counts, weights = (
+            part.reindex(taken.shape, [dim, dim + 1]) for part in (counts, weights / weights.sum([1], True))
+        )
+        y = where(counts, taken * weights, 0).sum([dim + 1])
     return y.to(x.dtype)
 
 
@@ -96,17 +124,19 @@ def _nearest_family(name: str, offset: float) -> None:
         return _nearest(x, _targets(x, sizes, factors), offset)
 
 
-def _smooth_family(*names: str, cubic: bool) -> None:
-    @aten(*(f"upsample_{name}.vec" for name in names))
+def _smooth_family(resize: Callable[[Tensor, Targets, bool, bool], Tensor], *names: str, cubic: bool) -> None:
+    @aten(*(f"{name}.vec" for name in names))
     def listed(x: Tensor, sizes: Shape | None, align_corners: bool, factors: list[Scalar] | None) -> Tensor:
-        return _interpolated(x, _targets(x, sizes, factors), align_corners, cubic)
+        return resize(x, _targets(x, sizes, factors), align_corners, cubic)
 
-    @aten(*(f"upsample_{name}" for name in names))
+    @aten(*names)
     def spelled(x: Tensor, sizes: Shape, align_corners: bool, *factors: Any) -> Tensor:
-        return _interpolated(x, _targets(x, sizes, factors), align_corners, cubic)
+        return resize(x, _targets(x, sizes, factors), align_corners, cubic)
 
 
 _nearest_family("upsample_nearest", 0)
 _nearest_family("_upsample_nearest_exact", 0.5)
-_smooth_family("linear1d", "bilinear2d", "trilinear3d", cubic=False)
-_smooth_family("bicubic2d", cubic=True)
+_smooth_family(_interpolated, "upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", cubic=False)
+_smooth_family(_interpolated, "upsample_bicubic2d", cubic=True)
+_smooth_family(_filtered, "_upsample_bilinear2d_aa", cubic=False)
+_smooth_family(_filtered, "_upsample_bicubic2d_aa", cubic=True)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from irnb.aten import dtypes, scalars
 from irnb.aten.registry import Axis, aten
@@ -24,19 +25,13 @@ def constant(*, op: Op) -> object:
 @aten("torch.derefine", "torch.tensor_static_info_cast", "torch.copy.to_tensor", "torch.copy.to_vtensor")
 @aten("prim.unchecked_cast")
 def identity(value: object) -> object:
-    """A copy can stand for its source, since no op that mutates a tensor has a rule."""
+    """A copy can stand for its source, since rules see only values (see `mutation`)."""
     return value
 
 
-@aten("torch.bind_symbolic_shape", "_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")
+@aten("_assert_tensor_metadata")
 def annotation(*_: object) -> tuple[()]:
     return ()
-
-
-@aten("torch.symbolic_int")
-def symbolic_int() -> object:
-    """It only names a size for `bind_symbolic_shape`, and has no value."""
-    return NotImplemented
 
 
 @aten("torch.runtime.assert", "_assert_scalar")
@@ -101,7 +96,42 @@ def same_text(a: str, b: str) -> bool:
 
 @aten("eq.int_list")
 def same_sizes(a: list[Size], b: list[Size]) -> Scalar:
-    return len(a) == len(b) and reduce(_logical("and"), map(scalars.compare, a, ["eq"] * len(a), b), True)
+    return len(a) == len(b) and all_true(list(map(scalars.compare, a, ["eq"] * len(a), b)))
+
+
+@aten("ne.str")
+def different_text(a: str, b: str) -> bool:
+    return a != b
+
+
+@aten("ne.int_list")
+def different_sizes(a: list[Size], b: list[Size]) -> Scalar:
+    return negate_bool(same_sizes(a, b))
+
+
+@aten("__contains__.int_list")
+def contains(items: list[Size], item: Size) -> Scalar:
+    return any_true([scalars.compare(other, "eq", item) for other in items])
+
+
+@aten("any.bool")
+def any_true(items: list[Scalar]) -> Scalar:
+    return reduce(_logical("or"), items, False)
+
+
+@aten("all.bool")
+def all_true(items: list[Scalar]) -> Scalar:
+    return reduce(_logical("and"), items, True)
+
+
+@aten("mul.left_t")
+def repeat_list(items: list[Any], count: int) -> list[Any]:
+    return items * count
+
+
+@aten("list.t")
+def copy_list(items: list[Any]) -> list[Any]:
+    return list(items)
 
 
 @aten("size.int", "sym_size.int")
@@ -150,7 +180,7 @@ def layout(x: Tensor) -> int:
 
 
 @aten("item", "_local_scalar_dense", "ScalarImplicit", "IntImplicit", "FloatImplicit")
-@aten("Int.Tensor", "Float.Tensor", "Bool.Tensor")
+@aten("Int.Tensor", "Float.Tensor", "Bool.Tensor", "is_nonzero")
 def item(x: Tensor) -> Scalar:
     """The declared type of the result does the converting, here and in `number`."""
     return x.item()
@@ -198,7 +228,8 @@ def _float_function(name: str, *names: str) -> None:
     def rule(value: Scalar) -> Scalar:
         if isinstance(value, Symbol):
             return scalars.apply(f"math.{name}", f64, value)
-        return getattr(math, name)(value)
+        with np.errstate(all="ignore"):  # as a run would: NaN outside the domain
+            return float(getattr(np, name)(value))
 
 
 def _overloads(name: str) -> list[str]:
@@ -207,6 +238,17 @@ def _overloads(name: str) -> list[str]:
 
 def _relation(name: str) -> Callable[[Any, Any], Any]:
     return lambda a, b: scalars.compare(a, name, b)
+
+
+def _truncated_remainder(a: Any, b: Any) -> Any:
+    rest = scalars.maximum(a, -a) % scalars.maximum(b, -b)
+    return scalars.choose(scalars.compare(a, "lt", 0), -rest, rest)
+
+
+def _power(a: Any, b: Any) -> Any:
+    """A float even for two ints, as in TorchScript."""
+    with np.errstate(all="ignore"):
+        return scalars.apply("math.powf", f64, a, b) if Symbol in (type(a), type(b)) else float(np.float_power(a, b))
 
 
 def _logical(name: str) -> Callable[[Any, Any], Any]:
@@ -233,3 +275,7 @@ _binary(operator.floordiv, "floordiv.int")
 _binary(operator.mod, "remainder.int")
 _binary(scalars.maximum, "prim.max.int")
 _binary(scalars.minimum, "prim.min.int")
+_binary(_truncated_remainder, "fmod.int")
+_binary(_power, *_overloads("pow"))
+_binary(scalars.maximum, "prim.max.float")
+_binary(scalars.minimum, "prim.min.float")

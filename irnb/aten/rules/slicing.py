@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from irnb.aten import scalars
 from irnb.aten.registry import Axis, NewAxis, Order, aten, axis
-from irnb.aten.rules.views import declared_size, ravel
+from irnb.aten.rules.views import at_least, declared_size, ravel, transpose
 from irnb.aten.scalars import Scalar, Shape, Size, Symbol, agreed, maximum, minimum, require
 from irnb.aten.tensor import Tensor, concat, iota, result_type, where
 from irnb.ir import Error, Op, TensorType
-from irnb.ir.types import i1
+from irnb.ir.types import i1, index
 
 _END = 2**62  # exporters write the end of a dim as a huge number
 
@@ -65,6 +65,11 @@ def select_scatter(x: Tensor, part: Tensor, dim: Axis, position: Size) -> Tensor
     return x.insert(part.unsqueeze(dim).expand(x.shape_with(dim, 1)), dim, _position(x, dim, position))
 
 
+@aten("narrow.Tensor")
+def narrow_at(x: Tensor, dim: Axis, start: Tensor, length: Size) -> Tensor:
+    return narrow(x, dim, scalars.to(start.item(), index), length)
+
+
 @aten("narrow")
 def narrow(x: Tensor, dim: Axis, start: Size, length: Size) -> Tensor:
     start, message = scalars.wrapped(start, x.shape[dim]), f"the piece must be within dim {dim}"
@@ -105,6 +110,17 @@ def chunk(x: Tensor, count: int, dim: Axis = 0, *, op: Op) -> list[Tensor]:
     return [x] * count if x.shape[dim] == 0 else split(x, scalars.ceil_divide(x.shape[dim], count), dim, op=op)
 
 
+@aten("tensor_split.indices")
+def split_at(x: Tensor, cuts: Shape, dim: Axis = 0) -> list[Tensor]:
+    return [slice_dim(x, dim, start, end) for start, end in pairwise([None, *cuts, None])]
+
+
+@aten("tensor_split.sections")
+def split_evenly(x: Tensor, count: int, dim: Axis = 0) -> list[Tensor]:
+    require(count, "gt", 0, "the number of pieces must be positive")
+    return split_with_sizes(x, [(x.shape[dim] + (count - 1 - piece)) // count for piece in range(count)], dim)
+
+
 @aten("unbind.int")
 def unbind(x: Tensor, dim: Axis = 0, *, op: Op) -> list[Tensor]:
     return [x.slice(dim, position, 1).squeeze(dim) for position in range(_piece_count(op, x.shape[dim]))]
@@ -127,12 +143,22 @@ def stack(tensors: list[Tensor], dim: NewAxis = 0) -> Tensor:
 
 @aten("hstack")
 def stack_columns(tensors: list[Tensor]) -> Tensor:
-    return cat([x if x.rank else ravel(x) for x in tensors], int(tensors[0].rank > 1))
+    return cat([at_least(1, x) for x in tensors], int(tensors[0].rank > 1))
 
 
-@aten("vstack")
+@aten("vstack", "row_stack")
 def stack_rows(tensors: list[Tensor]) -> Tensor:
-    return cat([x.unsqueeze(*range(2 - x.rank)) for x in tensors])
+    return cat([at_least(2, x) for x in tensors])
+
+
+@aten("dstack")
+def stack_layers(tensors: list[Tensor]) -> Tensor:
+    return cat([at_least(3, x) for x in tensors], 2)
+
+
+@aten("column_stack")
+def stack_as_columns(tensors: list[Tensor]) -> Tensor:
+    return cat([x.unsqueeze(*range(x.rank, 2)) for x in tensors], 1)
 
 
 @aten("diff")
@@ -153,6 +179,23 @@ def remapped(x: Tensor, sources: dict[int, Tensor]) -> Tensor:
 @aten("flip", "prims.rev")
 def flip(x: Tensor, dims: Order) -> Tensor:
     return remapped(x, {dim: (x.shape[dim] - 1) - iota(x.backend, x.shape[dim]) for dim in dims if x.rank})
+
+
+@aten("flipud")
+def flip_rows(x: Tensor) -> Tensor:
+    return flip(x, [0])
+
+
+@aten("fliplr")
+def flip_columns(x: Tensor) -> Tensor:
+    return flip(x, [axis(1, x.rank)])
+
+
+@aten("rot90")
+def rotate(x: Tensor, turns: int, dims: Order) -> Tensor:
+    first, second = dims
+    x = flip(x, [[], [second], dims, [first]][turns % 4]) if turns % 4 else x
+    return transpose(x, first, second) if turns % 2 else x
 
 
 @aten("roll")
@@ -214,3 +257,8 @@ def pad_reflecting(x: Tensor, amounts: Shape) -> Tensor:
 @aten("replication_pad1d", "replication_pad2d", "replication_pad3d")
 def pad_replicating(x: Tensor, amounts: Shape) -> Tensor:
     return pad(x, amounts, "replicate")
+
+
+@aten("_pad_circular")
+def pad_wrapping(x: Tensor, amounts: Shape) -> Tensor:
+    return pad(x, amounts, "circular")

@@ -60,6 +60,26 @@ def ravel(x: Tensor) -> Tensor:
     return x.reshape([x.count()])
 
 
+def at_least(rank: int, x: Tensor) -> Tensor:
+    """A vector becomes a row, and a third dim comes last."""
+    x = x.unsqueeze(*range(min(rank, 2) - x.rank))
+    return x.unsqueeze(*range(x.rank, rank))
+
+
+def _at_least(rank: int) -> None:
+    @aten(f"atleast_{rank}d")
+    def one(x: Tensor) -> Tensor:
+        return at_least(rank, x)
+
+    @aten(f"atleast_{rank}d.Sequence")
+    def several(tensors: list[Tensor]) -> list[Tensor]:
+        return list(map(one, tensors))
+
+
+for _rank in (1, 2, 3):
+    _at_least(_rank)
+
+
 @aten("unflatten.int")
 def unflatten(x: Tensor, dim: Axis, sizes: Shape, *, declared: TensorType | None = None) -> Tensor:
     hints = [declared_size(declared, x.rank + len(sizes) - 1, dim + i) for i in range(len(sizes))]
@@ -189,7 +209,7 @@ def meshgrid(vectors: list[Tensor], indexing: str = "ij") -> list[Tensor]:
     return [ravel(vector).along(dim, shape) for vector, dim in zip(vectors, order, strict=True)]
 
 
-@aten("diagonal")
+@aten("diagonal", "linalg_diagonal")
 def diagonal(x: Tensor, offset: int, rows: Axis, columns: Axis) -> Tensor:
     if rows == columns:
         raise Error("it needs two different dims")
@@ -213,6 +233,27 @@ def embed_diagonal(x: Tensor, offset: int, rows: NewAxis, columns: NewAxis) -> T
 @aten("diag")
 def diag(x: Tensor, offset: int = 0) -> Tensor:
     return embed_diagonal(x, offset, 0, 1) if x.rank == 1 else diagonal(x, offset, 0, 1)
+
+
+@aten("diagflat")
+def diagonal_matrix(x: Tensor, offset: int = 0) -> Tensor:
+    return diag(ravel(x), offset)
+
+
+@aten("diagonal_scatter")
+def diagonal_scatter(x: Tensor, line: Tensor, offset: int, rows: Axis, columns: Axis) -> Tensor:
+    line, row = line.to(x.dtype).expand(diagonal(x, offset, rows, columns).shape), x.positions(rows)
+    is_on = (x.positions(columns) - row).eq(offset)
+    others = [x.positions(dim) for dim in range(x.rank) if dim not in (rows, columns)]
+    return where(is_on, line.pad([1], [0]).gather([*others, where(is_on, row + (1 + min(offset, 0)), 0)]), x)
+
+
+@aten("kron")
+def kronecker(a: Tensor, b: Tensor) -> Tensor:
+    rank = max(a.rank, b.rank)
+    a, b = (x.unsqueeze(*range(rank - x.rank)) for x in (a, b))
+    blocks = a.unsqueeze(*range(1, 2 * rank, 2)) * b.unsqueeze(*range(0, 2 * rank, 2))
+    return blocks.reshape([outer * inner for outer, inner in zip(a.shape, b.shape, strict=True)])
 
 
 @aten("unfold")

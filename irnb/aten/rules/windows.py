@@ -1,18 +1,20 @@
-"""Convolution and pooling: contractions and reductions over sliding windows."""
+"""Sliding windows, and convolution, which is a contraction over them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from irnb.aten import dtypes, scalars
+from irnb.aten import scalars
+from irnb.aten.dtypes import si64
 from irnb.aten.registry import aten
 from irnb.aten.rules.creation import filled
-from irnb.aten.rules.slicing import flip, pad_constant, remapped
+from irnb.aten.rules.slicing import flip, pad_constant
 from irnb.aten.rules.views import flatten, unflatten
 from irnb.aten.scalars import Shape, Size, require
-from irnb.aten.tensor import Tensor, contract, iota, where
+from irnb.aten.tensor import Tensor, constant, contract, where
 from irnb.ir import AffineExpr, Error
+from irnb.ir.types import i1
 
 
 class Window(NamedTuple):
@@ -36,14 +38,14 @@ class Window(NamedTuple):
         return scalars.minimum(scalars.ceil_divide(room, self.stride), (length + self.padding - 1) // self.stride) + 1
 
 
-def _each(values: Shape, rank: int) -> list[Any]:
+def each(values: Shape, rank: int) -> list[Any]:
     if len(values) not in (1, rank):
         raise Error(f"it needs 1 or {rank} values, not {list(values)}")
     return list(values) * (rank // len(values))
 
 
-def _windows(rank: int, sizes: Shape, strides: Shape, padding: Shape, dilations: Shape) -> list[Window]:
-    windows = list(map(Window, *(_each(values, rank) for values in (sizes, strides, padding, dilations))))
+def windows_of(rank: int, sizes: Shape, strides: Shape, padding: Shape, dilations: Shape) -> list[Window]:
+    windows = list(map(Window, *(each(values, rank) for values in (sizes, strides, padding, dilations))))
     for window in windows:
         for amount in (window.size, window.stride, window.dilation):
             require(amount, "gt", 0, "kernel sizes, strides and dilations must be positive")
@@ -51,7 +53,7 @@ def _windows(rank: int, sizes: Shape, strides: Shape, padding: Shape, dilations:
     return windows
 
 
-def _slide(x: Tensor, windows: Sequence[Window], counts: Shape) -> Tensor:
+def slide(x: Tensor, windows: Sequence[Window], counts: Shape) -> Tensor:
     """The last dims of a padded tensor give way to each window's place, and then to the positions within it."""
     lead, rank = x.rank - len(windows), len(windows)
     sliding = [
@@ -59,6 +61,21 @@ def _slide(x: Tensor, windows: Sequence[Window], counts: Shape) -> Tensor:
         for dim, window in enumerate(windows, lead)
     ]
     return x.reindex([*x.shape[:lead], *counts, *(window.size for window in windows)], [*range(lead), *sliding])
+
+
+def overlapped(x: Tensor, windows: Sequence[Window], lengths: Shape) -> Tensor:
+    """The transpose of padding and `slide`: adds each window's elements to the positions that they would come from."""
+    lead, area = x.rank - 2 * len(windows), scalars.product(lengths)
+    places, inside = filled(x.backend, x.shape[lead:], 0, si64), constant(x.backend, True, i1)
+    for dim, (window, length) in enumerate(zip(windows, lengths, strict=True)):
+        position = places.positions(dim) * window.stride + places.positions(dim + len(windows)) * window.dilation
+        position = position - window.padding
+        places, inside = places * length + position, inside & (position >= 0) & (position < length)
+    updates = x.permute([*range(lead, x.rank), *range(lead)])
+    totals = filled(x.backend, [area + 1, *x.shape[:lead]], 0, x.dtype).scatter(
+        [where(inside, places, area)], updates, "add"
+    )
+    return totals.slice(0, 0, area).permute([*range(1, lead + 1), 0]).reshape([*x.shape[:lead], *lengths])
 
 
 def _convolve(x: Tensor, weight: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
@@ -69,12 +86,12 @@ def _convolve(x: Tensor, weight: Tensor, windows: Sequence[Window], groups: int)
     x = x.pad(padding, padding)
     places, taps = [f"o{i}" for i in range(rank)], [f"k{i}" for i in range(rank)]
     if groups == 1:
-        return contract(_slide(x, windows, counts), [*"nc", *places, *taps], weight, [*"fc", *taps], [*"nf", *places])
+        return contract(slide(x, windows, counts), [*"nc", *places, *taps], weight, [*"fc", *taps], [*"nf", *places])
     if filters == groups and weight.shape[1] == 1:
         weight = weight.reshape([filters, *weight.shape[2:]])
-        return contract(_slide(x, windows, counts), [*"nc", *places, *taps], weight, ["c", *taps], [*"nc", *places])
+        return contract(slide(x, windows, counts), [*"nc", *places, *taps], weight, ["c", *taps], [*"nc", *places])
     x, weight = unflatten(x, 1, [groups, weight.shape[1]]), unflatten(weight, 0, [groups, filters // groups])
-    y = contract(_slide(x, windows, counts), [*"ngc", *places, *taps], weight, [*"gfc", *taps], [*"ngf", *places])
+    y = contract(slide(x, windows, counts), [*"ngc", *places, *taps], weight, [*"gfc", *taps], [*"ngf", *places])
     return flatten(y, 1, 2)
 
 
@@ -109,9 +126,9 @@ def convolution(
     if rank < 1 or x.rank not in (rank + 1, rank + 2):
         raise Error(f"it cannot convolve {x} with {weight}")
     added = [0] * (rank + 2 - x.rank)  # the batch may be left out
-    x, windows = x.unsqueeze(*added), _windows(rank, weight.shape[2:], strides, padding, dilations)
+    x, windows = x.unsqueeze(*added), windows_of(rank, weight.shape[2:], strides, padding, dilations)
     if transposed:
-        y = _convolve_transposed(x, weight, windows, _each(extra, rank), groups)
+        y = _convolve_transposed(x, weight, windows, each(extra, rank), groups)
     else:
         y = _convolve(x, weight, windows, groups)
     return (y if bias is None else y + bias.to(y.dtype).along(1, y.shape)).to(x.dtype).squeeze(*added)
@@ -130,12 +147,12 @@ def conv(
     return convolution(x, weight, bias, strides, padding, dilations, False, [0], groups)
 
 
-@aten("conv1d.padding", "conv2d.padding", "conv3d.padding")
+@aten("conv1d.padding", "conv2d.padding", "conv3d.padding", "_convolution_mode")
 def conv_padded(
     x: Tensor, weight: Tensor, bias: Tensor | None, strides: list[int], padding: str, dilations: list[int], groups: int
 ) -> Tensor:
     if padding == "same":
-        spare = [window.reach - 1 for window in _windows(weight.rank - 2, weight.shape[2:], strides, [0], dilations)]
+        spare = [window.reach - 1 for window in windows_of(weight.rank - 2, weight.shape[2:], strides, [0], dilations)]
         x = x.pad([amount // 2 for amount in spare], [amount - amount // 2 for amount in spare])
     elif padding != "valid":
         raise Error(f"there is no padding '{padding}'")
@@ -156,128 +173,6 @@ def conv_transposed(
     return convolution(x, weight, bias, strides, padding, dilations, True, extra, groups)
 
 
-@aten("im2col")
-def patches(x: Tensor, sizes: list[int], dilations: list[int], padding: Shape, strides: list[int]) -> Tensor:
-    pool, channel = _Pool(x, 2, sizes, strides, padding, dilations, False), x.rank - 3
-    columns = pool.over(x, 0).permute([*range(channel + 1), *pool.taps, channel + 1, channel + 2])
-    return flatten(flatten(columns, channel + 3, channel + 4), channel, channel + 2)
-
-
-class _Pool:
-    """The windows of a pooling over the last dims of `x`."""
-
-    def __init__(
-        self, x: Tensor, rank: int, sizes: Shape, strides: Shape, padding: Shape, dilations: Shape, ceil: bool
-    ) -> None:
-        _require_pooled_rank(x, rank)
-        self.windows = _windows(rank, sizes, strides or sizes, padding, dilations)
-        self.lengths = x.shape[-rank:]
-        self.counts = [window.places(length, ceil) for window, length in zip(self.windows, self.lengths, strict=True)]
-        self.taps = list(range(x.rank, x.rank + rank))
-        self.ceil = ceil
-
-    def over(self, x: Tensor, filler: float) -> Tensor:
-        low = high = [window.padding for window in self.windows]
-        if self.ceil:
-            high = [
-                scalars.maximum((count - 1) * window.stride + window.reach - length - window.padding, 0)
-                for window, length, count in zip(self.windows, self.lengths, self.counts, strict=True)
-            ]
-        return _slide(x.pad(low, high, filler), self.windows, self.counts)
-
-
-def _require_pooled_rank(x: Tensor, rank: int) -> None:
-    if x.rank - rank not in (1, 2):
-        raise Error(f"its input must have {rank + 1} or {rank + 2} dims, not {x.rank}")
-
-
-def _greatest(x: Tensor, pool: _Pool) -> Tensor:
-    return pool.over(x, dtypes.limits(x.dtype)[0]).widened().amax(pool.taps).to(x.dtype)
-
-
-def _position_of(best: Tensor, x: Tensor, pool: _Pool) -> Tensor:
-    """The flat position in its plane of each window's first maximum, or of its last NaN."""
-    area = scalars.product(pool.lengths)
-    values = pool.over(x, dtypes.limits(x.dtype)[0]).widened()
-    planar = iota(x.backend, area).reshape(pool.lengths).expand(x.shape)
-    positions = pool.over(planar, dtypes.limits(planar.dtype)[1])
-    keys = where(values.eq(best.unsqueeze(*pool.taps).widened()), positions, area)
-    return abs(where(values.ne(values), -positions, keys).reduce("minimum", pool.taps))
-
-
-def _average(
-    x: Tensor,
-    rank: int,
-    sizes: Shape,
-    strides: Shape,
-    padding: Shape,
-    ceil: bool,
-    with_padding: bool,
-    divisor: Size | None,
-) -> Tensor:
-    pool = _Pool(x, rank, sizes, strides, padding, [1], ceil)
-    total = pool.over(x, 0).widened().sum(pool.taps)
-    covered: Any = 1
-    for dim, window in enumerate(pool.windows, x.rank - rank):
-        if ceil or not (with_padding or window.padding == 0):
-            start = total.positions(dim) * window.stride - window.padding
-            margin = window.padding if with_padding else 0
-            covered = covered * ((start + window.size).minimum(x.shape[dim] + margin) - start.maximum(-margin))
-        else:
-            covered = covered * window.size
-    return (total / (covered if divisor is None else divisor)).to(x.dtype)
-
-
-def _adaptive_average(x: Tensor, sizes: Shape) -> Tensor:
-    """Output `i` of `n` covers the positions from floor(i * length / n) up to ceil((i + 1) * length / n)."""
-    _require_pooled_rank(x, len(sizes))
-    counts = dict(enumerate(sizes, x.rank - len(sizes)))
-    y = x.widened().mean([dim for dim, count in counts.items() if count == 1], keep=True)
-    for dim, count in counts.items():
-        length = y.shape[dim]
-        if isinstance(length, int) and isinstance(count, int) and length % count == 0:
-            y = y if count == length else unflatten(y, dim, [count, length // count]).mean([dim + 1])
-            continue
-        width, place = scalars.ceil_divide(length, count) + 1, iota(x.backend, count).unsqueeze(1)
-        start, end = place * length / count, ((place + 1) * length + (count - 1)) / count
-        position = start + iota(x.backend, width)
-        taken = unflatten(remapped(y, {dim: position.minimum(end - 1).reshape([count * width])}), dim, [count, width])
-        total = where((position < end).reindex(taken.shape, [dim, dim + 1]), taken, 0).sum([dim + 1])
-        y = total / (end - start).squeeze(1).along(dim, total.shape)
-    return y.to(x.dtype)
-
-
-def _poolings(rank: int) -> None:
-    @aten(f"max_pool{rank}d")
-    def max_pool(
-        x: Tensor, sizes: Shape, strides: list[int], padding: Shape, dilations: list[int], ceil: bool
-    ) -> Tensor:
-        return _greatest(x, _Pool(x, rank, sizes, strides, padding, dilations, ceil))
-
-    @aten(f"max_pool{rank}d_with_indices")
-    def max_pool_with_indices(
-        x: Tensor, sizes: Shape, strides: list[int], padding: Shape, dilations: list[int], ceil: bool
-    ) -> tuple[Tensor, Tensor]:
-        pool = _Pool(x, rank, sizes, strides, padding, dilations, ceil)
-        best = _greatest(x, pool)
-        return best, _position_of(best, x, pool)
-
-    @aten(f"avg_pool{rank}d")
-    def average_pool(
-        x: Tensor,
-        sizes: Shape,
-        strides: list[int],
-        padding: Shape,
-        ceil: bool,
-        with_padding: bool,
-        divisor: Size | None = None,
-    ) -> Tensor:
-        return _average(x, rank, sizes, strides, padding, ceil, with_padding, divisor)
-
-    @aten(f"adaptive_avg_pool{rank}d", *([f"_adaptive_avg_pool{rank}d"] if rank > 1 else []))
-    def adaptive_average_pool(x: Tensor, sizes: Shape) -> Tensor:
-        return _adaptive_average(x, _each(sizes, rank))
-
-
-for _rank in (1, 2, 3):
-    _poolings(_rank)
+@aten("conv_tbc")
+def conv_over_time(x: Tensor, weight: Tensor, bias: Tensor, padding: Size = 0) -> Tensor:
+    return conv(x.permute([1, 2, 0]), weight.permute([2, 1, 0]), bias, [1], [padding], [1], 1).permute([2, 0, 1])

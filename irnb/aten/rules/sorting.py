@@ -1,0 +1,118 @@
+"""Ops that order elements, or look them up among ordered ones. Equal elements stay in the order of their positions."""
+
+from __future__ import annotations
+
+from irnb.aten.dtypes import si32, si64
+from irnb.aten.registry import Axis, Operand, aten
+from irnb.aten.rules.creation import filled
+from irnb.aten.rules.indexing import gather
+from irnb.aten.rules.slicing import narrow
+from irnb.aten.rules.views import ravel
+from irnb.aten.scalars import Scalar, Size, require
+from irnb.aten.tensor import Tensor, constant, promoted, where
+from irnb.ir import Error
+
+Pair = tuple[Tensor, Tensor]  # values, and their positions
+
+
+@aten("sort")
+def sort(x: Tensor, dim: Axis, descending: bool = False) -> Pair:
+    return x.sort(dim, descending)
+
+
+@aten("sort.stable")
+def sort_stably(x: Tensor, stable: object, dim: Axis, descending: bool = False) -> Pair:
+    return x.sort(dim, descending)
+
+
+@aten("argsort")
+def order(x: Tensor, dim: Axis, descending: bool = False) -> Tensor:
+    return x.sort(dim, descending)[1]
+
+
+@aten("argsort.stable")
+def order_stably(x: Tensor, stable: object, dim: Axis, descending: bool = False) -> Tensor:
+    return x.sort(dim, descending)[1]
+
+
+@aten("msort")
+def sort_rows(x: Tensor) -> Tensor:
+    return x.sort(0)[0]
+
+
+@aten("topk")
+def top(x: Tensor, count: Size, dim: Axis, largest: bool = True, *_: object) -> Pair:
+    values, positions = (narrow(part, dim, 0, count) if x.rank else part for part in x.sort(dim, largest))
+    return values, positions
+
+
+def _ranked(x: Tensor, dim: int, place: Tensor, keep: bool) -> Pair:
+    """What comes at `place` in each sorted line along `dim`."""
+    if not x.rank:
+        return x.sort(dim)
+    require(x.shape[dim], "gt", 0, f"dim {dim} cannot be empty")
+    place = place.expand(x.shape_with(dim, 1))
+    values, positions = (gather(part, dim, place).squeeze(*[dim] * (not keep)) for part in x.sort(dim))
+    return values, positions
+
+
+@aten("kthvalue")
+def kth_least(x: Tensor, k: Size, dim: Axis, keep: bool = False) -> Pair:
+    require(k, "ge", 1, "k counts from 1")
+    require(k, "le", x.shape[dim] if x.rank else 1, f"k cannot exceed the size of dim {dim}")
+    return _ranked(x, dim, constant(x.backend, k - 1, si64), keep)
+
+
+def _medians(name: str, skips_nan: bool) -> None:
+    @aten(f"{name}.dim")
+    def along(x: Tensor, dim: Axis, keep: bool = False) -> Pair:
+        numbers = x.eq(x).to(si64).sum([dim], keep=True)  # which is also where the first NaN is sorted to
+        middle = (numbers - 1).maximum(0) / 2
+        return _ranked(
+            x, dim, middle if skips_nan else where(numbers.eq(x.count([dim] * bool(x.rank))), middle, numbers), keep
+        )
+
+    @aten(name)
+    def of_all(x: Tensor) -> Tensor:
+        return along(ravel(x), 0)[0]
+
+
+_medians("median", False)
+_medians("nanmedian", True)
+
+
+@aten("searchsorted.Tensor", "searchsorted.Scalar")
+def search(
+    bounds: Tensor,
+    x: Tensor | Scalar,
+    narrow: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """A binary search, a bit of the answer at a time. NaN goes after everything."""
+    last, length = bounds.rank - 1, bounds.shape[-1]
+    bounds, values = (
+        part.widened() for part in promoted(bounds if sorter is None else gather(bounds, last, sorter), x)
+    )
+    if last and values.rank != bounds.rank:
+        raise Error(f"it cannot look up {values} in {bounds}")
+    bounds, found = bounds.pad([1], [0]), filled(bounds.backend, values.shape, 0, si64)
+    for bit in reversed(range(length.bit_length() if isinstance(length, int) else 32)):
+        tried = (found + (1 << bit)).minimum(length)
+        bound = bounds.gather([*map(values.positions, range(last)), tried])
+        found = where(bound.compare("gt" if right or side == "right" else "ge", values), found, tried)
+        found = found.settled() if bit and not bit % 8 else found
+    require(length, "lt", 1 << 32, "there are too many boundaries")
+    return found.to(si32 if narrow else si64)
+
+
+@aten("bucketize.Tensor", "bucketize.Scalar")
+def bucketize(x: Tensor | Scalar, bounds: Tensor, narrow: bool = False, right: bool = False) -> Tensor:
+    return search(bounds, x, narrow, right)
+
+
+@aten("isin.Tensor_Tensor", "isin.Tensor_Scalar", "isin.Scalar_Tensor")
+def is_in(x: Operand, members: Operand, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    found = x.unsqueeze(x.rank).eq(ravel(members)).amax([x.rank])
+    return ~found if invert else found

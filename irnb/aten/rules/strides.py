@@ -1,0 +1,76 @@
+"""Ops that look at how a tensor lies in memory. The IR does not say, so a tensor counts as dense and row-major."""
+
+from __future__ import annotations
+
+from irnb.aten import scalars
+from irnb.aten.dtypes import si64
+from irnb.aten.registry import Axis, aten, rule_named
+from irnb.aten.rules.creation import filled
+from irnb.aten.rules.views import ravel
+from irnb.aten.scalars import Shape, Size, require
+from irnb.aten.tensor import Tensor
+from irnb.dialects import torch
+from irnb.ir import Error, Op, Value
+
+
+def _require_row_major(value: Value) -> None:
+    """Refuses a tensor to which PyTorch may have given other strides, rather than read the wrong elements."""
+    while isinstance(source := value.owner, Op) and source.operands:
+        name, stem = torch.name_of(source), torch.stem_of(source)
+        if stem in torch.REARRANGEMENTS:
+            raise Error(f"it depends on the strides that {name} leaves, which the IR does not record")
+        family = getattr(rule_named(name), "family", None)
+        inherits = stem in torch.VIEWS or name in torch.FORWARDING or family in ("pointwise", "activations")
+        if not inherits or stem == "contiguous":
+            return
+        value = source.operands[0]
+
+
+def _places(x: Tensor, shape: Shape, strides: Shape, offset: Size | None, op: Op) -> Tensor:
+    _require_row_major(op.operands[0])
+    if len(shape) != len(strides):
+        raise Error(f"it needs a stride for each of {len(shape)} dims")
+    places = filled(x.backend, shape, 0 if offset is None else offset, si64)
+    return sum((places.positions(dim) * stride for dim, stride in enumerate(strides)), places)
+
+
+@aten("as_strided")
+def as_strided(x: Tensor, shape: Shape, strides: Shape, offset: Size | None = None, *, op: Op) -> Tensor:
+    return ravel(x).gather([_places(x, shape, strides, offset, op)])
+
+
+@aten("as_strided_scatter")
+def as_strided_scatter(
+    x: Tensor, part: Tensor, shape: Shape, strides: Shape, offset: Size | None = None, *, op: Op
+) -> Tensor:
+    return ravel(x).scatter([_places(x, shape, strides, offset, op)], part.expand(shape)).reshape(x.shape)
+
+
+@aten("resize")
+def resize(x: Tensor, shape: Shape, *_: object, op: Op) -> Tensor:
+    """What it adds is zeros, so that runs repeat."""
+    _require_row_major(op.operands[0])
+    for size in shape:
+        require(size, "ge", 0, "a size cannot be negative")
+    count = scalars.product(shape)
+    return ravel(x).pad([0], [scalars.maximum(count - x.count(), 0)]).slice(0, 0, count).reshape(shape)
+
+
+@aten("stride.int", "sym_stride.int")
+def stride(x: Tensor, dim: Axis, *, op: Op) -> Size:
+    _require_row_major(op.operands[0])
+    return scalars.product(scalars.maximum(size, 1) for size in x.shape[dim + 1 :])
+
+
+@aten("storage_offset", "sym_storage_offset")
+def storage_offset(x: Tensor, *, op: Op) -> int:
+    _require_row_major(op.operands[0])
+    return 0
+
+
+@aten("is_contiguous", "sym_is_contiguous")
+def is_contiguous(x: Tensor, memory_format: int | None = 0, *, op: Op) -> bool:
+    _require_row_major(op.operands[0])
+    if memory_format:
+        raise Error("irnb can only tell whether a tensor is row-major")
+    return True
