@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from irnb.dialects.arith import RELATIONS
-from irnb.dialects.elementwise import is_elementwise
+from irnb.dialects.elementwise import is_elementwise, rounding
 from irnb.ir import FloatType, IntegerType, Op, Type, Value, VectorType
-from irnb.ir.types import element_of, f64, i1, index
+from irnb.ir.types import ComplexType, element_of, f64, i1, index
 
 _ATOM = 9
 _PRECEDENCE = {
@@ -24,6 +24,7 @@ _PRECEDENCE = {
     "%": 6,
 }
 _OPERATORS = {"addf": "+", "subf": "-", "mulf": "*", "divf": "/", "addi": "+", "subi": "-", "muli": "*"}
+_OPERATORS |= {"complex_add": "+", "complex_sub": "-", "complex_mul": "*", "complex_div": "/"}
 _BITWISE = {"andi": "&", "ori": "|", "xori": "^"}
 
 
@@ -46,12 +47,16 @@ class Expression(NamedTuple):
 
 def call(function: str | Type, *arguments: object) -> Expression:
     def spell(item: object) -> str:
+        if isinstance(item, ComplexType):
+            return f"complex{item.width}"
         return item.text.lstrip("su") if isinstance(item, IntegerType) else str(item)  # the library's are signless
 
     return Expression(f"{spell(function)}({', '.join(map(spell, arguments))})")
 
 
 def literal(value: Any, type: Type) -> Expression:
+    if isinstance(type, ComplexType):
+        return call(type, complex(value).real, complex(value).imag)
     if type is i1:
         return Expression(str(bool(value)))
     if type is index:
@@ -68,7 +73,7 @@ def pure_expression(
 ) -> Expression | None:
     """The op's result, given its operands as they are (`get`) and spread to their own types (`whole`)."""
     match op.name:
-        case "arith.constant":
+        case "arith.constant" | "complex.constant":
             dense = op.result.dense
             if dense is None or dense.is_splat:
                 return literal(dense.data[()] if dense else op.result.constant, element_of(op.type))._replace(
@@ -82,7 +87,7 @@ def pure_expression(
             return call("first_lanes", get(op.count), op.type.shape[0])
         case "vector.reduction":
             return call("reduce", f'"{op.kind}"', whole(op.source))
-    if not is_elementwise(op):
+    if not is_elementwise(op) or len(op.results) > 1:
         return None
     operands = list(map(get, op.operands))
     is_scalar = isinstance(op.type, VectorType) and all(operand.is_scalar for operand in operands)
@@ -92,7 +97,7 @@ def pure_expression(
 
 
 def _elementwise(op: Op, operands: list[Expression], is_native: bool) -> Expression:
-    name = op.name.partition(".")[2]
+    name = op.name.replace(".", "_") if op.name.startswith("complex.") else op.name.partition(".")[2]
     if name in ("cmpi", "cmpf"):
         predicate = op.predicate
         is_plain = predicate in ("eq", "ne", "une") or (predicate[0] in "so" and predicate not in ("one", "ord"))
@@ -103,4 +108,6 @@ def _elementwise(op: Op, operands: list[Expression], is_native: bool) -> Express
         return operands[0].apply(operator, operands[1])
     if op.type is index and name in ("minsi", "maxsi"):
         return call(name[:3], *operands)
-    return call(name, *operands, *[element_of(op.type)] if "source" in op.definition.groups else [])
+    if "source" not in op.definition.groups:
+        return call(name, *operands)
+    return call(name, *operands, element_of(op.type), *[f'"{mode}"'] if (mode := rounding(op)) else [])

@@ -24,13 +24,12 @@ from irnb.dialects.elementwise import (
     unsigned,
     width,
 )
-from irnb.dialects.spellings import become, replaced, shown, without
+from irnb.dialects.spellings import become, replaced
 from irnb.ir import (
     Builder,
     FloatType,
     IntegerType,
     Op,
-    OpaqueAttribute,
     ScalarType,
     Type,
     Value,
@@ -336,10 +335,6 @@ elementwise(
     infer=lambda op: [op.true_value.type],
     verify=_verify_select,
 )
-
-
-shown("ub.poison", "&attrs{{ <$value>}} : &type(results)", upgrade=without(value=OpaqueAttribute("#ub.poison")))
-shown("ub.unreachable", "&attrs")
 
 
 def convert(build: Builder, value: Value, element: Type, is_unsigned: bool = False) -> Value:

@@ -92,8 +92,11 @@ _ROUNDING = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest
 
 
 def _spelled_rounding(op: Op) -> str | None:
-    mode = op.attributes.get("roundingmode")
-    return mode if mode is None or isinstance(mode, str) else _ROUNDING[int(mode)]
+    if (mode := op.attributes.get("roundingmode")) is None or mode in _ROUNDING:
+        return mode
+    number = getattr(mode, "value", mode)  # the generic form has one
+    require(op, number in range(len(_ROUNDING)), f"its rounding mode must be one of: {', '.join(_ROUNDING)}")
+    return _ROUNDING[int(number)]
 
 
 def rounding(op: Op) -> str | None:

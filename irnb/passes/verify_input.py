@@ -49,7 +49,9 @@ def _obstacle(op: Op) -> str | None:
     owner = next(filter(_has_scalar_body, op.ancestors()), None)
     if owner and not _fits_in_body(op):
         return f"it cannot be compiled inside {owner.name}"
-    return _structured_obstacle(op) if structured.is_structured(op) and op.results else None
+    if structured.is_structured(op) and op.results and any(isinstance(value.type, MemRefType) for value in op.operands):
+        return "it mixes tensors and memrefs"
+    return None
 
 
 def _sizes_a_launch(op: Op) -> bool:
@@ -76,16 +78,3 @@ def _fits_in_body(op: Op) -> bool:
 def _unsupported_element(type: Type) -> Type | None:
     element = element_of(torch.tensor_type(type) or type)
     return element if isinstance(element, ScalarType) and element.dtype is None else None
-
-
-def _structured_obstacle(op: Op) -> str | None:
-    if any(isinstance(value.type, MemRefType) for value in op.operands):
-        return "it mixes tensors and memrefs"
-    maps = structured.output_maps(op)
-    for value, map in zip(op.outputs, maps, strict=True):
-        loops = [
-            loop for loop, size in zip(map.positions, value.type.shape, strict=True) if loop is not None or size != 1
-        ]
-        if None in loops or len(set(loops)) < len(loops) or map.dims != maps[0].dims:
-            return f"its outputs must each be indexed by the same distinct loops, and {value} is indexed by {map}"
-    return None

@@ -145,6 +145,13 @@ def test_rounding_modes_in_f32_and_between_floats_of_one_width():
     assert_exact(cases, a=("f64", a), h=("f16", h))
 
 
+@pytest.mark.parametrize("mode", ['"sideways"', "9 : i32"])
+def test_an_unknown_rounding_mode_is_refused(mode):
+    op = f'%r = "arith.truncf"(%a) {{roundingmode = {mode}}} : (f32) -> f16'
+    with pytest.raises(irnb.Error, match="rounding mode must be one of"):
+        irnb.compile(irnb.parse(f"func.func @main(%a: f32) -> f16 {{ {op} return %r : f16 }}"))
+
+
 def test_a_large_integer_rounds_once():
     a = np.array([(257 << 54) + 1, (257 << 54) - 1, 257 << 54, -(257 << 54) - 1])
     expected = np.array([258, 256, 256, -258]) * 2.0**54
