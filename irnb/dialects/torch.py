@@ -8,7 +8,20 @@ from typing import Any
 
 from irnb.dialects.directives import TERMINATOR
 from irnb.dialects.spellings import gives
-from irnb.ir import IntegerType, Number, Op, OpaqueType, ScalarType, Source, TensorType, Type, Value, define
+from irnb.ir import (
+    IntegerType,
+    Number,
+    Op,
+    OpaqueType,
+    ScalarType,
+    Source,
+    TensorType,
+    Type,
+    Value,
+    define,
+    plural,
+    require,
+)
 from irnb.ir.types import f64, i1, i64, integer
 from irnb.syntax.attribute_parser import TYPE_UPGRADES, AttributeParser
 from irnb.syntax.dense import spell_number
@@ -177,14 +190,45 @@ _constant("none", "")
 define("torch.vtensor.literal", "($value)&attrs : &type(results)", results=1, pure=True, constant=True)
 define("torch.tensor.literal", "($value)&attrs : &type(results)", results=1)
 
+
+def _require_ending(op: Op, name: str, count: int, arguments: int) -> None:
+    for region in op.regions:
+        end = region.blocks[0].last if len(region.blocks) == 1 else None
+        if end is None or end.name != name:
+            raise op.error(f"each of its regions must be one block that ends with {name}")
+        require(end, len(end.operands) == count, f"it must have {plural(count, 'operand')} to match {op.name}")
+        require(
+            op, len(region.blocks[0].arguments) == arguments, f"its block must have {plural(arguments, 'argument')}"
+        )
+
+
+def _verify_if(op: Op) -> None:
+    _require_ending(op, "torch.prim.If.yield", len(op.results), 0)
+
+
+def _verify_loop(op: Op) -> None:
+    require(op, len(op.inits) == len(op.results), "it must have one result for each initial value")
+    _require_ending(op, "torch.prim.Loop.condition", 1 + len(op.results), 1 + len(op.results))
+
+
 _DEFAULT = " %arguments*&attrs : &type(arguments){{ -> &type(results)}}"
 for _family in ("aten", "prim", "prims", "pseudo", "quantized", "valsem"):
     define(f"torch.{_family}.*", _DEFAULT)
 define("torch.prim.ListConstruct", " %arguments*&attrs : &signature", results=1, pure=True)
 define("torch.prim.Uninitialized", "&attrs : &type(results)", results=1, pure=True)
-define("torch.prim.If", " %condition -> &results(parenthesized) &region else &region(1)&attrs", regions=2)
+define(
+    "torch.prim.If",
+    " %condition -> &results(parenthesized) &region else &region(1)&attrs",
+    regions=2,
+    verify=_verify_if,
+)
 define("torch.prim.If.yield", TERMINATOR, results=0, terminator=True)
-define("torch.prim.Loop", " %trip_count, %condition, init(%inits*) &region&attrs : &signature", regions=1)
+define(
+    "torch.prim.Loop",
+    " %trip_count, %condition, init(%inits*) &region&attrs : &signature",
+    regions=1,
+    verify=_verify_loop,
+)
 define(
     "torch.prim.Loop.condition",
     " %condition, iter({{%values* : &type(values)}})&attrs",

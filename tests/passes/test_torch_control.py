@@ -291,6 +291,20 @@ def test_a_write_that_only_the_run_could_place_is_refused():
     check(irnb.compile(irnb.parse(text.replace("vtensor %a", "vtensor %either")))(X, False), -X)
 
 
+@pytest.mark.parametrize(
+    ("text", "old", "new", "cause"),
+    [
+        (BRANCHES, "%all, %c5, %shape : V[?,3], INT,", "%all, %shape : V[?,3],", "must have 3 operands"),
+        (COUNTED, "%i: INT, %sum", "%i: INT, %extra: INT, %sum", "must have 3 arguments"),
+        (GROWING, "prim.Loop.condition %again, iter(%next : V[?])", "prim.If.yield", "ends with torch.prim.Loop.cond"),
+    ],
+    ids=["yield", "arguments", "terminator"],
+)
+def test_regions_must_match_their_op(text, old, new, cause):
+    with pytest.raises(irnb.Error, match=cause):
+        irnb.parse(spelled(text.replace(old, new)))
+
+
 def test_symbolic_shapes_are_checked(build):
     run = build("""func.func @main(%x: V[?], %y: V[?]) -> INT {
       %s = torch.symbolic_int "s0" {min_val = 3, max_val = 5} : INT
