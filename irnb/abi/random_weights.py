@@ -42,7 +42,9 @@ def random_weight(type: ShapedType, values: Sequence[Value], seed: int, name: st
         share = min(0.25, 0.5 / summed)
         is_signed = not element.text.startswith("u")
         return ((numbers < share).astype(np.int8) - ((numbers > 1 - share) & is_signed)).astype(dtype)
-    return np.asarray(numbers < 0.5).astype(dtype)  # safe as indices
+    if element.width > 8 and (element.width > 32 or not is_matrix):
+        return np.zeros(shape, dtype)  # the only index that every dim has
+    return np.asarray(numbers < 0.5).astype(dtype)
 
 
 def _must_be_positive(value: Value, reach: int) -> bool:

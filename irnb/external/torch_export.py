@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ class _Function(torch.nn.Module):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
-        self.forward = function
+        self.forward = (lambda *args, **kwargs: function(*args, **kwargs)) if inspect.isbuiltin(function) else function
 
 
 def exported(model: Any, inputs: Sequence[Any], named: Mapping[str, Any], dynamic_shapes: Any) -> ExportedProgram:
@@ -45,6 +46,8 @@ def _captured(model: Any, inputs: Sequence[Any], named: Mapping[str, Any], dynam
     if isinstance(model, type) or not callable(model):
         given = f"the class {model.__name__}" if isinstance(model, type) else f"a value of type {type(model).__name__}"
         raise Error(f"irnb.from_torch takes a torch.nn.Module, a function or an ExportedProgram, not {given}")
+    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        raise Error("torch.export cannot read TorchScript; pass the model as it was before torch.jit")
     module = model if isinstance(model, torch.nn.Module) else _Function(model)
     with explained("PyTorch cannot export the model"), module.register_forward_hook(_flat_results), torch.no_grad():
         arguments, keywords = pytree.tree_map_only((torch.Tensor, np.ndarray), _example, (tuple(inputs), dict(named)))

@@ -74,6 +74,16 @@ def test_a_deep_model_stays_finite_and_in_bounds(run):
     assert 0.1 < result.astype(float).std() < 100
 
 
+def test_an_index_table_fits_a_dim_of_size_one(run):
+    text = """func.func @main(%x: !torch.vtensor<[1],f32>) -> !torch.vtensor<[9],f32> {
+      %dim = torch.constant.int 0
+      %ids = torch.vtensor.literal(dense_resource<__elided__> : tensor<9xsi32>) : !torch.vtensor<[9],si32>
+      %y = torch.aten.index_select %x, %dim, %ids : !torch.vtensor<[1],f32>, !torch.int, !torch.vtensor<[9],si32> -> !torch.vtensor<[9],f32>
+      return %y : !torch.vtensor<[9],f32>
+    }"""
+    assert run(text, np.float32([3]), random_weights=True).tolist() == [3] * 9
+
+
 def test_scopes_and_several_files(run, tmp_path):
     save_file({"w": B}, path := tmp_path / "decoder.safetensors")
     np.testing.assert_array_equal(run(SCOPES, parameters={"encoder": {"w": A}, "decoder": [path]}), [A, B])

@@ -84,6 +84,12 @@ def test_a_function_given_one_example_twice(torch):
 
 
 @needs_torch
+def test_a_builtin_on_a_numpy_example(torch):
+    x = np.float32([-1, 2])
+    assert irnb.interpret(irnb.from_torch(torch.relu, x), x).tolist() == [0, 2]
+
+
+@needs_torch
 def test_bf16(torch):
     model, x = torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.GELU()).bfloat16(), torch.randn(8, 3).bfloat16().T
     for run in runners(irnb.from_torch(model, x)):
