@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from irnb.dataflow import Graph
-from irnb.dataflow.streams import DISPATCHES as STREAM_DISPATCHES
-from irnb.dialects.func import KERNEL, functions
+from irnb.explore import Lowering, graph_of
 from irnb.ir import Error, Module, Source, verify
 from irnb.rewrite.reproducer import adopt_configuration, embedded_pipeline
 from irnb.syntax import clean, parse_module, read_source
 from irnb.syntax.text import BYTECODE_MAGIC
-from irnb.trace import KernelSnapshot, ModuleSnapshot, Step, Trace
+from irnb.trace import Step, Trace
 from irnb.trace.dumps import open_dumps
 from irnb.trace.logs import trace_of
 
@@ -111,7 +109,7 @@ def replay(module: Module) -> Trace:
     return Trace(replayed_steps(module, pipeline))
 
 
-def lower(module: Module, pipeline: str | None = None, to: str | None = None) -> Trace:
+def lower(module: Module, pipeline: str | None = None, to: str | None = None) -> Lowering:
     """Runs passes on a copy of the module, and records what each left.
 
     `pipeline` is in MLIR's textual syntax. Without it, the default pipeline runs to the end of the phase `to`, or
@@ -119,29 +117,7 @@ def lower(module: Module, pipeline: str | None = None, to: str | None = None) ->
     """
     _require_module(module, "lower")
     _require_text("lower", pipeline=pipeline, to=to)
-    return Trace(_record(module.clone(), pipeline, to))
-
-
-def _record(module: Module, pipeline: str | None, to: str | None) -> Iterator[Step]:
-    from irnb.passes import schedule
-
-    passes = schedule(pipeline, to)
-    snapshot = ModuleSnapshot.of(module)
-    yield Step.input(snapshot)
-    for scheduled in passes:
-        start = time.perf_counter()
-        rules = scheduled.run(module)
-        seconds = time.perf_counter() - start
-        before, snapshot = snapshot, snapshot.successor(module)
-        definition = scheduled.definition
-        yield Step(definition.name, snapshot, before, scheduled.phase, definition.summary, seconds, rules)
-    if pipeline is None and to in (None, "codegen"):
-        from irnb.codegen import kernel_sources
-
-        start = time.perf_counter()
-        source = KernelSnapshot(kernel_sources(module), snapshot)
-        summary = "The Python that numba compiles for each dispatch."
-        yield Step("numba-source", source, None, "codegen", summary, time.perf_counter() - start)
+    return Lowering.of(module, pipeline, to)
 
 
 def graph(module: Module | FilePath, entry: str | None = None) -> Graph:
@@ -156,24 +132,7 @@ def graph(module: Module | FilePath, entry: str | None = None) -> Graph:
         return Graph.from_dot(read_source(module))
     _require_module(module, "graph")
     assert isinstance(module, Module)
-    from irnb.abi import entry_point, entry_points
-    from irnb.passes import lowered
-
-    original = module.clone()
-    names = {op.name for op in original.walk()}
-    is_stream = not names.isdisjoint(STREAM_DISPATCHES)
-    if any(KERNEL in op.attributes for op in original.op.body.ops) or ("hal.executable" in names and not is_stream):
-        raise Error("this module is past the 'flow' phase and has no dispatches left to draw; graph an earlier one")
-
-    def sources() -> dict[str, str]:
-        from irnb.codegen import kernel_sources
-
-        return kernel_sources(lowered(original))
-
-    is_stream = is_stream or "stream.tensor.export" in names
-    outlined = original if is_stream or "flow.executable" in names else lowered(original, to="flow")
-    drawn = list(entry_points(outlined).values()) if entry is None else [entry_point(outlined, entry)]
-    return Graph.of(outlined, drawn or functions(outlined), None if is_stream else sources)
+    return graph_of(module, entry)
 
 
 def is_dot(path: FilePath) -> bool:
