@@ -262,7 +262,7 @@ class Generator:
 
     def pad(self, x):
         low, high = ([self.random.randint(0, 2) for _ in x.shape] for _ in range(2))
-        shape, value = list(map(sum, zip(x.shape, low, high, strict=True))), self.scalar(1)
+        shape, value = list(map(sum, zip(x.shape, low, high, strict=True))), self.scalar(self.random.randint(0, 1))
         region = f"{{\n^bb0({', '.join(f'%i{d}: index' for d in range(len(shape)))}):\ntensor.yield {value} : {self.element}\n}}"
         return self.result(
             shape, x.dynamic, x.bound + 1, f"tensor.pad {x.name} low{low} high{high} {region} : {x.type} to {{}}"
@@ -282,6 +282,35 @@ class Generator:
         operands = f"ins({updates.name}, {indices.name} : {updates.type}, {indices.type}) outs({x.name} : {{}})"
         return self.result(x.shape, x.dynamic, x.bound + count * updates.bound, f"{head} {operands} {region} -> {{}}")
 
+    def sort(self, x):
+        if not x.shape:
+            return x
+        compare = self.random.choice(["cmpf olt", "cmpf oge"] if self.suffix == "f" else ["cmpi slt", "cmpi sge"])
+        region = f"{{\n^bb0(%a: T, %b: T):\n%p = arith.{compare}, %a, %b : T\niree_linalg_ext.yield %p : i1\n}}"
+        head = f"iree_linalg_ext.sort dimension({self.random.randrange(len(x.shape))}) ins({x.name} : {{}}) outs({x.name} : {{}})"
+        return self.result(x.shape, x.dynamic, x.bound, f"{head} {region.replace('T', self.element)} -> {{}}")
+
+    def pack(self, x):
+        if not x.shape:
+            return x
+        axis, tile, order = (
+            self.random.randrange(len(x.shape)),
+            self.random.choice([1, 2, 8]),
+            self.shuffled(range(len(x.shape))),
+        )
+        shape = [*(-(-x.shape[d] // tile) if d == axis else x.shape[d] for d in order), tile]
+        dynamic = [*(x.dynamic[d] for d in order), False]
+        sizes = ", ".join(self.size(n) for n, hidden in zip(shape, dynamic, strict=True) if hidden)
+        dest = self.result(shape, dynamic, 0, f"tensor.empty({sizes}) : {{}}")
+        tiling = f"outer_dims_perm = {order} inner_dims_pos = [{axis}] inner_tiles = [{tile}]"
+        text = f"linalg.pack {x.name} padding_value({self.scalar(2)} : {self.element}) {tiling} into {dest.name} : {x.type} -> {{}}"
+        packed = self.result(shape, dynamic, x.bound + 2, text)
+        if self.random.random() < 0.5:
+            return packed
+        return self.result(
+            x.shape, x.dynamic, x.bound, f"linalg.unpack {packed.name} {tiling} into {x.name} : {packed.type} -> {{}}"
+        )
+
     def cast(self, x):
         return self.result(x.shape, self.hide(x.shape), x.bound, f"tensor.cast {x.name} : {x.type} to {{}}")
 
@@ -289,7 +318,8 @@ class Generator:
 STEPS = (
     *[Generator.elementwise] * 4, Generator.convolve, Generator.broadcast, *[Generator.reduce] * 2, *[Generator.contract] * 2,
     Generator.convolve, Generator.gather, *[Generator.collapse, Generator.expand] * 2, Generator.slice, Generator.insert,
-    Generator.concat, Generator.pad, Generator.scatter, Generator.cast,
+    Generator.concat, Generator.pad, Generator.scatter, Generator.cast, Generator.sort, Generator.pack, Generator.pad,
+    Generator.concat,
 )  # fmt: skip
 
 

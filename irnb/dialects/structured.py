@@ -65,6 +65,18 @@ def is_elementwise(op: Op | None) -> bool:
     return op is not None and is_structured(op) and all(map.is_permutation for map in output_maps(op))
 
 
+def has_plain_outputs(op: Op) -> bool:
+    """Whether all outputs are indexed by the same distinct loops, apart from dims of size 1."""
+    maps = output_maps(op)
+    for value, map in zip(op.outputs, maps, strict=True):
+        loops = [
+            loop for loop, size in zip(map.positions, value.type.shape, strict=True) if loop is not None or size != 1
+        ]
+        if None in loops or len(set(loops)) < len(loops) or map.dims != maps[0].dims:
+            return False
+    return True
+
+
 def reads(op: Op, operand: int) -> bool:
     """Whether the result depends on an operand's elements, not only on its shape."""
     if body(op).arguments[operand].uses:

@@ -21,7 +21,7 @@ from irnb.dialects.directives import (
 )
 from irnb.dialects.sizes import SIZE_RULES, SizeRule, as_shape, as_value, size_of
 from irnb.dialects.spellings import become, gives
-from irnb.ir import Builder, Op, ShapedType, TensorType, Type, Value, define, require, require_types
+from irnb.ir import Block, Builder, Op, ShapedType, TensorType, Type, Value, define, require, require_types
 from irnb.ir.types import Shape, index, static_product
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
@@ -224,7 +224,7 @@ _value(
 )
 
 
-def _verify_reshape(op: Op, small: ShapedType, large: ShapedType) -> None:
+def verify_reshape(op: Op, small: ShapedType, large: ShapedType) -> None:
     groups, message = op.reassociation, f"{op.source.type} cannot become {op.type}"
     dims = [dim for group in groups for dim in group]
     covers = dims == list(range(large.rank)) if groups else set(large.shape) <= {1, None}
@@ -237,8 +237,8 @@ def _dynamic_unit(op: Op, large: ShapedType) -> str | None:
     return f"it takes {large} to have one element" if not op.reassociation and large.size is None else None
 
 
-def _verify_expand(op: Op) -> None:
-    _verify_reshape(op, op.source.type, op.type)
+def verify_expand(op: Op) -> None:
+    verify_reshape(op, op.source.type, op.type)
     check_mixed(op, op.type.rank, "output_shape")
     require(op, op.type.admits(as_shape(mixed(op, "output_shape"))), f"its output_shape is not that of {op.type}")
 
@@ -267,7 +267,7 @@ _value(
     "collapse_shape",
     COLLAPSE,
     formerly="linalg.tensor_collapse_shape",
-    verify=lambda op: _verify_reshape(op, op.type, op.source.type),
+    verify=lambda op: verify_reshape(op, op.type, op.source.type),
     display_only=lambda op: _dynamic_unit(op, op.source.type),
     fold=_fold_reshape,
     sizes=lambda op, build, _, dim: sizes.product(build, [size_of(build, op.source, d) for d in op.reassociation[dim]]),
@@ -279,7 +279,7 @@ _value(
     COLLAPSE,
     formerly="linalg.tensor_expand_shape",
     upgrade=infer_output_shape,
-    verify=_verify_expand,
+    verify=verify_expand,
     display_only=lambda op: _dynamic_unit(op, op.type),
     fold=_fold_reshape,
     sizes=lambda op, build, result, dim: mixed(op, "output_shape")[dim],
@@ -444,3 +444,19 @@ def concat(build: Builder, pieces: Sequence[Value], dim: int) -> Value:
     shape = [next((size for size in column if size is not None), None) for column in columns]
     shape[dim] = None if None in columns[dim] else sum(columns[dim])
     return build.value("tensor.concat", pieces, type=pieces[0].type.with_shape(shape), dim=dim)
+
+
+def pad(build: Builder, source: Value, low: Sequence[Size], high: Sequence[Size], padding: Value) -> Value:
+    parts = zip(source.type.shape, as_shape(low), as_shape(high), strict=True)
+    type = source.type.with_shape([None if None in part else sum(filter(None, part)) for part in parts])
+    body, (static_low, lows), (static_high, highs) = Block([index] * type.rank), split(low), split(high)
+    build.inside(body).op("tensor.yield", [padding], [])
+    return build.folded(
+        build.op("tensor.pad", [source, lows, highs], [type], [body], static_low=static_low, static_high=static_high)
+    )
+
+
+def uniform_padding(op: Op) -> Value | None:
+    """The value that a `tensor.pad` puts all around its source, unless its body computes one."""
+    (value,) = op.body.terminator.operands
+    return value if op.body.first is op.body.last and value.owner is not op.body else None

@@ -1,6 +1,7 @@
 """The NumPy reference interpreter. It runs every stage of the pipeline, and shares nothing with the passes."""
 
 from irnb.interp import (  # noqa: F401  (each registers its rules)
+    affine,
     along_dim,
     arith,
     attention,

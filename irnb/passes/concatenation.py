@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from functools import partial
+from itertools import accumulate, islice
 
 from irnb.dialects import linalg, sizes, structured, tensor
+from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import Size, mixed
+from irnb.dialects.elementwise import is_elementwise
 from irnb.dialects.linalg_ext import SCATTERS
 from irnb.dialects.sizes import sizes_of
 from irnb.ir import AffineMap, Builder, Op, Value
 from irnb.passes import canonicalize
 from irnb.passes.generalize import generate
-from irnb.passes.host import VIEWS, on_host
+from irnb.passes.host import VIEWS, is_loose, on_host
+from irnb.passes.linalg_rules import copy_body
 from irnb.passes.unit_dims import without_dims
 from irnb.rewrite import Patterns, register_pass
 
-_MOST_STACKED = 8  # every piece is computed for every element
+# Every piece is computed for every element.
+_MOST_STACKED, _MOST_SELECTED, _MOST_OPS_PER_PIECE = 8, 4, 4
 
 raising = Patterns()
 
@@ -92,6 +98,82 @@ def stack_by_selecting(op: Op, build: Builder) -> Op | None:
     return linalg.generic(build, pieces, [tensor.empty_like(build, op.result)], maps, choose)
 
 
+selecting = Patterns()
+
+
+def _cheap_producer(piece: Value) -> Op | None:
+    """An elementwise op that only makes this piece, and that may as well run on padding too."""
+    op = piece.op
+    if (
+        op is None
+        or not is_loose(op)
+        or len(op.results) > 1
+        or len(piece.uses) > 1
+        or not structured.is_elementwise(op)
+    ):
+        return None
+    *maps, output = structured.indexing_maps(op)
+    body = structured.body(op)
+    is_plain = all(is_elementwise(inner) and inner.name not in DIVISIONS for inner in body.ops[:-1])
+    is_aligned = output.is_identity and all(e.kind in "cd" for map in maps for e in map.results)
+    is_cheap = len(body.ops) <= _MOST_OPS_PER_PIECE and not body.arguments[-1].uses
+    return op if is_plain and is_aligned and is_cheap and all(map(_is_stored, op.inputs)) else None
+
+
+def _is_stored(value: Value) -> bool:
+    """Whether it is in memory anyway, so that no producer could write it straight into a concatenation."""
+    while (view := value.defined_by(*VIEWS)) and len(value.uses) == 1:
+        value = view.source
+    return not is_loose(value.op) or len(value.uses) > 1 or value.defined_by("linalg.fill") is not None
+
+
+@selecting.on("tensor.concat")
+def concat_by_selecting(op: Op, build: Builder) -> Op | None:
+    """Pieces that would each need a copy are padded to the full size and chosen from, which fuses with readers."""
+    producers = list(map(_cheap_producer, op.inputs))
+    if not 1 < len(op.inputs) <= _MOST_SELECTED or not on_host(op) or _makes_indices(op, len(op.inputs)):
+        return None
+    if not all(producer or _is_stored(piece) for producer, piece in zip(producers, op.inputs, strict=True)):
+        return None
+    whole, total = AffineMap.identity(op.type.rank), sizes.size_of(build, op.result, op.dim)
+    ends = list(accumulate((sizes.size_of(build, piece, op.dim) for piece in op.inputs), partial(sizes.add, build)))
+    inputs, maps = [], []
+    for producer, piece, start, end in zip(producers, op.inputs, [0, *ends], ends, strict=False):
+        operands = (
+            zip(producer.inputs, structured.indexing_maps(producer), strict=False) if producer else [(piece, whole)]
+        )
+        for value, read in operands:
+            low, high = (
+                [size if loop == op.dim else 0 for loop in read.positions]
+                for size in (start, sizes.subtract(build, total, end))
+            )
+            is_along = op.dim in read.positions
+            inputs.append(
+                tensor.pad(build, value, low, high, build.constant(0, value.type.element)) if is_along else value
+            )
+            maps.append(read)
+
+    def choose(inner: Builder, arguments: list[Value]) -> list[Value]:
+        given, position = iter(arguments), linalg.loop_index(inner, op.dim)
+        *firsts, chosen = (
+            copy_body(inner, producer, [*islice(given, len(producer.inputs)), arguments[-1]])[0]
+            if producer
+            else next(given)
+            for producer in producers
+        )
+        for element, end in reversed(list(zip(firsts, ends, strict=False))):
+            chosen = inner.value("arith.select", sizes.compare(inner, "slt", position, end), element, chosen)
+        return [chosen]
+
+    return linalg.generic(build, inputs, [tensor.empty_like(build, op.result)], [*maps, whole], choose)
+
+
+@register_pass("irnb-select-concatenated-pieces")
+def select_concatenated_pieces(root: Op) -> Counter[str]:
+    """Turns a concatenation of tensors that are in memory anyway into an elementwise choice between them."""
+    return selecting.apply(root, tidy=False)
+
+
 _lowering = Patterns(canonicalize.patterns)
 
 
@@ -113,11 +195,14 @@ def concat_to_insertions(op: Op, build: Builder) -> Value:
 
 
 @_lowering.on("tensor.pad")
-def pad_to_insertion(op: Op, build: Builder) -> Value:
+def pad_to_insertion(op: Op, build: Builder) -> Value | None:
+    """A pad with one value stays, since kernels read it in place."""
+    if tensor.uniform_padding(op):
+        return None
     return _insert(build, op.source, generate(build, op.body, tensor.empty_like(build, op.result)), mixed(op, "low"))
 
 
 @register_pass("irnb-decompose-concat-and-pad")
 def decompose_concat_and_pad(root: Op) -> Counter[str]:
-    """Turns concatenation and padding into insertions, so that producers write straight into place."""
+    """Turns concatenation and computed padding into insertions, so that producers write straight into place."""
     return _lowering.apply(root)

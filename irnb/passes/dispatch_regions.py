@@ -14,6 +14,7 @@ from irnb.passes.host import SOLITARY, VIEWS, host_blocks, is_loose, updated_ten
 from irnb.rewrite import register_pass
 
 _SCATTER = "iree_linalg_ext.scatter"
+_WINDOWS = ("tensor.extract_slice", "tensor.pad")  # a kernel reads these in place
 
 
 @dataclass(eq=False)
@@ -31,11 +32,11 @@ def form_dispatch_regions(root: Op) -> Counter[str]:
         for group in _choose_groups(block):
             _form(group)
             fired.update(regions=1, fused=len(group.members) - 1, refused=len(group.refusals))
-    # Fills and slices were copied into their readers. Those still in use are needed as whole tensors.
+    # Fills, slices and pads were copied into their readers. Those still in use are needed as whole tensors.
     for op in reversed([op for block in blocks for op in block.ops]):
         if op.is_pure and not any(result.uses for result in op.results):
             op.erase()
-        elif op.name == "tensor.extract_slice" or (op.name == "linalg.fill" and is_loose(op)):
+        elif op.name in _WINDOWS or (op.name == "linalg.fill" and is_loose(op)):
             _form(_Group([op]))
             fired["regions"] += 1
     return +fired
@@ -65,7 +66,7 @@ def _choose_groups(block: Block) -> list[_Group]:
 
 
 def _producer(value: Value) -> Op | None:
-    while view := value.defined_by(*VIEWS, "tensor.extract_slice"):
+    while view := value.defined_by(*VIEWS, *_WINDOWS):
         value = view.source
     return value.op
 
@@ -96,19 +97,27 @@ def _refusal(value: Value, consumer: Op, members: list[Op], position: dict[Op, i
 
 
 def _is_strided_view(value: Value) -> bool:
-    """Whether it is a slice, or a reshape of one that a kernel can still address with strides."""
+    """Whether it is a slice or a pad, or a reshape of one that a kernel can still address with strides."""
     while op := value.defined_by("tensor.cast", *tensor.RESHAPES):
         groups = op.reassociation if op.name == "tensor.collapse_shape" else ()
         if any(sum(op.source.type.shape[dim] != 1 for dim in group) > 1 for group in groups):
             return False
         value = op.source
-    return value.defined_by("tensor.extract_slice") is not None
+    return value.defined_by(*_WINDOWS) is not None
+
+
+def _is_padded(value: Value) -> bool:
+    while (op := value.defined_by(*VIEWS, *_WINDOWS)) and op.name != "tensor.pad":
+        value = op.source
+    return op is not None
 
 
 def _is_free(value: Value, user: Op) -> bool:
     """Whether a value costs nothing to have again inside the dispatch of its user."""
     if value is updated_tensor(user):
         return False  # it is updated in place, so it needs storage
+    if user.name in (*SOLITARY, _SCATTER) and _is_padded(value):
+        return False
     return bool(
         value.defined_by("tensor.empty", "linalg.fill")
         or (value.dense and value.dense.is_splat)

@@ -6,15 +6,19 @@ from collections import Counter
 from itertools import count
 
 from irnb.dialects import flow, sizes, structured, tensor
+from irnb.dialects.linalg_ext import WITH_BODIES
 from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, SymbolTable, TensorType, Value, symbols
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import generalize, loop_groups, one_pass
+from irnb.passes.aggregates import outputs
 from irnb.passes.host import SOLITARY, enclosing_function, host_ops
 from irnb.passes.outline import make_executable, summary
-from irnb.rewrite import register_pass
+from irnb.rewrite import Patterns, register_pass
 
-_LAID_OUT = (flow.LOAD, flow.STORE, "tensor.empty", "tensor.cast", "tensor.dim", "tensor.extract", "arith.constant")
+_LAID_OUT = (flow.LOAD, flow.STORE, "tensor.empty", "tensor.cast", "tensor.dim", "arith.constant")
 _LAID_OUT += (*tensor.RESHAPES, "tensor.extract_slice", "tensor.insert_slice", "linalg.fill")  # type: ignore[assignment]
+
+_in_place = Patterns(generalize.softmax, outputs.splitting)  # what these leave can still be one kernel
 
 
 @register_pass("irnb-open-dispatches", whole_module=True)
@@ -29,7 +33,7 @@ def open_dispatches(module: Op) -> Counter[str]:
     for dispatch in [op for op in host_ops(module) if op.name == "flow.dispatch"]:
         function = flow.dispatched_function(dispatch, table)
         if function not in opened:
-            fired += generalize.softmax.apply(function, tidy=False)
+            fired += _in_place.apply(function, tidy=False)
             opened[function] = None if _is_one_kernel(function) else _open(function, dispatch, taken)
         if callee := opened[function]:
             _call(dispatch, callee)
@@ -62,12 +66,18 @@ def _outline(op: Op, taken: set[str]) -> None:
     op.replace(Builder.before(op).op("flow.dispatch", groups, types, **attributes).results)
 
 
+def _is_laid_out(op: Op) -> bool:
+    if op.name == "tensor.pad":
+        return bool(tensor.uniform_padding(op)) and not any(user.name in WITH_BODIES for user in op.result.uses)
+    return op.name in _LAID_OUT
+
+
 def _is_one_kernel(function: Op) -> bool:
     ops = [op for op in function.body.ops if any(isinstance(v.type, TensorType) for v in (*op.operands, *op.results))]
     members = list(filter(one_pass.computes, ops))
-    if one_pass.obstacle(members) or any(op not in members and op.name not in _LAID_OUT for op in ops):
+    if one_pass.obstacle(members) or any(op not in members and not _is_laid_out(op) for op in ops):
         return False
-    if any(op.name == "tensor.extract" for op in ops):  # outside a body
+    if not all(map(structured.has_plain_outputs, filter(structured.is_structured, members))):
         return False
     if len(members) < 2 or not all(map(structured.is_structured, members)):
         stored = (user for op in members if op.name in SOLITARY for value in op.results for user in value.uses)

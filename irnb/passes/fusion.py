@@ -59,7 +59,7 @@ def _merged(build: Builder, producer: Op, consumer: Op, i: int, maps: list[Affin
     return merged
 
 
-def _only_rearranges(op: Op, widening: bool = False) -> bool:
+def only_rearranges(op: Op, widening: bool = False) -> bool:
     """Whether it is a transpose or a broadcast, perhaps to a wider type."""
     ops = structured.body(op).ops[:-1]
     return len(op.inputs) == 1 and op.name == "linalg.generic" and all(widening and o.name in _WIDENING for o in ops)
@@ -73,7 +73,7 @@ def fold_into_map(op: Op, build: Builder) -> Op | None:
     """Reading through another map is free, however many ops do it. So is widening, for a contraction."""
 
     def worthwhile(producer: Op, consumer: Op, map: AffineMap) -> bool:
-        return _only_rearranges(producer, widening=bool(structured.as_contraction(consumer)))
+        return only_rearranges(producer, widening=bool(structured.as_contraction(consumer)))
 
     return _fuse(op, build, worthwhile)
 
@@ -84,11 +84,12 @@ def propagate_transposes(root: Op) -> Counter[str]:
     return _transposes.apply(root)
 
 
-def _only_counts(op: Op) -> bool:
+def only_counts(op: Op) -> bool:
     """Whether it is a little integer arithmetic on its own indices, such as an arange or a causal mask."""
     ops = structured.body(op).ops[:-1]
     return (
         not op.inputs
+        and len(op.results) == 1
         and len(ops) <= 8
         and isinstance(op.type.element, IntegerType)
         and all(o.name in _INDEXING for o in ops)
@@ -114,7 +115,7 @@ def fuse_producer(op: Op, build: Builder) -> Op | None:
         if structured.as_contraction(consumer):
             return producer.result.uses == {consumer: 1} and _is_cheap_to_dequantize(producer, consumer, map)
         is_small = _is_small(producer, consumer)
-        return _only_counts(producer) or (is_small and producer.result.uses == {consumer: 1} and map.is_permutation)
+        return only_counts(producer) or (is_small and producer.result.uses == {consumer: 1} and map.is_permutation)
 
     return _fuse(op, build, worthwhile)
 

@@ -10,8 +10,12 @@ from irnb.dialects.func import FUNCTIONS
 from irnb.dialects.util import LOADS
 from irnb.ir import Block, Builder, Op, SymbolRef, TensorType, Value, byte_width, symbols
 from irnb.passes import canonicalize
+from irnb.passes.fusion import only_counts, only_rearranges
 from irnb.passes.host import VIEWS, is_loose
 from irnb.rewrite import erase_unused, register_pass
+
+# A broadcast or a count is cheaper to make again than to keep and read. Anything else may grow to this size.
+_MOST_GROWTH = 1 << 20
 
 
 def _bytes(value: Value) -> int:
@@ -47,15 +51,14 @@ def _constant_ops(block: Block, table: dict[str, Op]) -> dict[Op, int]:
             op.name in LOADS and "is_mutable" not in table[op.attributes["global"].path[0]].attributes
         ):
             found[op] = 0 if op.result.dense and op.result.dense.is_splat else _bytes(op.result)
-        elif op.is_pure and (is_loose(op) or op.name in (*VIEWS, "tensor.empty", "tensor.extract_slice")):
+        elif is_loose(op) or op.name in (*VIEWS, "tensor.empty", "tensor.extract_slice", "tensor.pad"):
             producers = [value.op for value in op.used_values()]
-            if all(producer in found for producer in producers) and all(
-                value.type.size is not None for value in op.results
-            ):
-                stored = sum(found[producer] for producer in producers if producer)
-                # A broadcast is cheaper to compute again than to keep and read.
-                if op.name in ("tensor.empty", "linalg.fill") or sum(map(_bytes, op.results)) <= stored:
-                    found[op] = min(stored, sum(map(_bytes, op.results)))
+            if all(producer in found for producer in producers) and all(v.type.size is not None for v in op.results):
+                stored, size = sum(found[producer] for producer in producers if producer), sum(map(_bytes, op.results))
+                if op.name in ("tensor.empty", "linalg.fill") or size <= stored or (is_loose(op) and only_counts(op)):
+                    found[op] = min(stored, size)
+                elif size <= _MOST_GROWTH and is_loose(op) and not only_rearranges(op):
+                    found[op] = size
     return found
 
 
@@ -81,6 +84,7 @@ def _hoist(function: Op, constant: dict[Op, int], hoisted: dict[Value, str]) -> 
         outside.op("util.global", [], [], sym_name=name, sym_visibility="private", type=value.type)
         build.inside(body).op("util.global.store", [copies[value]], [], **reference)
         value.replace_uses(build.op("util.global.load", [], [value.type], **reference).result)
+    erase_unused(list(constant), also=structured.STRUCTURES)  # their assertions now run at load time
     outside.inside(body).op("util.return", [], [])
     initializer = outside.op("util.initializer", [], [], [body])
     assert function.block is not None

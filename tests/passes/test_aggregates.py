@@ -276,3 +276,29 @@ def test_an_attention_body_can_ask_for_its_position():
     query, key, value, _ = arguments = arguments_of("attention_causal")
     weights = np.tril(np.exp(0.3 * query @ key.mT))
     assert_same(both(PROGRAMS["attention_causal"])[0](*arguments), [weights / weights.sum(2, keepdims=True) @ value.mT])
+
+
+def generic(result, terms, kinds, outputs, text):
+    arguments = ", ".join(f"%{name}: f32" for name in "xyz"[: len(terms)])
+    head = f"indexing_maps = [{maps('ij', *terms)}], iterator_types = {kinds}".replace("'", '"')
+    return f"%R = linalg.generic {{{head}}} ins(%a : $a) outs({outputs}) {{\n^bb0({arguments}):\n{text}\n}} -> {result}"
+
+
+@pytest.mark.parametrize("hide", [str, dynamic])
+def test_outputs_with_any_map(hide):
+    x, both_kinds = np.arange(12, dtype=np.float32).reshape(3, 4), ["parallel", "reduction"]
+    total = "%s = arith.addf %x, %y : f32 linalg.yield %s : f32"
+    text = program("3x4xf32 6xf32", "6xf32", generic("$0", ["ij", ["i + j"]], both_kinds, "%b : $b", total))
+    for run in both(hide(text)):
+        np.testing.assert_array_equal(
+            run(x, np.ones(6, np.float32)), np.bincount(np.indices((3, 4)).sum(0).flat, x.flat) + 1
+        )
+    for kept, expected in (("%x", x), ("%s", x.cumsum(1))):
+        body = f"%s = arith.addf %x, %z : f32 linalg.yield {kept}, %s : f32, f32"
+        text = program(
+            "3x4xf32 3xf32",
+            "3x4xf32 3xf32",
+            generic("($0, $1)", ["ij", "ij", "i"], both_kinds, "%a, %b : $a, $b", body),
+        )
+        for run in both(hide(text)):
+            assert_same(run(x, np.zeros(3, np.float32)), [expected, x.sum(1)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -49,11 +49,28 @@ class View(NamedTuple):
     sizes: Sequence[Size]
     strides: Sequence[Size]
     offset: Index = Index()
+    borders: tuple[Border, ...] = ()  # the padding around the elements in memory, innermost first
+
+    def mapped(self, move: Callable[[View], View]) -> View:
+        """Applies a slice or a reshape."""
+        return move(self)._replace(borders=tuple(each._replace(ruler=move(each.ruler)) for each in self.borders))
+
+
+class Border(NamedTuple):
+    """One padded dim. An element is `padding` unless its address in `ruler` is from 0 up to `size`."""
+
+    ruler: View
+    size: Size
+    padding: Value
 
 
 class Access(NamedTuple):
     view: View
     map: AffineMap
+
+    @property
+    def with_rulers(self) -> list[Access]:
+        return [self, *(Access(border.ruler, self.map) for border in self.view.borders)]
 
     def stride(self, loop: int) -> int | None:
         """How many elements one step of a loop moves by, if that is a constant."""

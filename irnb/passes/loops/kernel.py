@@ -12,8 +12,8 @@ from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import canonicalize
 from irnb.passes.cse import cse
 from irnb.passes.loops.bodies import Bodies
+from irnb.passes.loops.borders import BorderedEmitter
 from irnb.passes.loops.contraction import PackedContraction
-from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.layout import STORE, lay_out
 from irnb.passes.loops.scan import emit_scan
 from irnb.passes.loops.scatter import emit_scatter
@@ -50,7 +50,7 @@ def _lower(function: Op) -> None:
         raise function.error("this dispatch stores nothing")
     if error := obstacle(members):
         raise error
-    emitter = Emitter(Builder.before(function.body.terminator))
+    emitter = BorderedEmitter(Builder.before(function.body.terminator))
     bodies = Bodies(emitter, lay_out(emitter, old, members))
     emit = _EMITTERS.get(members[-1].name)
     function.attributes[TASK_COST] = emit(bodies, members[-1]) if emit else emit_tiled(bodies, members)

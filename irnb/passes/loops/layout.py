@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from irnb.dialects import arith, memref, sizes, tensor
+from irnb.dialects.directives import mixed
 from irnb.ir import Op, Value
-from irnb.passes.loops.addressing import Index, View
+from irnb.passes.loops.addressing import Border, Index, View
 from irnb.passes.loops.emitter import Emitter
 
 STORE = "bufferization.materialize_in_destination"
@@ -28,15 +30,17 @@ def lay_out(emitter: Emitter, ops: Sequence[Op], members: Collection[Op]) -> dic
 
     for op in ops:
         if op.name == STORE and (insertion := op.source.defined_by("tensor.insert_slice")):
-            views[insertion.source] = _sliced(emitter, whole(op.dest), insertion, insertion.source)
+            views[insertion.source] = _sliced(emitter, insertion, insertion.source, whole(op.dest))
         elif op.name == STORE:
             views[op.source] = whole(op.dest)
         elif op.name == "bufferization.to_tensor":
             views[op.result] = whole(op.source)
         elif op.name == "tensor.extract_slice":
-            views[op.result] = _sliced(emitter, views[op.source], op, op.result)
+            views[op.result] = views[op.source].mapped(partial(_sliced, emitter, op, op.result))
         elif op.name in ("tensor.cast", *tensor.RESHAPES):
-            views[op.result] = _reshaped(emitter, views[op.source], op)
+            views[op.result] = views[op.source].mapped(partial(_reshaped, emitter, op))
+        elif op.name == "tensor.pad" and (padding := tensor.uniform_padding(op)):
+            views[op.result] = _padded(emitter, op, padding, views[op.source])
         elif op.name == "tensor.empty" or op in members:
             views |= {result: uniform(result, None) for result in op.results}
         elif op.name == "linalg.fill":
@@ -48,7 +52,7 @@ def lay_out(emitter: Emitter, ops: Sequence[Op], members: Collection[Op]) -> dic
     return views
 
 
-def _sliced(emitter: Emitter, view: View, op: Op, part: Value) -> View:
+def _sliced(emitter: Emitter, op: Op, part: Value, view: View) -> View:
     offsets, extents, steps = tensor.slice_of(op)
     kept = tensor.kept_dims(extents, part.type.shape) or []
     strides = [sizes.multiply(emitter.build, view.strides[dim], steps[dim]) for dim in kept]
@@ -56,7 +60,19 @@ def _sliced(emitter: Emitter, view: View, op: Op, part: Value) -> View:
     return View(view.base, [extents[dim] for dim in kept], strides, offset)
 
 
-def _reshaped(emitter: Emitter, view: View, op: Op) -> View:
+def _padded(emitter: Emitter, op: Op, padding: Value, view: View) -> View:
+    shape, low, high = sizes.sizes_of(emitter.build, op.result), mixed(op, "low"), mixed(op, "high")
+    borders = [
+        Border(View(None, view.sizes, [int(d == dim) for d in range(len(shape))]), size, padding)
+        for dim, size in enumerate(view.sizes)
+        if (low[dim], high[dim]) != (0, 0)
+    ]
+    corner = [Index() - size for size in low]
+    bordered = view._replace(borders=(*view.borders, *borders))
+    return bordered.mapped(lambda each: each._replace(sizes=shape, offset=emitter.address(each, corner)))
+
+
+def _reshaped(emitter: Emitter, op: Op, view: View) -> View:
     build, strides = emitter.build, list(view.strides)
     shape = sizes.sizes_of(build, op.result)
     if op.name == "tensor.collapse_shape":

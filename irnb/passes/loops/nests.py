@@ -86,7 +86,7 @@ def _accesses(bodies: Bodies, op: Op) -> list[Access]:
     written = [
         Access(bodies.views[value], map) for value, map in zip(op.results, structured.output_maps(op), strict=True)
     ]
-    return [access for access in (*read, *written) if any(access.view.strides)]
+    return [access for access in (*read, *written) if any(access.view.strides) or access.view.borders]
 
 
 def _combiners(op: Op) -> list[str] | None:

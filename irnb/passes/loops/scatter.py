@@ -10,7 +10,7 @@ from irnb.ir import AffineMap, Block, Builder, Op, Value
 from irnb.ir.types import index
 from irnb.passes.loops.addressing import Access, Index, Span, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
-from irnb.passes.loops.emitter import Emitter
+from irnb.passes.loops.borders import BorderedEmitter
 from irnb.passes.loops.vectorization import each_point
 
 _SLICE_TILE = 1024
@@ -73,7 +73,9 @@ def _indices(bodies: Bodies, scatter: Scatter, point: Point) -> list[Value]:
 def _separating_loops(bodies: Bodies, scatter: Scatter) -> list[int]:
     """The batch loops whose counter is itself a part of the index, so that their iterations never collide."""
     probe = Block([index] * scatter.batch_rank)
-    values = _indices(Bodies(Emitter(Builder(probe)), bodies.views), scatter, list(map(Index.of, probe.arguments)))
+    values = _indices(
+        Bodies(BorderedEmitter(Builder(probe)), bodies.views), scatter, list(map(Index.of, probe.arguments))
+    )
     shift, loops = scatter.dest.type.rank - scatter.updates.type.rank, []
     for dim, value in zip(scatter.dimension_map, values, strict=True):
         narrowest = 64

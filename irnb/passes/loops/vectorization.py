@@ -20,7 +20,7 @@ def merge_loops(
     emitter: Emitter, box: Box, order: Sequence[int], accesses: Sequence[Access], fixed: Collection[int]
 ) -> Box:
     """Lets an inner loop run on past its end in place of the outer one, where every access then lands the same."""
-    box = list(box)
+    box, accesses = list(box), [each for access in accesses for each in access.with_rulers]
     moving = [loop for loop in order if box[loop].extent != 1]
     inner = moving[-1] if moving else 0
     for outer, _ in reversed(list(pairwise(moving))):
