@@ -27,7 +27,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/has-oracles
-	$(BIN)/python benchmarks/programs.py
+	$(BIN)/python benchmarks/run.py
 
 ops: $(VENV)/has-test
 	$(BIN)/python docs/ops.py
