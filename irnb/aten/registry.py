@@ -17,7 +17,7 @@ from irnb.aten.tensor import Tensor, as_tensor, result_type
 from irnb.dialects import torch
 from irnb.dialects.torch import name_of
 from irnb.ir import Error, Op, ScalarType, TensorType, Type, Value, plural
-from irnb.ir.types import ComplexType, f32, index
+from irnb.ir.types import ComplexType, f32, i1, index
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -87,6 +87,11 @@ def _items(operands: Sequence[Any]) -> list[Any]:
     return [item for operand in operands for item in (operand if isinstance(operand, list) else [operand])]
 
 
+def _bool_again(value: Any, operand: Value) -> Any:
+    """torch-mlir passes a bool scalar as an int, which would promote a tensor of bools."""
+    return scalars.to(value, i1) if operand.defined_by("torch.aten.Int.bool") else value
+
+
 @dataclass(eq=False)
 class Rule:
     function: Callable[..., Any]
@@ -114,6 +119,8 @@ class Rule:
             if self.on_complex:
                 return self.on_complex(op, operands, backend)
         declared = torch.tensor_type(op.results[0].type) if op.results else None
+        if declared and declared.element is i1:
+            operands = list(map(_bool_again, operands, op.operands))
         context = {"op": op, "backend": backend, "declared": declared}
         try:
             bound = self.signature.bind(*operands, **{name: context[name] for name in context if name in parameters})

@@ -13,11 +13,11 @@ FULL = bool(os.environ.get("IRNB_FULL_SWEEP"))  # every sample and row, rather t
 DTYPES = {
     "i1": np.bool_, "ui8": np.uint8, "si8": np.int8, "si16": np.int16, "si32": np.int32, "si64": np.int64,
     "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64,
-    "complex<f32>": np.complex64, "complex<f64>": np.complex128,
+    "complex<f32>": np.complex64, "complex<f64>": np.complex128, "f8E4M3FN": ml_dtypes.float8_e4m3fn,
 }  # fmt: skip
 ELEMENTS = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 CODES = {"ui8": 0, "si8": 1, "si16": 2, "si32": 3, "si64": 4, "f16": 5, "f32": 6, "f64": 7, "i1": 11, "bf16": 15}
-CODES |= {"complex<f32>": 9, "complex<f64>": 10}
+CODES |= {"complex<f32>": 9, "complex<f64>": 10, "f8E4M3FN": 24}
 # A narrow float may be one rounding away from PyTorch's, which sums in another order.
 TOLERANCES = {"f16": 2**-10, "bf16": 2**-7, "f32": 1e-5, "f64": 1e-12}
 # Results that are not compared: what PyTorch keeps for its own backward kernels differs between its code paths.
@@ -57,9 +57,10 @@ class S:
 class Row:
     """An op and its operands. Those left out take PyTorch's defaults. A dtype is given by name, as in "f16"."""
 
+    oracle = None
+
     def __init__(self, name, /, *operands, **named):
         self.name, self.operands, self.named = name, operands, named
-        self.oracle = None
 
     def meaning(self, oracle):
         """For an op that PyTorch cannot run on the CPU: a function of all its operands, which must then be given."""
@@ -104,23 +105,22 @@ def _pairs(array):
     return np.stack([array.real, array.imag], -1)
 
 
-def _to_torch(array):
+def to_torch(array):
     import torch
 
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16).copy()).view(torch.bfloat16)
+    if array.dtype.type in (ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn):
+        return torch.from_numpy(array.view(f"i{array.itemsize}").copy()).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array.copy())
 
 
-def to_numpy(value):
+def to_numpy(tensor):
     import torch
 
-    if isinstance(value, torch.Tensor):
-        value = value.detach().resolve_conj().resolve_neg()
-        return (
-            value.view(torch.int16).numpy().view(ml_dtypes.bfloat16) if value.dtype == torch.bfloat16 else value.numpy()
-        )
-    return np.array(value)
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.dtype in (torch.bfloat16, torch.float8_e4m3fn):
+        bits = tensor.view(torch.int8 if tensor.itemsize == 1 else torch.int16)
+        return bits.numpy().view(getattr(ml_dtypes, str(tensor.dtype).removeprefix("torch.")))
+    return tensor.numpy()
 
 
 class _Writer:
@@ -162,7 +162,7 @@ class _Writer:
         """Its name and type in the IR, and its value for PyTorch."""
         if isinstance(spec, T):
             array = spec.array(self.rng)
-            return *self.argument(array, spec.fixed), _to_torch(array)
+            return *self.argument(array, spec.fixed), to_torch(array)
         if isinstance(spec, S) and self.dynamic:
             return *self.argument(spec.value), spec.value
         if isinstance(spec, Code):
@@ -181,7 +181,7 @@ class _Writer:
         if value is None:
             return self.define("torch.constant.none"), "!torch.none", None
         if isinstance(value, str) and value in CODES:
-            return *self.operand(CODES[value])[:2], _to_torch(np.zeros(1, DTYPES[value])).dtype
+            return *self.operand(CODES[value])[:2], to_torch(np.zeros(1, DTYPES[value])).dtype
         if isinstance(value, float):
             spelled = f"0x{np.float64(value).view(np.uint64):016X}"
         else:

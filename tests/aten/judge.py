@@ -29,6 +29,15 @@ def _has_ties(given):
     return x.ndim and not (np.diff(np.sort(x, dim), axis=dim) > 0).all()
 
 
+def _cancels(given):
+    x = given["self"].values
+    return (
+        x.dtype == np.float32
+        and x.ndim
+        and 0 < magnitude(x.sum(tuple(given["dim"] or range(x.ndim)))) < magnitude(x) / 1000
+    )
+
+
 # Calls that are left out: the ops' names, which of their calls, and why.
 EXCLUSIONS = [
     (r"(new_)?empty.*|resize_", lambda given: True, "PyTorch leaves the elements unspecified; the rows check shapes"),
@@ -45,6 +54,8 @@ EXCLUSIONS = [
         lambda given: given.get("dim") is None and given["self"].shape[0] != 3,
         "without a dim, the first dynamic one must be that of size 3",
     ),
+    (r"sum.dim_IntList", _cancels, "the terms cancel, and what is left depends on the order of adding"),
+    (r"unbind.*", lambda given: not given["self"].shape[given.get("dim", 0)], "an empty list has nothing to compare"),
     (r"istft", lambda given: "complex" in getattr(given.get("window"), "of", ""), "a complex window is refused"),
     (
         r"native_(layer|group)_norm_backward",

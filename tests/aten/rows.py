@@ -36,6 +36,10 @@ def overloads(names, overload):
     return " ".join(f"{name}.{overload}" for name in names.split())
 
 
+def primitives(names):
+    return " ".join(f"prims.{name}" for name in names.split())
+
+
 COMPARISONS = "eq ne lt le gt ge not_equal less less_equal greater greater_equal"
 BITWISE = "bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__"
 
@@ -242,6 +246,13 @@ FUNCTIONS = [
     *each("hypot logaddexp2 special_xlogy", SPECIAL, COLUMN), R("hypot", T(values=[3e30, 3e-30]), T(values=[4e30, 4e-30])), R("xlogy.Scalar_Self", 2.0, X), R("xlogy.Scalar_Other", X, 2.0),
     R("float_power.Tensor_Scalar", INTS, S(2.0)), R("float_power.Scalar", 2, X), *(R(f"bitwise_{name}.Scalar_Tensor", 6, positions(5, below=4)) for name in ("and", "or", "xor", "left_shift", "right_shift")),
     R("__iand__.Tensor", BOOLS, BOOLS), R("row_stack", [T(3), T(3)]), R("special_logsumexp", X, [1]), R("norm.ScalarOpt_dim_dtype", X, 3, [1], False, "f64"),
+    *each(primitives("sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh exp exp2 expm1 log log2 log10 log1p rsqrt erf erfc ceil floor trunc round neg abs sign reciprocal clone"), X),
+    *(row for x, y in [(X, X), (T(5, of="si32"), DIVISORS)] for row in each(primitives("add sub mul div fmod remainder maximum minimum eq ne lt le gt ge"), x, y)),
+    R("prims.pow", X, X), R("prims.where", BOOLS, X, X), R("prims.cat", [X, X], 1), R("prims.reshape", X, [5, 3]), *each("prims.amax prims.amin", CUBE, [0, 2]),
+    R("equal", X, X), R("equal", TIES, TIES), R("equal", DIVISORS, DIVISORS), R("equal", DIVISORS, T(values=[1, -2], of="si32")), *each("fft_fftfreq fft_rfftfreq", S(6), 0.1), R("fft_fftfreq", 5),
+    R("rrelu_with_noise_functional", X, X), R("linalg_matmul", X, T(5)), R("_weight_int8pack_mm", T(2, 16), T(4, 16, of="si8"), T(4)),
+    R("_scaled_mm", T(2, 16, of="f8E4M3FN"), T(16, 16, of="f8E4M3FN"), T(values=0.5), T(values=3.0), T(16), None, "f32"), R("_to_copy", X, "f8E4M3FN"),
+    R("_scaled_mm", T(2, 16, of="f8E4M3FN"), T(16, 16, of="f8E4M3FN"), T(values=0.5), T(values=1.0), None, T(values=2.0), "f8E4M3FN"),
     R("prims.prod", X, [1]), R("_euclidean_dist", X, T(2, 5)), R("tensor", [[S(1.5), 2.0], [3.0, 4.0]], None, None, False).meaning(lambda items, *_: _torch().tensor(items)),
     R("to.prim_Device", X, "cpu", "f16", False, False).meaning(lambda x, *_: x.half()),
 ]

@@ -11,11 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from irnb.aten.registry import full_name, rule_named
-from tests.aten.cases import DTYPES, ELEMENTS, Code, Row, S, T, to_numpy
+from tests.aten.cases import DTYPES, ELEMENTS, Code, Row, S, T, to_numpy, to_torch
 
-NAMES = {torch.bfloat16: "bf16"} | {
-    torch.from_numpy(np.zeros(1, dtype)).dtype: name for name, dtype in DTYPES.items() if name != "bf16"
-}
+NAMES = {to_torch(np.zeros(1, dtype)).dtype: name for name, dtype in DTYPES.items() if not name.startswith("f8")}
 FORMATS = [torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d]
 MOST_ELEMENTS = 50_000
 

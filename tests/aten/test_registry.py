@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from irnb.aten import has_rule, is_torch, numpy_backend
+from irnb.aten import RULES, families, has_rule, is_torch, numpy_backend
 from irnb.interp import interpret
 from irnb.ir import Error
 from tests.ir_text import after, parsed
@@ -146,6 +146,63 @@ def test_lists(run):
   %l = torch.prim.ListConstruct %count, %item, %flag : (!torch.int, !torch.int, !torch.int) -> !torch.list<int>
   %r = torch.aten.tensor %l, %none, %none, %false : !torch.list<int>, !torch.none, !torch.none, !torch.bool -> <[3],si64>"""
     assert run(program("%a: <[?,3],f32>", body, " <[3],si64>"), floats(5, 3)).tolist() == [3, 5, 1]
+
+
+def test_a_bool_scalar_passed_as_an_int_keeps_a_mask_boolean(run):
+    body = """%int = torch.aten.Int.bool %flag : !torch.bool -> !torch.int
+  %r = torch.aten.__or__.Scalar %a, %int : <[2],i1>, !torch.int -> <[2],i1>"""
+    text = program("%a: <[2],i1>, %flag: !torch.bool", body, " <[2],i1>")
+    assert [run(text, np.array([True, False]), flag).tolist() for flag in (False, True)] == [
+        [True, False],
+        [True, True],
+    ]
+
+
+@pytest.mark.parametrize("kind", ["vtensor", "tensor"])
+def test_literals(run, kind):
+    type = f"!torch.{kind}<[2],ui8>"
+    body = f"""%l = torch.{kind}.literal(dense<[200, 7]> : tensor<2xui8>) : {type}
+  %r = torch.aten.div.Scalar %l, %c2 : {type}, !torch.int -> <[2],f32>"""
+    assert run(program("", body, " <[2],f32>")).tolist() == [100, 3.5]
+
+
+def test_complex_arguments_literals_and_results(run):
+    type = " <[2],complex<f32>>"
+    body = f"""%l = torch.vtensor.literal(dense<[(0.0, 1.0), (2.0, -3.0)]> : tensor<2xcomplex<f32>>) :{type}
+  %r = torch.aten.mul.Tensor %a, %l :{type},{type} ->{type}"""
+    z = np.array([1 + 2j, -0.5j], np.complex64)
+    np.testing.assert_array_equal(
+        run(program(f"%a:{type}", body, type), z), z * np.array([1j, 2 - 3j], z.dtype), strict=True
+    )
+    with pytest.raises(Error, match=r"torch\.aten\.erf: irnb cannot run it on complex tensors"):
+        run(program(f"%a:{type}", f"%r = torch.aten.erf %a :{type} ->{type}", type), z)
+
+
+def test_strides_that_the_ir_does_not_record_are_refused(run):
+    body = """%t = torch.aten.t %a : <[2,3],f32> -> <[3,2],f32>
+  %n = torch.aten.neg %t : <[3,2],f32> -> <[3,2],f32>
+  %l = torch.prim.ListConstruct %c2 : (!torch.int) -> !torch.list<int>
+  %r = torch.aten.as_strided %n, %l, %l, %none : <[3,2],f32>, !torch.list<int>, !torch.list<int>, !torch.none -> <[2],f32>"""
+    with pytest.raises(Error, match=r"as_strided: it depends on the strides that torch\.aten\.t leaves"):
+        run(program("%a: <[2,3],f32>", body, " <[2],f32>"), floats(2, 3))
+
+
+def test_a_result_that_is_not_computed_cannot_be_used(run):
+    body = "%y, %r = torch.aten.log_sigmoid_forward %a : <[3],f32> -> <[3],f32>, <[3],f32>"
+    with pytest.raises(Error, match="irnb does not compute its result %r, which is used"):
+        run(program("%a: <[3],f32>", body, " <[3],f32>"), floats(3))
+
+
+def test_a_size_may_depend_on_the_data(run):
+    body = """%m = torch.aten.gt.Scalar %a, %c0 : <[4],f32>, !torch.int -> <[4],i1>
+  %r = torch.aten.masked_select %a, %m : <[4],f32>, <[4],i1> -> <[?],f32>"""
+    for x in np.array([[1, -2, 3, 4], [-1, -2, -3, -4], [-1, 5, -3, -4]], np.float32):
+        np.testing.assert_array_equal(run(program("%a: <[4],f32>", body, " <[?],f32>"), x), x[x > 0])
+
+
+def test_families_list_each_op_once():
+    assert sorted(name for names in families().values() for name in names) == sorted(RULES)
+    assert "torch.aten.topk" in families()["sorting"]
 
 
 def test_runtime_assertion(run):

@@ -39,6 +39,13 @@ def random_leaky_relu(x: Real, low: Scalar, high: Scalar, training: bool, *_: ob
     return leaky_relu(dropout(x, 1, training), (low + high) / 2)
 
 
+@aten("rrelu_with_noise_functional")
+def random_leaky_relu_and_noise(
+    x: Real, noise: Tensor, low: Scalar, high: Scalar, training: bool, *_: object
+) -> tuple[Tensor, Tensor]:
+    return random_leaky_relu(x, low, high, training), noise
+
+
 @aten("_prelu_kernel")
 def prelu_broadcast(x: Real, slope: Real) -> Tensor:
     return where(x > 0, x, x * slope)

@@ -223,7 +223,7 @@ def square_eye(
 
 
 @aten("clone", "contiguous", "detach", "alias", "lift_fresh", "lift", "cpu", "positive", "resolve_conj", "resolve_neg")
-@aten("prims.view_of")
+@aten("prims.view_of", "prims.clone")
 def same(x: Tensor, *_: object) -> Tensor:
     return x
 

@@ -17,7 +17,7 @@ from irnb.aten.rules.products import matmul
 from irnb.aten.rules.slicing import pad, pad_constant, remapped, roll
 from irnb.aten.rules.views import flatten, move_dim, transpose_matrices, unflatten, unfold
 from irnb.aten.rules.windows import Window, overlapped
-from irnb.aten.scalars import Shape, Size, require
+from irnb.aten.scalars import Scalar, Shape, Size, require
 from irnb.aten.tensor import Tensor, constant, iota, where
 from irnb.ir import Error, TensorType
 from irnb.ir.types import f32, f64
@@ -121,6 +121,25 @@ def centre(x: Field, dims: Axes) -> Field:
 @aten("fft_ifftshift")
 def uncentre(x: Field, dims: Axes) -> Field:
     return each_part(x, lambda part: roll(part, [-(x.shape[dim] // 2) for dim in dims], dims) if dims else part)
+
+
+def _frequencies(name: str, one_sided: bool) -> None:
+    @aten(name)
+    def rule(
+        length: Size,
+        spacing: Scalar,
+        dtype: DType | None = None,
+        *_: object,
+        backend: Backend,
+        declared: TensorType | None,
+    ) -> Tensor:
+        place = iota(backend, length // 2 + 1 if one_sided else length)
+        cycles = place if one_sided else where(place * 2 < length, place, place - length)
+        return (cycles.to(f64) / (length * spacing)).to(default_dtype(dtype, declared, f32))
+
+
+_frequencies("fft_fftfreq", False)
+_frequencies("fft_rfftfreq", True)
 
 
 def _taper(like: Tensor, size: int, length: int | None, window: Field | None) -> Any:

@@ -20,7 +20,7 @@ def _overloads(*names: str) -> list[str]:
 
 
 def _math(function: str, *names: str) -> None:
-    @aten(function, *names)
+    @aten(function, f"prims.{function}", *names)
     def rule(x: Real) -> Tensor:
         return x.math(function)
 
@@ -38,7 +38,7 @@ def _binary(operation: str, *names: str) -> None:
 
 
 def _comparison(relation: str, *names: str) -> None:
-    @aten(*_overloads(relation, *names))
+    @aten(*_overloads(relation, *names), f"prims.{relation}")
     def rule(x: Operand, y: Operand) -> Tensor:
         return x.compare(relation, y)
 
@@ -52,20 +52,20 @@ def _logical(operation: str) -> None:
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _math(_name)
     _math(f"a{_name}", f"arc{_name}")
-for _name in ("exp", "exp2", "log", "log2", "log10", "rsqrt"):
+for _name in ("exp", "exp2", "log", "log2", "log10", "sqrt", "rsqrt"):
     _math(_name)
-_math("sqrt", "prims.sqrt")
 for _name in ("erf", "erfc", "expm1", "log1p"):
     _math(_name, f"special_{_name}")
-_rounding("ceil", "ceil")
-_rounding("floor", "floor")
-_rounding("trunc", "trunc", "fix")
-_rounding("roundeven", "round")
-_binary("maximum", "maximum", "max.other", "clamp_min", "clamp_min.Tensor")
-_binary("minimum", "minimum", "min.other", "clamp_max", "clamp_max.Tensor")
+_rounding("ceil", "ceil", "prims.ceil")
+_rounding("floor", "floor", "prims.floor")
+_rounding("trunc", "trunc", "fix", "prims.trunc")
+_rounding("roundeven", "round", "prims.round")
+_binary("maximum", "maximum", "prims.maximum", "max.other", "clamp_min", "clamp_min.Tensor")
+_binary("minimum", "minimum", "prims.minimum", "min.other", "clamp_max", "clamp_max.Tensor")
 _binary("fmax", "fmax")
 _binary("fmin", "fmin")
-_binary("fmod", *_overloads("fmod"))
+_binary("fmod", *_overloads("fmod"), "prims.fmod")
+_binary("divide", "prims.div")  # of integers it truncates
 for _name in ("and", "or", "xor"):
     _binary(_name, *_overloads(f"bitwise_{_name}", f"__{_name}__"), f"bitwise_{_name}.Scalar_Tensor")
     _logical(_name)
@@ -84,12 +84,12 @@ def scaled(x: Tensor, factor: Scalar) -> Tensor:
     return x if factor == 1 else x * as_tensor(x.backend, factor, x.dtype)
 
 
-@aten(*_overloads("add"))
+@aten(*_overloads("add"), "prims.add")
 def add(x: Operand, y: Operand, alpha: Scalar = 1) -> Tensor:
     return x + scaled(y, alpha)
 
 
-@aten(*_overloads("sub", "subtract"))
+@aten(*_overloads("sub", "subtract"), "prims.sub")
 def subtract(x: Operand, y: Operand, alpha: Scalar = 1) -> Tensor:
     return x - scaled(y, alpha)
 
@@ -99,7 +99,7 @@ def subtract_from(x: Operand, y: Operand, alpha: Scalar = 1) -> Tensor:
     return y - scaled(x, alpha)
 
 
-@aten(*_overloads("mul", "multiply"), exact_scalars=True)
+@aten(*_overloads("mul", "multiply"), "prims.mul", exact_scalars=True)
 def multiply(x: Operand, y: Operand) -> Tensor:
     return x * y
 
@@ -138,13 +138,13 @@ def divide_rounding(x: Operand, y: Operand, mode: str | None, *, declared: Tenso
     return (x / y).to(element_of(declared) if declared and y.rank else x.dtype).to(x.dtype).math("trunc")
 
 
-@aten(*_overloads("remainder"), "remainder.Scalar_Tensor")
+@aten(*_overloads("remainder"), "remainder.Scalar_Tensor", "prims.remainder")
 def remainder(x: Operand, y: Operand) -> Tensor:
     rest = x.binary("fmod", y)
     return where(_leans_wrong(rest, y), rest + y, rest)
 
 
-@aten("pow.Tensor_Tensor", "pow.Scalar")
+@aten("pow.Tensor_Tensor", "pow.Scalar", "prims.pow")
 def power(x: Operand, y: Operand) -> Tensor:
     if x.is_float:
         return x.math("powf", y)
@@ -165,17 +165,17 @@ def power_of(x: Tensor, exponent: Scalar) -> Tensor:
     return (result if exponent > 0 else 1 / result).to(dtype)
 
 
-@aten("neg", "negative")
+@aten("neg", "negative", "prims.neg")
 def negate(x: Tensor) -> Tensor:
     return -x
 
 
-@aten("abs", "absolute")
+@aten("abs", "absolute", "prims.abs")
 def absolute(x: Tensor) -> Tensor:
     return abs(x)
 
 
-@aten("sign", "sgn")
+@aten("sign", "sgn", "prims.sign")
 def sign(x: Operand) -> Tensor:
     return x if x.dtype is i1 else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
@@ -190,7 +190,7 @@ def square(x: Tensor) -> Tensor:
     return power_of(x, 2)
 
 
-@aten("reciprocal")
+@aten("reciprocal", "prims.reciprocal")
 def reciprocal(x: Real) -> Tensor:
     return 1 / x
 
@@ -358,7 +358,7 @@ def logical_not(x: Tensor) -> Tensor:
     return ~x.to(i1)
 
 
-@aten("where.self", "where.Scalar", "where.ScalarSelf", "where.ScalarOther")
+@aten("where.self", "where.Scalar", "where.ScalarSelf", "where.ScalarOther", "prims.where")
 def select(condition: Tensor, x: Tensor | Scalar, y: Tensor | Scalar) -> Tensor:
     return where(condition, x, y)
 

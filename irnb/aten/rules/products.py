@@ -44,7 +44,7 @@ def wide_matmul(a: Tensor, b: Tensor, right: str = "kn") -> Tensor:
     return _multiply((a, [*a_batch, *left]), (b, [*b_batch, *right]), labels, batch)
 
 
-@aten("matmul")
+@aten("matmul", "linalg_matmul")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     return wide_matmul(a, b).to(a.dtype)
 
@@ -107,6 +107,28 @@ def cross(a: Operand, b: Operand, dim: Axis | None = None) -> Tensor:
 @aten("_int_mm")
 def integer_matmul(a: Tensor, b: Tensor) -> Tensor:
     return matmul(a.to(si32), b.to(si32))
+
+
+@aten("_scaled_mm")
+def scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    bias: Tensor | None,
+    result_scale: Tensor | None,
+    dtype: DType | None,
+    *_: object,
+) -> Tensor:
+    """The scales are for a whole operand, or for each row of `a` and each column of `b`."""
+    y = wide_matmul(a.widened(), b.widened()) * (a_scale * b_scale)
+    y = y if bias is None else y + bias.to(y.dtype)
+    return (y if result_scale is None else y / result_scale).to(dtype or a.dtype)
+
+
+@aten("_weight_int8pack_mm")
+def matmul_with_bytes(x: Real, weight: Tensor, scales: Real) -> Tensor:
+    return linear(x, weight.to(x.dtype)) * scales
 
 
 @aten("_grouped_mm", "torch.transformers.grouped_mm_fallback")

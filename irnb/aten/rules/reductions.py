@@ -9,6 +9,7 @@ from typing import Any
 from irnb.aten import scalars
 from irnb.aten.dtypes import DType, si64, ui8
 from irnb.aten.registry import Axes, Axis, Operand, Real, aten
+from irnb.aten.rules.pointwise import is_close
 from irnb.aten.rules.views import diagonal
 from irnb.aten.scalars import Scalar, Shape, require
 from irnb.aten.tensor import Tensor, as_tensor, where
@@ -144,6 +145,10 @@ def _extremes(name: str, operation: str) -> None:
     def value(x: Tensor, dims: Axes | None = None, keep: bool = False) -> Tensor:
         return extreme(operation, x, every_dim(x) if dims is None else dims, keep)
 
+    @aten(f"prims.a{name}")
+    def primitive(x: Tensor, dims: Axes, *_: object) -> Tensor:
+        return value(x, dims)
+
     @aten(f"{name}.dim")
     def both(x: Tensor, dim: Axis, keep: bool = False) -> tuple[Tensor, Tensor]:
         return _with_position(operation, x, dim, keep)
@@ -178,6 +183,24 @@ def _quantifier(name: str, operation: str) -> None:
 
 _quantifier("any", "maximum")
 _quantifier("all", "minimum")
+
+
+@aten("equal")
+def are_equal(x: Tensor, y: Tensor) -> Scalar:
+    if x.rank != y.rank:
+        return False
+    # Only the part that they have in common is compared, since the sizes may differ in the run.
+    same = as_tensor(x.backend, True, i1)
+    for dim, (a, b) in enumerate(zip(x.shape, y.shape, strict=True)):
+        same, size = same & scalars.compare(a, "eq", b), scalars.minimum(a, b)
+        x, y = x.slice(dim, 0, size), y.slice(dim, 0, size)
+    return (same & x.eq(y).reduce("minimum", every_dim(x))).item()
+
+
+@aten("allclose")
+def are_close(x: Real, y: Real, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Scalar:
+    close = is_close(x, y, rtol, atol, equal_nan)
+    return close.reduce("minimum", every_dim(close)).item()
 
 
 def moments(x: Tensor, dims: list[int], correction: Scalar = 0) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from irnb.aten import scalars
 from irnb.aten.registry import Axis, NewAxis, Order, aten, axis
-from irnb.aten.rules.views import at_least, declared_size, ravel, transpose
+from irnb.aten.rules.views import at_least, declared_size, meshgrid, ravel, transpose
 from irnb.aten.scalars import Scalar, Shape, Size, Symbol, agreed, maximum, minimum, require
 from irnb.aten.tensor import Tensor, concat, iota, result_type, where
 from irnb.ir import Error, Op, TensorType
@@ -126,7 +126,7 @@ def unbind(x: Tensor, dim: Axis = 0, *, op: Op) -> list[Tensor]:
     return [x.slice(dim, position, 1).squeeze(dim) for position in range(_piece_count(op, x.shape[dim]))]
 
 
-@aten("cat", "concat", "concatenate")
+@aten("cat", "concat", "concatenate", "prims.cat")
 def cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
     dtype = result_type(*tensors)
     pieces = [x for x in tensors if x.rank != 1] or tensors
@@ -159,6 +159,19 @@ def stack_layers(tensors: list[Tensor]) -> Tensor:
 @aten("column_stack")
 def stack_as_columns(tensors: list[Tensor]) -> Tensor:
     return cat([x.unsqueeze(*range(x.rank, 2)) for x in tensors], 1)
+
+
+@aten("block_diag")
+def block_diagonal(tensors: list[Tensor]) -> Tensor:
+    blocks = [at_least(2, x) for x in tensors]
+    *starts, width = accumulate((block.shape[1] for block in blocks), initial=0)
+    pairs = zip(blocks, starts, strict=True)
+    return concat([block.pad([start], [width - start - block.shape[1]]) for block, start in pairs], 0)
+
+
+@aten("cartesian_prod")
+def cartesian_product(vectors: list[Tensor]) -> Tensor:
+    return stack(list(map(ravel, meshgrid(vectors))), 1) if len(vectors) > 1 else vectors[0]
 
 
 @aten("diff")

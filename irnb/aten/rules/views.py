@@ -38,7 +38,7 @@ def _fitted(before: Shape, after: Shape, hints: list[int | None]) -> list[Size]:
     return shape
 
 
-@aten("view", "reshape", "_unsafe_view", "_reshape_alias")
+@aten("view", "reshape", "_unsafe_view", "_reshape_alias", "prims.reshape")
 def view(x: Tensor, shape: Shape, *_: object, declared: TensorType | None = None) -> Tensor:
     return x.reshape(_fitted(x.shape, shape, [declared_size(declared, len(shape), dim) for dim in range(len(shape))]))
 
