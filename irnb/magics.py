@@ -8,6 +8,7 @@ import io
 import keyword
 import shlex
 import threading
+from collections.abc import Callable
 from itertools import compress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,11 +19,14 @@ from IPython.display import display
 
 from irnb import api
 from irnb.dataflow import Graph
-from irnb.ir import Error, Module
+from irnb.ir import Error, Module, progress
 from irnb.syntax import clean
 from irnb.trace import Trace
 from irnb.trace.dumps import LogFile, looks_like_log
 from irnb.trace.logs import trace_of
+from irnb.widgets.cell_progress import CellProgress
+from irnb.widgets.completion import OptionMatcher
+from irnb.widgets.running import timed_run
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,7 +42,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--graph": _SWITCH,
     "--run": {"nargs": "*"},
     "--entry": {},
-    "--parameters": {},
+    "--parameters": {"action": "append"},
+    "--random-weights": _SWITCH,
     "--seed": {"type": int},
     "--replay": _SWITCH,
     "--tool": {},
@@ -54,10 +59,20 @@ for _option, _settings in _OPTIONS.items():
 class MlirMagics(Magics):
     shell: InteractiveShell
     _raw_cell = ""
+    _undo_formatter: Callable[[], object] | None = None
 
-    def remember_cell(self, info: Any) -> None:
-        """IPython drops the blank lines above a magic, but the editor numbers them."""
-        self._raw_cell = info.raw_cell or ""
+    def begin_cell(self, info: Any) -> None:
+        self._raw_cell = info.raw_cell or ""  # IPython drops the blank lines above a magic, but the editor numbers them
+        progress.listen(CellProgress(self._is_notebook))
+
+    def end_cell(self, result: Any = None) -> None:
+        progress.report(None)
+        progress.listen(None)
+        self._restore_formatter()
+
+    @property
+    def _is_notebook(self) -> bool:
+        return hasattr(self.shell, "kernel")
 
     @no_var_expand
     @line_cell_magic
@@ -81,16 +96,18 @@ class MlirMagics(Magics):
           Use these passes, as in 'func.func(canonicalize,cse)'. Without --step, show their result.
           --graph and --run start from that result.
         --graph
-          Draw the dispatch graph.
+          Draw the dispatch graph. With --run, it is coloured by each dispatch's time.
         --run [VARIABLE ...]
           Compile, and run on the notebook's variables, or on random inputs if none are named.
-          The result is the cell's value.
+          The result is the cell's value, and is shown with its statistics and its time.
         --entry FUNCTION
           The function to run or draw.
-        --parameters VARIABLE_OR_PATH
-          The named parameters for --run: a mapping of key to array, or a file.
+        --parameters [SCOPE=]VARIABLE_OR_PATH
+          The named parameters for --run: a mapping of key to array, or a file. It may be repeated.
+        --random-weights
+          For --run, make up the weights that are elided or missing.
         --seed N
-          The seed of the random inputs. The default is 0.
+          The seed of the random inputs and weights. The default is 0.
         --replay
           Step through a crash reproducer's own pipeline. --graph and --run start from its result.
         --tool TOOL [FLAG ...]
@@ -99,7 +116,7 @@ class MlirMagics(Magics):
         --read-with TOOL
           Have iree-opt or the like print the file first, as MLIR bytecode needs.
 
-        Neither the line nor the cell has $x or {x} expanded.
+        Neither the line nor the cell has $x or {x} expanded. Tab completes options, phases, passes and tools.
         """
         options = _read_options(line)
         name, path = _name_and_path(options.words, wants_path=cell is None)
@@ -128,12 +145,43 @@ class MlirMagics(Magics):
                 program = trace[-1].module
         elif not options.graph and options.run is None:
             display(module)
-        if options.graph:
-            display(api.graph(program, options.entry))
-        result = None if options.run is None else _run(program, arguments, options.entry, parameters, options.seed or 0)
+        graph = api.graph(program, options.entry) if options.graph else None
+        result = None
+        if options.run is not None:
+            seed = options.seed or 0
+            settings = {"parameters": parameters, "random_weights": options.random_weights and seed}
+            result = self._run(program, arguments, graph, entry=options.entry, seed=seed, **settings)
+        elif graph:
+            display(graph)
         if name:
             self.shell.user_ns[name] = module
         return result
+
+    def _run(self, module: Module, arguments: list[Any], graph: Graph | None, **options: Any) -> Any:
+        try:
+            if graph:
+                graph.profile(*arguments, **options)  # first, since the run may write its arguments
+        finally:
+            if graph:
+                display(graph)
+        result, summary = timed_run(module, arguments, **options)
+        if result is None or not self._is_notebook:
+            display(summary)
+        else:
+            self._format_as(result, summary._repr_html_())
+        return result
+
+    def _format_as(self, result: object, html: str) -> None:
+        """The cell's value stays an array, but shows as `html` for as long as the cell runs."""
+        self._restore_formatter()
+        formatter, kind = self.shell.display_formatter.formatters["text/html"], type(result)  # type: ignore[union-attr]
+        usual: Any = formatter.for_type(kind, lambda value: html if value is result else usual and usual(value))
+        self._undo_formatter = lambda: formatter.for_type(kind, usual) if usual else formatter.pop(kind, None)
+
+    def _restore_formatter(self) -> None:
+        if self._undo_formatter:
+            self._undo_formatter()
+        self._undo_formatter = None
 
     def _open_foreign(self, options: argparse.Namespace, path: str, cell: str | None) -> Trace | Graph | None:
         """What another compiler made or makes. irnb does not parse its input, which may be anything."""
@@ -170,10 +218,14 @@ class MlirMagics(Magics):
         close = difflib.get_close_matches(name, self.shell.user_ns.keys() - self.shell.user_ns_hidden.keys(), 1)
         raise Error(f"there is no variable '{name}'" + (f"; did you mean '{close[0]}'?" if close else ""))
 
-    def _parameters(self, word: str | None) -> api.Parameters:
-        if word is not None and word.isidentifier() and (word in self.shell.user_ns or not Path(word).exists()):
-            return self._variable(word)
-        return word
+    def _parameters(self, words: list[str] | None) -> api.Parameters:
+        sources: list[Any] = []
+        for word in words or ():
+            scope, _, name = ("", "", word) if "=" not in word or Path(word).exists() else word.partition("=")
+            is_variable = name.isidentifier() and (name in self.shell.user_ns or not Path(name).exists())
+            source = self._variable(name) if is_variable else name
+            sources.append({scope: source} if scope else source)
+        return sources[0] if len(sources) == 1 else sources or None
 
 
 def _read_options(line: str) -> argparse.Namespace:
@@ -197,10 +249,10 @@ def _read_options(line: str) -> argparse.Namespace:
     elif flags:
         raise Error("what follows -- goes to a tool, so it needs --tool")
     options = _PARSER.parse_intermixed_args(ours, argparse.Namespace(flags=flags))
-    if options.seed is not None and (options.run != [] or options.seed < 0):
-        raise Error("--seed takes a number from 0 up, and needs --run with no variables")
-    if options.parameters is not None and options.run is None:
-        raise Error("--parameters needs --run")
+    if options.seed is not None and ((options.run != [] and not options.random_weights) or options.seed < 0):
+        raise Error("--seed takes a number from 0 up, and needs --run with no variables or with --random-weights")
+    if (options.parameters or options.random_weights) and options.run is None:
+        raise Error(f"--{'parameters' if options.parameters else 'random-weights'} needs --run")
     if options.entry is not None:
         if options.run is None and not options.graph:
             raise Error("--entry needs --run or --graph")
@@ -231,21 +283,6 @@ def _name_and_path(words: list[str], wants_path: bool) -> tuple[str | None, str]
     return names[0] if names else None, path
 
 
-def _run(module: Module, arguments: list[Any], entry: str | None, parameters: api.Parameters, seed: int) -> Any:
-    from irnb.abi import entry_point
-
-    name = entry_point(module, entry).sym_name  # before the wait for compilation
-    function = api.compile(module, parameters)[name]
-    if not arguments and (arguments := function.random_arguments(seed)):
-        print(f"Running on random inputs (seed {seed}): {', '.join(map(_describe, arguments))}")
-        print("To use your own, name their variables after --run.")
-    return function(*arguments)
-
-
-def _describe(argument: Any) -> str:
-    return f"{argument.dtype}{list(argument.shape)}" if getattr(argument, "ndim", 0) else str(argument)
-
-
 def _warm_up() -> None:
     from irnb.runtime.executor import warm_up
 
@@ -255,5 +292,7 @@ def _warm_up() -> None:
 def register(shell: InteractiveShell) -> None:
     magics = MlirMagics(shell)
     shell.register_magics(magics)
-    shell.events.register("pre_run_cell", magics.remember_cell)
+    shell.events.register("pre_run_cell", magics.begin_cell)
+    shell.events.register("post_run_cell", magics.end_cell)
+    shell.Completer.custom_matchers.append(OptionMatcher(_OPTIONS))
     threading.Thread(target=_warm_up, name="irnb-warm-up", daemon=True).start()

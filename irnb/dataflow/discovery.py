@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from irnb.dataflow.nodes import Dispatch, Edge, Kind, Node
+from irnb.dataflow.nodes import Dispatch, Edge, HostCode, Kind, Node
 from irnb.dialects import flow, func, hal, util
 from irnb.ir import Module, Op, ShapedType, SymbolTable, Type, Value
 
@@ -36,6 +36,7 @@ class Discovery:
         self._function: str | None = None
         self._stack: list[Op] = []
         self._calls = 0
+        self._scalar_code: dict[Op, None] = {}
         for op in module.op.body.ops:
             if op.name == "util.initializer":
                 self._regions(op, [])
@@ -49,11 +50,14 @@ class Discovery:
             {} if value.type.text == hal.FENCE else self._start("input", f"{value}", value.type)
             for value in function.body.arguments
         ]
+        self._scalar_code = {}
         results = self._regions(function, arguments)
         for number, type in enumerate(function.function_type.results):
             origins = results[number] if number < len(results) else {}
             seen = next(iter(origins.values()), type) if type.text == hal.BUFFER_VIEW else type
             self._add(Node("output", f"result {number}", self._function, seen), [origins])
+        if self._scalar_code:
+            self.nodes.append(HostCode(list(self._scalar_code), self._function))
 
     def _regions(self, owner: Op, arguments: Sequence[Origins]) -> list[Origins]:
         """Visits the ops inside, and gives what they return."""
@@ -90,6 +94,8 @@ class Discovery:
         if op.name in VIEWS:
             return [self._view(origins, value.type) for origins, value in zip(operands, op.results, strict=False)]
         if op.name in WITHOUT_DATA:
+            if op.name.endswith(".dim"):
+                self._scalar_code[op] = None
             return []
         if op.name in util.LOADS:
             return [self._load(op)]
@@ -102,7 +108,9 @@ class Discovery:
             return self._regions(op, operands)
         used = [self._origins[value] for value in op.used_values()]
         if not any(isinstance(value.type, ShapedType) for value in op.results):
-            return [dict.fromkeys(union(used), value.type) for value in op.results]  # scalar code has no node
+            if not op.definition.constant and not op.name.startswith(("hal.", "util.")):
+                self._scalar_code[op] = None
+            return [dict.fromkeys(union(used), value.type) for value in op.results]  # edges pass through it
         if op.definition.constant or (op.name == "flow.tensor.splat" and not any(used)):
             return [self._start("constant", f"{op.result}", op.type)]
         node = self._add(Node("host", op.name, self._function, op.results[0].type), used)

@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from irnb.dataflow.discovery import VIEWS, WITHOUT_DATA, Origins, union
 from irnb.dataflow.nodes import PLUMBING, Dispatch, Edge, Kind, Node, tensor_types
@@ -36,7 +37,7 @@ class DrawnDispatch(Dispatch):
     def text(self) -> str:
         return "\n".join(self._body) or "// The graph does not show this dispatch's ops."
 
-    @property
+    @cached_property
     def work(self) -> list[tuple[str, list[str]]]:
         work: list[tuple[str, list[str]]] = []
         for op in filter(None, map(_OP.match, self._body)):

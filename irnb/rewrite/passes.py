@@ -53,6 +53,7 @@ class ScheduledPass:
     anchors: tuple[str, ...] = ()
     phase: str | None = None
     verifies: bool = False  # whether the module is verified afterwards
+    is_off: bool = False  # it keeps its place in a trace's pipeline, but does not run
 
     def run(self, module: Module) -> Counter[str]:
         """Changes the module in place, and counts the rules that fired."""

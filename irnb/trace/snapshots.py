@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
-from irnb.ir import Attribute, Module, Source
+from irnb.ir import Attribute, Dense, Location, Module, Source
 from irnb.syntax import parse_module, print_module
+from irnb.syntax.locations import spell_out
+from irnb.syntax.spelling import quote
+from irnb.trace.diff import Change, Diff, find_changes
+from irnb.trace.lines import function_lines, without_constants, without_locations
+
+_KEPT_UNPACKED = 4
+_MOST_SPELLED = 400  # elements of a constant; a line is cut before so many are shown
+_NAMED_CONSTANT = re.compile(r"dense_resource<([\w.$-]+)>")
+_unpacked: WeakKeyDictionary[Snapshot, list[str]] = WeakKeyDictionary()
 
 
 class Snapshot(ABC):
@@ -30,6 +43,44 @@ class Snapshot(ABC):
     def module(self) -> Module:
         """A new module, which the caller may change."""
 
+    @property
+    def spelled_out(self) -> str:
+        """The listing, with no aliases."""
+        return self.listing
+
+    @property
+    def lines(self) -> list[str]:
+        """Those of `spelled_out`. The last few snapshots keep theirs, since a reader goes from one to the next."""
+        lines = _unpacked.pop(self, None)
+        _unpacked[self] = lines = self._split() if lines is None else lines
+        for oldest in list(_unpacked)[:-_KEPT_UNPACKED]:
+            _unpacked.pop(oldest, None)
+        return lines
+
+    def _split(self) -> list[str]:
+        return self.spelled_out.removesuffix("\n").split("\n")
+
+    def find_changes(self, old: list[str], new: list[str]) -> list[Change]:
+        return find_changes(old, new)
+
+    def since(self, earlier: Snapshot) -> Diff:
+        old, new = earlier.lines, self.lines
+        return Diff(old, new, self.find_changes(old, new))
+
+    def shown(self, line: str, number: int, locations: bool, constants: bool) -> str:
+        """A line of the listing, whose number counts from 1, with or without its details."""
+        line = line if locations else without_locations(line)
+        return line if constants else without_constants(line)
+
+    def whole_line(self, lines: list[str], number: int) -> tuple[Snapshot, int]:
+        """The snapshot of the whole module, and the number there, of a line in `lines`: all of this or a part of it."""
+        whole, first = self.lines, lines[0].strip()
+        if len(lines) < len(whole):
+            for start in (start for start, line in enumerate(whole) if line.strip() == first):
+                if whole[start + number - 1 :][:1] and whole[start + number - 1].strip() == lines[number - 1].strip():
+                    return self, start + number
+        return self, number
+
 
 class ModuleSnapshot(Snapshot):
     """A module as compressed text. Its large constants lie in a table that it shares with its successors."""
@@ -38,7 +89,8 @@ class ModuleSnapshot(Snapshot):
         self._compressed = zlib.compress(listing.encode(errors="surrogatepass"), 1)
         self._constants = constants
         self._metadata = dict(module.metadata)
-        self._locations = [op.location for op in module.walk()]
+        ops = module.walk()
+        self._locations, self._names = [op.location for op in ops], [op.name for op in ops]
 
     @classmethod
     def of(cls, module: Module) -> ModuleSnapshot:
@@ -60,10 +112,78 @@ class ModuleSnapshot(Snapshot):
 
     @property
     def module(self) -> Module:
-        module = Module(parse_module(Source("step", self.listing), self._constants).op, dict(self._metadata))
+        module = self._parsed()
         for op, location in zip(module.walk(), self._locations, strict=True):
             op.location = location
         return module
+
+    def _parsed(self) -> Module:
+        return Module(parse_module(Source("step", self.listing), self._constants).op, dict(self._metadata))
+
+    @cached_property
+    def sources(self) -> dict[int, Location]:
+        """Where in the user's text the op on each line of the listing came from."""
+        pairs = zip(self._parsed().walk(), self._locations, strict=True)
+        return {op.line: location for op, location in reversed(list(pairs)) if op.line and location}
+
+    def ops_from(self, source: Location) -> Counter[str]:
+        """The names of the ops that came from a line of the user's text."""
+        start = source.offset - source.column + 1
+        stop = end if (end := source.source.text.find("\n", start)) >= 0 else len(source.source.text)
+        pairs = zip(self._names, self._locations, strict=True)
+        return Counter(name for name, at in pairs if at and start <= at.offset < stop and at.source is source.source)
+
+    def constant(self, name: str) -> Attribute | None:
+        """What `dense_resource<name>` stands for in the listing."""
+        return self._constants.get(name)
+
+    def shown(self, line: str, number: int, locations: bool, constants: bool) -> str:
+        line = _NAMED_CONSTANT.sub(self._spell, line) if constants else without_constants(line)
+        if locations and (at := self.sources.get(number)):
+            debug = at.debug and spell_out(at.source, at.debug, 20)
+            line += f" loc({debug or f'{quote(at.source.name)}:{at.line}:{at.column}'})"
+        return line
+
+    def _spell(self, named: re.Match[str]) -> str:
+        if not isinstance(constant := self.constant(named[1]), Dense):
+            return named[0]
+        first = ", ".join(map(str, constant.array.flat[:_MOST_SPELLED]))
+        return f"dense<[{first}{', …' * (constant.stored > _MOST_SPELLED)}]>"
+
+
+class Excerpt(Snapshot):
+    """One function of another snapshot. `module` is still all of that."""
+
+    def __init__(self, whole: Snapshot, function: str) -> None:
+        self.whole, self.function, self.language = whole, function, whole.language
+
+    def _split(self) -> list[str]:
+        return function_lines(self.whole.lines, self.function)
+
+    @property
+    def listing(self) -> str:
+        return "".join(f"{line}\n" for line in self.lines)
+
+    @property
+    def text(self) -> str:
+        return self.listing
+
+    @property
+    def module(self) -> Module:
+        return self.whole.module
+
+    def find_changes(self, old: list[str], new: list[str]) -> list[Change]:
+        return self.whole.find_changes(old, new)
+
+    def whole_line(self, lines: list[str], number: int) -> tuple[Snapshot, int]:
+        return self.whole.whole_line(lines, number)
+
+    @cached_property
+    def _offset(self) -> int:
+        return self.whole_line(self.lines, 1)[1] - 1 if self.lines else 0
+
+    def shown(self, line: str, number: int, locations: bool, constants: bool) -> str:
+        return self.whole.shown(line, number + (self._offset if locations else 0), locations, constants)
 
 
 class KernelSnapshot(Snapshot):

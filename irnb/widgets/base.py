@@ -2,37 +2,76 @@
 
 from __future__ import annotations
 
-from functools import cache
+import re
+from functools import cache, partial
 from importlib.resources import files
+from itertools import count
 from typing import Any
 
 import anywidget
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from irnb.ir import Error
+from irnb.widgets.jobs import Job
 
 
 @cache
 def assets(*names: str) -> str:
-    """The files joined into one, because a widget's module cannot import its neighbours."""
-    return "\n".join((files(__package__) / "assets" / name).read_text(encoding="utf-8") for name in names)
+    """The files joined into one, because a widget's module cannot import its neighbours.
+
+    Each widget carries its own, so indents and whole-line comments are left out.
+    """
+    texts = ((files(__package__) / "assets" / name).read_text(encoding="utf-8") for name in names)
+    return re.sub(r"^ *(?://.*\n|/\*.*\*/\n|\n)|^ +", "", "\n".join(texts), flags=re.MULTILINE)
+
+
+def script(*names: str) -> str:
+    """A widget's module. The last file defines `widget`."""
+    return assets("requests.js", "view.js", "rows.js", *names) + "export default widget;\n"
+
+
+def bind(stem: str, value: object) -> str:
+    """Gives a value a name in the notebook that nothing has yet."""
+    if not (shell := get_ipython()):
+        raise Error("there is no notebook to keep it in")
+    name = next(
+        name for number in count(1) if (name := f"{stem}_{number}" if number > 1 else stem) not in shell.user_ns
+    )
+    shell.user_ns[name] = value
+    return name
 
 
 class View(anywidget.AnyWidget):
-    """Answers a request for `x` with its method `answer_x`, so that only small state is synced and saved."""
+    """Answers a request for `x` with its method `answer_x`, so that only small state is synced and saved.
+
+    An answer that takes long first comes back as progress, and the browser asks for it to go on or to stop.
+    """
 
     # The class of a static view on the same page. That one shows until this has heard from a kernel.
     _stands_in = traitlets.Unicode().tag(sync=True)
+    _revision = traitlets.Int().tag(sync=True)
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)
+        self._jobs: dict[str, Job] = {}
         self.on_msg(self._answer)
 
+    def refresh(self) -> None:
+        """Has the browser ask again for all that it shows."""
+        self._revision += 1
+
     def _answer(self, widget: View, request: dict[str, Any], buffers: object) -> None:
+        id = request["id"]
         try:
-            self.send({"id": request["id"], "answer": getattr(self, f"answer_{request['for']}")(**request["with"])})
+            job = self._jobs.pop(id, None) or Job(partial(getattr(self, f"answer_{request['for']}"), **request["with"]))
+            if progress := job.advance(request.get("stop", False)):
+                self._jobs[id] = job
+                self.send({"id": id, "progress": [str(progress), progress.done, progress.total]})
+            else:
+                self.send({"id": id, "answer": job.result()})
         except Error as error:
-            self.send({"id": request["id"], "error": str(error)})
+            self.send({"id": id, "error": str(error)})
         except Exception as error:  # the view would otherwise wait for ever
-            self.send({"id": request["id"], "error": f"irnb failed: {error!r}"})
+            self.send({"id": id, "error": f"irnb failed: {error!r}"})
             raise

@@ -59,7 +59,7 @@ def _bundle(value: Listing | Trace | Step | Graph, with_html: bool = True, name:
 def _widget(value: Listing | Trace | Step | Graph, name: str) -> View | None:
     """None where the static view has all that a widget would."""
     match value:
-        case Listing() if len(static.module_rows(value)) < len(value.rows.lines):
+        case Listing() if len(static.module_rows(value)) < len(value.lines):
             return ModuleView(value, _stands_in=name)
         case Trace() if value:
             return Stepper(value, _stands_in=name)

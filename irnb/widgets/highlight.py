@@ -1,16 +1,20 @@
-"""Turns one line of MLIR or Python into HTML. Lines stand alone, so any stretch of a text can be shown by itself."""
+"""Turns one line of MLIR, Python or assembly into HTML. Lines stand alone, so any stretch can be shown by itself."""
 
 from __future__ import annotations
 
 import keyword
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from html import escape
 from itertools import accumulate
 
+from irnb.ir import Location
 from irnb.trace.diff import differences
+from irnb.trace.lines import without_constants
 
 LONGEST_LINE = 2000
+_DEEPEST_INDENT = 40
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _NUMBER = r"(?<![\w.])-?(?:0x[0-9A-Fa-f]+|[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+)?)"
@@ -18,6 +22,7 @@ _NUMBER = r"(?<![\w.])-?(?:0x[0-9A-Fa-f]+|[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+)?)"
 _TOKENS = {
     "mlir": re.compile(
         rf"(?P<comment>//.*)|(?P<string>{_STRING})|(?P<value>[%^][\w$.#-]+)|(?P<symbol>@(?:[\w$.-]+|{_STRING}))"
+        r"|(?P<constant>dense_resource<[\w.$-]++>|dense<…>)"
         r"|(?P<type>(?:![\w.]+|tensor|memref|vector|complex)<(?:[^<>\"]|<(?:[^<>\"]|<[^<>\"]*+>)*+>)*+>|![\w.]+"
         r"|(?:[su]?i[0-9]+|b?f[0-9]+(?:E\w+)?|index)\b)|(?P<faint>affine_map<[^<>]*+>[^<>]*+>)|(?P<name>#[\w$.]+)"
         rf"|(?P<op>[a-z_]\w*+\.[\w$.]++(?! =|[,>}}])|(?:module|return|call)\b)"
@@ -28,6 +33,10 @@ _TOKENS = {
         rf"|(?P<op>(?:{'|'.join(keyword.kwlist)})\b)|(?P<symbol>@[\w.]+|(?<=def )\w+)|(?P<type>[A-Za-z_]\w*(?=\())"
         rf"|(?P<number>{_NUMBER})|\w+"
     ),
+    "assembly": re.compile(
+        r"(?P<comment>(?:#|//) .*)|(?P<symbol>^[\w.$\"]+:|\.L\w+)|(?P<faint>^\.\w+)|(?P<op>^[a-z][\w.]*)"
+        rf"|(?P<value>%\w+|\b[xwvqsd][0-9]+\b)|(?P<number>[$#]?{_NUMBER})|\w+"
+    ),
 }
 _UNBROKEN = re.compile(r"-&gt;|\?x")  # a browser would wrap the line in the middle of these
 _WORDS = re.compile(r"[%@^#!]?[\w$.]+|\s+|.")
@@ -37,6 +46,21 @@ def clip(line: str) -> str:
     return (
         line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]} … {len(line) - LONGEST_LINE:,} more characters"
     )
+
+
+def source_line(location: Location) -> str:
+    text = location.source.text
+    end = text.find("\n", location.offset)
+    return without_constants(text[location.offset - location.column + 1 : None if end < 0 else end].strip())
+
+
+@lru_cache(maxsize=4096)
+def code_html(line: str, language: str, marked: tuple[range, ...] = ()) -> str:
+    """The style tells the indent, so that the rest of a long line wraps to just inside it."""
+    text = line.lstrip()
+    indent = line[: len(line) - len(text)]
+    code = highlight(text, language, marked)
+    return f'<span class="ir-code" style="--indent:{min(len(indent), _DEEPEST_INDENT)}">{indent}{code}</span>'
 
 
 def highlight(line: str, language: str, marked: Sequence[range] = ()) -> str:

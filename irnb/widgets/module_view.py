@@ -9,8 +9,8 @@ from irnb.dialects.func import functions
 from irnb.ir import Attribute, Module, Op, plural
 from irnb.rewrite.reproducer import embedded_pipeline
 from irnb.syntax import print_module
-from irnb.widgets.base import View, assets
-from irnb.widgets.rows import TextRows
+from irnb.widgets.base import View, assets, script
+from irnb.widgets.rows import Row, Rows
 
 _MOST_NAMED = 4
 
@@ -20,7 +20,7 @@ class Listing:
 
     def __init__(self, module: Module) -> None:
         constants: dict[str, Attribute] = {}
-        self.rows = TextRows(print_module(module, constants=constants))
+        self.lines = print_module(module, constants=constants).removesuffix("\n").split("\n")
         ops = module.walk()[1:]
         facts = [plural(len(functions(module)), "function"), plural(len(ops), "op")]
         if constants:
@@ -44,15 +44,16 @@ def _names(ops: list[Op]) -> str:
 class ModuleView(View):
     """A module of any length, whose rows arrive as they are scrolled to."""
 
-    _esm = assets("shared.js", "module.js")
+    _esm = script("module.js")
     _css = assets("code.css", "controls.css")
 
     def __init__(self, module: Module | Listing, **traits: Any) -> None:
         super().__init__(**traits)
         self._listing = module if isinstance(module, Listing) else Listing(module)
+        self._rows = Rows.of_text(self._listing.lines)
 
-    def answer_summary(self) -> str:
-        return self._listing.summary
+    def answer_module(self) -> dict[str, Any]:
+        return {"summary": self._listing.summary, "rows": self._rows.opening()}
 
-    def answer_rows(self, **stretch: Any) -> str:
-        return self._listing.rows.page(**stretch)
+    def answer_rows(self, **stretch: Any) -> list[Row]:
+        return self._rows.stretch(**stretch)

@@ -6,18 +6,19 @@ from collections import defaultdict
 from itertools import groupby
 
 from irnb.dataflow import Graph, Node
-from irnb.dataflow.drawing import short_type
+from irnb.dataflow.measures import duration
+from irnb.dataflow.picture import short_type
 from irnb.trace import Step, Trace
 from irnb.widgets.highlight import clip
 from irnb.widgets.module_view import Listing
 from irnb.widgets.static import fit
-from irnb.widgets.step_text import counts, duration, label, notes, opening_steps, stands_out, trace_summary
+from irnb.widgets.step_text import counts, label, notes, opening_steps, stands_out, trace_summary
 
-_BUDGET = 30_000  # characters; a notebook saves this text too
+_BUDGET = 20_000  # characters; a notebook saves this text too
 
 
 def module_text(listing: Listing) -> str:
-    return _shortened(listing.rows.lines, "print(module)")
+    return _shortened(listing.lines, "print(module)")
 
 
 def step_text(step: Step) -> str:

@@ -1,92 +1,128 @@
-"""Texts and diffs as rows of HTML, a page at a time.
+"""Texts and diffs as highlighted rows, a page at a time. Nothing is worked out for rows that are not asked for.
 
-A stretch that is left out becomes a button that carries its range, which the browser sends back to get those rows.
+A row is `[old number, new number, code]`, or for a change `[old number, new number, old code, new code]`, one side of
+which may be None. A stretch that is left out is a gap, with the request that gives its rows. A position counts the
+lines of both sides that come before it.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any
 
 from irnb.ir import plural
 from irnb.trace.diff import CONTEXT, Change, Diff, differences
-from irnb.widgets.highlight import changed_stretches, clip, highlight
+from irnb.widgets.highlight import changed_stretches, clip, code_html
 
-PAGE = 120  # rows in one answer
+FIRST_PAGE, PAGE = 40, 120  # rows in one answer
 _FEWEST_FOLDED = 3
-_DEEPEST_INDENT = 40
+_MOST_PAIRED = 600  # lines at a time
+_AROUND_FOCUS = 12  # positions
 # What tells that two lines are versions of one op. Results mostly keep their names from pass to pass.
 _RESULT, _OP = re.compile(r"\s*+([^\s(]*)"), re.compile(r"\s*+(?:%[^=]*+= )?([\w.]*)")
 
+Row = list[Any] | dict[str, Any]
+Pair = tuple[int | None, int | None]
+Dresser = Callable[
+    [str, int, bool], str
+]  # what is shown for a line, given its number and whether it is of the new side
 
-class TextRows:
-    """A text with line numbers, which count from 1 unless they are given."""
 
-    def __init__(self, text: str, language: str = "mlir", numbers: Sequence[int] | None = None) -> None:
-        self.lines = text.removesuffix("\n").split("\n")
-        self._language = language
-        self._numbers = numbers or range(1, len(self.lines) + 1)
+class Rows:
+    """`request` has the arguments by which the browser asks for more of them."""
 
-    def html(self, start: int, stop: int) -> str:
-        return "".join(
-            f'<div class="ir-row">{_number(number)}{_code(line, self._language)}</div>'
-            for number, line in zip(self._numbers[start:stop], self.lines[start:stop], strict=True)
+    def __init__(
+        self, diff: Diff, language: str = "mlir", request: dict[str, Any] | None = None, dress: Dresser | None = None
+    ) -> None:
+        self.diff, self.language, self._request = diff, language, request or {}
+        self._dress = dress or (lambda line, number, is_new: line)
+        self._end = len(diff.old) + len(diff.new)
+        self.is_text = diff.old is diff.new
+        self.numbers: Sequence[int] = range(1, len(diff.new) + 1)
+
+    @classmethod
+    def of_text(cls, lines: list[str], *arguments: Any, **named: Any) -> Rows:
+        return cls(Diff(lines, lines, []), *arguments, **named)
+
+    def opening(self, focus: int | None = None) -> list[Row]:
+        """The first page, or the one at a position."""
+        if focus is None:
+            return self.page(0, self._end, not self.is_text, size=FIRST_PAGE)
+        start = max(0, focus - _AROUND_FOCUS)
+        return self._earlier(0, start) + self.page(
+            start, self._end, not self.is_text, focus + _AROUND_FOCUS, FIRST_PAGE
         )
 
-    def page(self, start: int = 0, stop: int | None = None, fold: bool = False) -> str:
-        stop = len(self.lines) if stop is None else stop
-        end = min(stop, start + PAGE)
-        return self.html(start, end) + _rest(end, stop, fold)
+    def position(self, index: int, is_new: bool) -> int:
+        """That of a line."""
+        changes = self.diff.changes
+        after = bisect_right(changes, index, key=lambda change: change[is_new].stop)
+        if after < len(changes) and index in changes[after][is_new]:
+            return next(at for at, pair in self._pairs(changes[after], _start(changes[after])) if pair[is_new] == index)
+        last = changes[after - 1] if after else Change(range(0), range(0))
+        return _stop(last) + 2 * (index - last[is_new].stop)
 
+    def stretch(self, start: int, stop: int, fold: bool = False, upward: bool = False) -> list[Row]:
+        """What stands for a gap."""
+        if not upward:
+            return self.page(start, stop, fold)
+        cut = max(start, stop - PAGE)
+        return self._earlier(start, cut) + self.page(cut, stop, False)
 
-class _Row(NamedTuple):
-    """Indices of lines. In a change, `partner` is the line on the other side that a one-sided row is compared with."""
+    def page(self, at: int, stop: int, fold: bool, fold_from: int = 0, size: int = PAGE) -> list[Row]:
+        rows: list[Row] = []
+        changes = self.diff.changes
+        while at < stop and len(rows) < size:
+            after = bisect_right(changes, at, key=_stop)
+            if after < len(changes) and at >= _start(changes[after]):
+                start, at = at, _stop(changes[after])
+                for position, pair in self._pairs(changes[after], start):
+                    if position >= stop or len(rows) >= size:
+                        at = position
+                        break
+                    rows.append(self._changed(*pair))
+                continue
+            last = changes[after - 1] if after else Change(range(0), range(0))
+            end = _start(changes[after]) if after < len(changes) else self._end
+            passed = -(-(at - _stop(last)) // 2)
+            at, fold_end = _stop(last) + 2 * passed, min(stop, end - 2 * CONTEXT * (after < len(changes)))
+            if fold and at >= fold_from and (passed >= CONTEXT or not after) and fold_end - at >= 2 * _FEWEST_FOLDED:
+                rows.append(self._gap("fold", plural((fold_end - at + 1) // 2, "unchanged line"), at, fold_end))
+                at = fold_end
+            elif at < min(end, stop):
+                old, new = last.old.stop + passed, last.new.stop + passed
+                code = code_html(self._line(new, True), self.language)
+                rows.append([None if self.is_text else old + 1, self.numbers[new], code])
+                at += 2
+        return [*rows, self._gap("more", "more", at, stop, fold=fold)] if at < stop else rows
 
-    old: int | None
-    new: int | None
-    changed: bool = False
-    partner: int | None = None
+    def _earlier(self, start: int, stop: int) -> list[Row]:
+        return [self._gap("earlier", "earlier lines", start, stop, upward=True)] if start < stop else []
 
+    def _gap(self, kind: str, label: str, start: int, stop: int, **how: bool) -> Row:
+        return {"gap": kind, "label": label, "request": self._request | {"start": start, "stop": stop} | how}
 
-class DiffRows:
-    """A diff, unified or side by side, with unchanged stretches folded."""
+    def _pairs(self, change: Change, start: int) -> Iterator[tuple[int, Pair]]:
+        """Those from a position on, each with its own. A huge change is paired piece by piece."""
+        count = -(-(len(change.old) + len(change.new)) // _MOST_PAIRED)
+        for piece in range(count):
+            part = Change(*(side[len(side) * piece // count : len(side) * (piece + 1) // count] for side in change))
+            at = _start(part)
+            for pair in self._paired(*part, (_RESULT, _OP)) if _stop(part) > start else ():
+                if at >= start:
+                    yield at, pair
+                at += 2 - pair.count(None)
 
-    def __init__(self, diff: Diff, language: str = "mlir", split: bool = False) -> None:
-        self._diff, self._language, self._split = diff, language, split
-        self._rows: list[_Row] = []
-        self._folds: dict[int, int] = {}  # from the first row of each to just past its last
-        old = new = 0
-        for change in diff.changes:
-            self._add_unchanged(old, range(new, change.new.start))
-            self._add_change(change)
-            old, new = change.old.stop, change.new.stop
-        self._add_unchanged(old, range(new, len(diff.new)))
-
-    def _add_unchanged(self, old: int, new: range) -> None:
-        start = len(self._rows) + (CONTEXT if self._rows else 0)
-        self._rows += map(_Row, range(old, old + len(new)), new)
-        is_last = new.stop == len(self._diff.new) and old + len(new) == len(self._diff.old)
-        stop = len(self._rows) - (0 if is_last else CONTEXT)
-        if stop - start >= _FEWEST_FOLDED:
-            self._folds[start] = stop
-
-    def _add_change(self, change: Change) -> None:
-        pairs = self._paired(change.old, change.new, (_RESULT, _OP))
-        if self._split:
-            self._rows += [_Row(old, new, True) for old, new in pairs]
-        else:
-            self._rows += [_Row(old, None, True, new) for old, new in pairs if old is not None]
-            self._rows += [_Row(None, new, True, old) for old, new in pairs if new is not None]
-
-    def _paired(self, old: range, new: range, keys: Sequence[re.Pattern[str]]) -> list[tuple[int | None, int | None]]:
+    def _paired(self, old: range, new: range, keys: Sequence[re.Pattern[str]]) -> list[Pair]:
         """Puts together the lines that agree on the first key, then those between them that agree on the next."""
         if not keys or not old or not new or len(old) == len(new) == 1:
             return list(zip_longest(old, new))
-        old_keys = [_key(keys[0], self._diff.old[number]) for number in old]
-        new_keys = [_key(keys[0], self._diff.new[number]) for number in new]
-        pairs: list[tuple[int | None, int | None]] = []
+        old_keys = [_key(keys[0], self.diff.old[number]) for number in old]
+        new_keys = [_key(keys[0], self.diff.new[number]) for number in new]
+        pairs: list[Pair] = []
         i = j = 0
         for unlike in differences(old_keys, new_keys):
             pairs += zip(old[i : unlike.old.start], new[j : unlike.new.start], strict=True)
@@ -94,59 +130,29 @@ class DiffRows:
             pairs += self._paired(old[unlike.old.start : i], new[unlike.new.start : j], keys[1:])
         return [*pairs, *zip(old[i:], new[j:], strict=True)]
 
-    def page(self, start: int = 0, stop: int | None = None, fold: bool = True) -> str:
-        stop = len(self._rows) if stop is None else stop
-        pieces: list[str] = []
-        while start < stop and len(pieces) < PAGE:
-            if fold and (end := self._folds.get(start)):
-                pieces.append(_gap("ir-fold", start, end, False, plural(end - start, "unchanged line")))
-                start = end
-            else:
-                pieces.append(self._html(self._rows[start]))
-                start += 1
-        return "".join(pieces) + _rest(start, stop, fold)
+    def _line(self, index: int, is_new: bool) -> str:
+        return clip(self._dress((self.diff.new if is_new else self.diff.old)[index], index + 1, is_new))
 
-    def _html(self, row: _Row) -> str:
-        old, new = (row.partner if index is None else index for index in (row.old, row.new))
-        marks: tuple[list[range], list[range]] = ([], [])
-        if row.changed and old is not None and new is not None:
-            marks = changed_stretches(clip(self._diff.old[old].lstrip()), clip(self._diff.new[new].lstrip()))
-        if self._split:
-            halves = self._side(row, False, marks[0], [row.old]), self._side(row, True, marks[1], [row.new])
-            return f'<div class="ir-pair">{"".join(halves)}</div>'
-        return self._side(row, row.new is not None, marks[row.new is not None], [row.old, row.new])
+    def _changed(self, old: int | None, new: int | None) -> Row:
+        before, after = (
+            None if index is None else self._line(index, is_new) for index, is_new in ((old, False), (new, True))
+        )
+        marks = changed_stretches(before.lstrip(), after.lstrip()) if before and after else ([], [])
+        codes = [
+            None if line is None else code_html(line, self.language, tuple(marked))
+            for line, marked in zip((before, after), marks, strict=True)
+        ]
+        return [*(None if index is None else index + 1 for index in (old, new)), *codes]
 
-    def _side(self, row: _Row, is_new: bool, marked: list[range], indices: list[int | None]) -> str:
-        index, lines = (row.new, self._diff.new) if is_new else (row.old, self._diff.old)
-        if index is None:
-            return '<div class="ir-row ir-absent"></div>'
-        kind, sign = ("", " ") if not row.changed else (" ir-added", "+") if is_new else (" ir-removed", "&minus;")
-        numbers = "".join(_number("" if index is None else index + 1) for index in indices)
-        code = _code(lines[index], self._language, marked)
-        return f'<div class="ir-row{kind}">{numbers}<span class="ir-sign">{sign}</span>{code}</div>'
+
+def _start(change: Change) -> int:
+    return change.old.start + change.new.start
+
+
+def _stop(change: Change) -> int:
+    return change.old.stop + change.new.stop
 
 
 def _key(pattern: re.Pattern[str], line: str) -> str:
     found = pattern.match(line)
     return found[1] if found else ""
-
-
-def _number(number: int | str) -> str:
-    return f'<span class="ir-line">{number} </span>'
-
-
-def _code(line: str, language: str, marked: Sequence[range] = ()) -> str:
-    """The style tells the indent, so that the rest of a long line wraps to just inside it."""
-    text = line.lstrip()
-    indent = line[: len(line) - len(text)]
-    code = highlight(clip(text), language, marked)
-    return f'<span class="ir-code" style="--indent:{min(len(indent), _DEEPEST_INDENT)}">{indent}{code}</span>'
-
-
-def _rest(start: int, stop: int, fold: bool) -> str:
-    return _gap("ir-more", start, stop, fold, f"{stop - start:,} more") if start < stop else ""
-
-
-def _gap(kind: str, start: int, stop: int, fold: bool, label: str) -> str:
-    data = f'data-start="{start}" data-stop="{stop}" data-fold="{int(fold)}"'
-    return f'<button class="ir-gap {kind}" {data}>⋯ {label}</button>'

@@ -35,7 +35,7 @@ def trace_summary(trace: Trace, known: list[Step]) -> str:
     if len(known) < len(trace):
         text = f"{len(trace):,} steps"
     else:
-        passes = [step for step in trace if (step.has_diff or step.size) and step.status != "not run"]
+        passes = [step for step in trace if (step.has_diff or step.size) and step.status not in ("not run", "off")]
         noun = "dump" if any(step.when == "before" for step in passes) else "pass"
         total = f"{len(passes):,} {noun if len(passes) == 1 else {'dump': 'dumps', 'pass': 'passes'}[noun]}"
         text = f"{sum(step.changed and step.has_diff for step in passes):,} of {total} changed the IR"
@@ -44,12 +44,6 @@ def trace_summary(trace: Trace, known: list[Step]) -> str:
     if failed := next((step for step in (*known, *trace[-1:]) if step.failed), None):
         return f"{text}; {failed.name} failed"
     return f"{text}; the last is cut short" if trace and trace[-1].status == "cut short" else text
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.{int(seconds < 0.01)}f} ms"
 
 
 def label(step: Step) -> str:

@@ -2,8 +2,8 @@ const MARKUP = `
   <div class="ir-bar"><b>Module</b><span class="ir-faint ir-summary"></span></div>
   <div class="ir-rows ir-scroll"></div>`;
 
-export default view("ir-module", MARKUP, async ({ find, ask, signal }) => {
-  const fetch = (stretch) => ask("rows", stretch);
-  find(".ir-summary").textContent = await ask("summary");
-  new Rows(find(".ir-rows"), signal).show(await fetch(), fetch);
+const widget = view("ir-module", MARKUP, async (context) => {
+  const { summary, rows } = await context.ask("module");
+  context.find(".ir-summary").textContent = summary;
+  new Rows(context.find(".ir-rows"), context).show(rows);
 });

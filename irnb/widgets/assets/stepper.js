@@ -6,135 +6,158 @@ const MARKUP = `
     </span>
     <input type="range" min="0" aria-label="Step">
     <span class="ir-faint ir-summary"></span>
-    <label><input type="checkbox"> Show unchanged</label>
-    <span class="ir-buttons ir-modes">
+    <input type="search" class="ir-asks" data-trait="query" data-lazy placeholder="Find an op or text (/)">
+    <select class="ir-asks" data-trait="function" aria-label="Function"><option value="">All functions</option></select>
+    <span class="ir-buttons ir-modes" data-trait="mode">
       <button value="unified" title="Unified diff (U)">Unified</button>
       <button value="split" title="Side-by-side diff (S)">Side by side</button>
       <button value="text" title="Full text (T)">Full text</button>
     </span>
   </div>
+  <div class="ir-chart"><div class="ir-columns" aria-label="Ops by dialect"></div><div class="ir-key"></div></div>
   <div class="ir-body">
-    <div class="ir-outline" role="listbox" aria-label="Passes"></div>
-    <div class="ir-pane"><div class="ir-heading"></div><div class="ir-rows"></div></div>
+    <div class="ir-side">
+      <div class="ir-outline" role="listbox" aria-label="Passes"></div>
+      <form class="ir-editor">
+        <input list placeholder="A pass to add after this step" aria-label="Pass to add"><datalist></datalist>
+        <span class="ir-buttons"><button>Add</button></span>
+        <input class="ir-pipeline" readonly aria-label="Pipeline" title="The pipeline, as --pipeline takes it">
+        <span class="ir-buttons ir-take">
+          <button type="button" class="ir-rerun" title="Run again from this step">Rerun</button>
+          <button type="button" value="trace" title="Put the edited trace in a variable">Keep</button>
+        </span>
+      </form>
+      <div class="ir-bar ir-foot">
+        <label><input type="checkbox" data-trait="show_unchanged"> Show unchanged</label>
+        <label class="ir-edit" hidden><input type="checkbox" data-trait="editing"> Edit pipeline</label>
+      </div>
+    </div>
+    <div class="ir-pane">
+      <div class="ir-heading"></div>
+      <div class="ir-rows"></div>
+      <div class="ir-drawer" hidden><button class="ir-close" title="Close (Esc)" aria-label="Close">×</button><div></div></div>
+      <div class="ir-bar ir-foot ir-asks">
+        <label title="Or Shift-click a step">Compare with
+          <select data-trait="base" data-number><option value="">the step before</option></select>
+        </label>
+        <label><input type="checkbox" data-trait="show_locations"> Locations</label>
+        <label><input type="checkbox" data-trait="show_constants"> Constants</label>
+        <span class="ir-buttons ir-take">
+          <button value="module" title="Put this step's module in a variable">To variable</button>
+          <button value="save" title="Download this step's text">Save</button>
+          <button value="graph" title="Draw this step's dispatches">Graph</button>
+          <button value="run" title="Compile this step, and run it on random inputs">Run</button>
+        </span>
+      </div>
+    </div>
   </div>`;
 
-export default view("ir-stepper", MARKUP, async (context) => {
-  const { model, root, find, on, ask, signal } = context;
-  const [outline, slider, checkbox] = [".ir-outline", "[type=range]", "[type=checkbox]"].map(find);
-  const rows = new Rows(find(".ir-rows"), signal);
-  let total = 0;
-  let entries = new Map(); // by index; a long trace is listed one window at a time
-
-  const isListed = (index) =>
-    model.get("show_unchanged") || index === model.get("index") || !entries.get(index).matches(".ir-unchanged");
-  const listed = () => [...entries.keys()].filter(isListed);
-  const isWhole = () => entries.size === total;
-  const goTo = (index) => index >= 0 && index < total && update(model, "index", index);
-
-  /** The next listed step in a direction, or the nearest in the window beyond. */
-  function neighbour(by) {
-    let index = model.get("index") + by;
-    while (entries.has(index) && !isListed(index)) index += by;
-    return index;
-  }
-  const move = (by) => goTo(neighbour(by));
-
-  function markPlace() {
-    const [current, indices] = [model.get("index"), listed()];
-    entries.forEach((entry, index) => {
-      entry.hidden = !isListed(index);
-      entry.ariaSelected = index === current;
-    });
-    checkbox.checked = model.get("show_unchanged");
-    slider.max = (isWhole() ? indices.length : total) - 1;
-    slider.value = isWhole() ? indices.indexOf(current) : current;
-    find(".ir-previous").ariaDisabled = neighbour(-1) < 0;
-    find(".ir-next").ariaDisabled = neighbour(1) >= total;
-  }
-
-  function scrollToPlace() {
-    // scrollIntoView would move the notebook too.
-    const { offsetTop = 0, offsetHeight = 0 } = entries.get(model.get("index")) ?? {};
-    const least = offsetTop + 2 * offsetHeight - outline.clientHeight;
-    outline.scrollTop = Math.min(Math.max(outline.scrollTop, least), offsetTop - 2 * offsetHeight);
-  }
-
-  function replaceEntry(index, html) {
-    const entry = entries.get(index);
-    if (!entry?.matches(".ir-uncounted")) return;
-    entry.insertAdjacentHTML("afterend", html);
-    entries.set(index, entry.nextElementSibling);
-    entry.remove();
-  }
-
-  /** Asks for the changes of the window's steps a few at a time, from the one on show, so that other requests get in. */
-  const countEntries = latest(async () => {
-    const [counted, current] = [entries, model.get("index")];
-    const waiting = [...entries.keys()].filter((index) => entries.get(index).matches(".ir-uncounted"));
-    waiting.sort((a, b) => (a < current) - (b < current));
-    while (waiting.length && counted === entries && !signal.aborted) {
-      const answer = await ask("entries", { indices: waiting.slice(0, 200) });
-      const top = entries.get(model.get("index"))?.offsetTop - outline.scrollTop;
-      for (const html of answer.entries) replaceEntry(waiting.shift(), html);
-      find(".ir-summary").textContent = answer.summary;
-      markPlace();
-      if (top >= 0 && top < outline.clientHeight) outline.scrollTop = entries.get(model.get("index")).offsetTop - top;
-    }
-  });
-
-  const showOutline = latest(async () => {
-    if (!entries.has(model.get("index"))) {
-      const answer = await ask("outline", { index: model.get("index") });
-      outline.innerHTML = answer.html;
-      find(".ir-summary").textContent = answer.summary;
-      total = answer.total;
-      entries = new Map([...outline.querySelectorAll(".ir-step")].map((entry) => [Number(entry.dataset.index), entry]));
-      countEntries();
-    }
-    markPlace();
-    scrollToPlace();
-  });
+const widget = view("ir-stepper", MARKUP, async (context) => {
+  const { root, find, get, set, on, ask, alert } = context;
+  const rows = new Rows(find(".ir-rows"), context);
+  const editor = new Editor(context);
+  const outline = new Outline(context, (entry, index) => editor.decorate(entry, index));
+  const chart = new Chart(context, (index) => outline.goTo(index));
+  const drawer = new Drawer(context, follow);
+  let shown = null; // the request for the rows on show
+  let focus = null; // the lines to open the next step at
 
   const showStep = latest(async () => {
-    const which = { index: model.get("index"), mode: model.get("mode") };
+    const which = {
+      index: get("index"), base: get("base"), function: get("function"), text: get("mode") === "text",
+      locations: get("show_locations"), constants: get("show_constants"),
+    };
+    const wanted = focus ?? (get("query") ? { text: get("query") } : null);
+    focus = null;
     root.ariaBusy = true;
     try {
-      const step = await ask("step", which);
+      const step = await ask("step", { ...which, focus: wanted });
       find(".ir-heading").innerHTML = step.heading;
       find(".ir-modes").classList.toggle("ir-idle", !step.has_diff);
-      replaceEntry(which.index, step.entry);
-      markPlace();
-      rows.show(step.rows, (stretch) => ask("rows", { ...which, ...stretch }));
+      if (which.function === get("function")) outline.replace(which.index, step.entry);
+      outline.mark();
+      if (JSON.stringify(which) !== JSON.stringify(shown)) drawer.close("value", "take");
+      shown = which;
+      rows.split = get("mode") === "split";
+      rows.show(step.rows, step.marks);
+      if (wanted) rows.scrollTo(".ir-marked:is(.ir-added, .ir-removed)") || rows.scrollTo(".ir-marked");
     } catch (error) {
-      showError(rows.element, error);
+      rows.element.replaceChildren(errorElement(error));
     }
     root.ariaBusy = false;
   });
 
-  outline.onclick = ({ target }) => {
-    const entry = target.closest("[data-index]");
-    if (entry) goTo(Number(entry.dataset.index));
-  };
-  find(".ir-previous").onclick = () => move(-1);
-  find(".ir-next").onclick = () => move(1);
-  slider.oninput = () => goTo(isWhole() ? listed()[slider.valueAsNumber] : slider.valueAsNumber);
-  checkbox.onchange = () => update(model, "show_unchanged", checkbox.checked);
-  bindChoice(context, find(".ir-modes"), "mode");
-  onKeys(root, {
-    ArrowLeft: () => move(-1),
-    ArrowUp: () => move(-1),
-    ArrowRight: () => move(1),
-    ArrowDown: () => move(1),
-    Home: () => goTo(isWhole() ? listed()[0] : 0),
-    End: () => goTo(isWhole() ? listed().at(-1) : total - 1),
-    u: () => update(model, "mode", "unified"),
-    s: () => update(model, "mode", "split"),
-    t: () => update(model, "mode", "text"),
+  function follow({ index, focus: { whole, ...lines } = {} }) {
+    if (index === undefined && rows.scrollTo(`[data-${lines.is_new ? "new" : "old"}="${lines.line}"]`)) return;
+    focus = Object.keys(lines).length ? lines : null;
+    if (index !== undefined) set(whole && lines.line ? { index, mode: "text", function: null } : { index });
+    showStep();
+  }
+
+  async function search(moves) {
+    const answer = get("query") && (await drawer.open("search", { text: get("query"), function: get("function") }));
+    if (!get("query")) drawer.close("search");
+    outline.hits = new Set(answer?.hits);
+    if (moves) outline.goTo(answer?.first ?? -1);
+    outline.mark();
+    showStep();
+  }
+
+  rows.element.addEventListener("click", async ({ target }) => {
+    const [token, row] = [".ir-op, .ir-value, .ir-constant, .ir-line", ".ir-row"].map((kind) => target.closest(kind));
+    if (!token || root.matches(".ir-saved *") || !getSelection().isCollapsed) return;
+    const place = { ...shown, line: Number(row.dataset.new || row.dataset.old), is_new: Boolean(row.dataset.new) };
+    const name = token.textContent;
+    if (name === "dense<…>") return set({ show_constants: true });
+    if (token.matches(".ir-constant")) return drawer.open("constant", { name: name.split(/[<>]/)[1], index: shown.index });
+    const answer = await (token.matches(".ir-value") ? drawer.open("value", { ...place, name }) : drawer.open("op", place));
+    if (!answer) return;
+    rows.mark(answer.marks, name);
+    rows.scrollTo(`[data-${place.is_new ? "new" : "old"}="${place.line}"]`);
   });
-  on("index", showOutline);
-  on("show_unchanged", showOutline);
-  on("index", showStep);
-  on("mode", showStep);
-  await Promise.all([showStep(), showOutline()]);
-  requestAnimationFrame(scrollToPlace); // it has no size until it is revealed
+
+  for (const button of root.querySelectorAll(".ir-take [value]")) {
+    const request = () => ({ index: get("index"), how: button.value });
+    button.onclick = () => (button.value === "save" ? ask("take", request()).then(download, alert) : drawer.open("take", request()));
+  }
+  const query = find("[type=search]");
+  query.onkeydown = ({ key, shiftKey }) => {
+    if (key !== "Enter") return;
+    if (query.value !== get("query")) return set({ query: query.value });
+    const hits = [...outline.hits];
+    const next = shiftKey ? hits.findLast((hit) => hit < get("index")) : hits.find((hit) => hit > get("index"));
+    outline.goTo(next ?? hits.at(shiftKey ? -1 : 0));
+  };
+  bindControls(context);
+  onKeys(root, {
+    ArrowLeft: () => outline.move(-1),
+    ArrowUp: () => outline.move(-1),
+    ArrowRight: () => outline.move(1),
+    ArrowDown: () => outline.move(1),
+    Home: () => outline.goToPlace(0),
+    End: () => outline.goToPlace(-1),
+    Escape: () => drawer.close(),
+    "/": () => query.focus(),
+    u: () => set({ mode: "unified" }),
+    s: () => set({ mode: "split" }),
+    t: () => set({ mode: "text" }),
+  });
+
+  const showTrace = async () => {
+    await Promise.all([showStep(), editor.load().then(() => outline.reload())]);
+    chart.load().catch(alert);
+    if (get("query")) search(false);
+  };
+  on("index base mode function show_locations show_constants", showStep);
+  on("index base show_unchanged editing", outline.show);
+  on("index", () => chart.mark());
+  on("editing", () => editor.toggle());
+  on("function", () => outline.reload().then(() => get("query") && search(false)));
+  on("query", () => search(true));
+  on("_revision", () => {
+    drawer.close();
+    showTrace().catch(alert);
+  });
+  await showTrace();
+  requestAnimationFrame(() => outline.scrollToPlace()); // it has no size until it is revealed
 });

@@ -1,30 +1,42 @@
 const NATURAL = 1.15; // pixels for each of Graphviz's points
-const LEGIBLE = 0.9;
+const COMPACT = 0.9;
+const LEGIBLE = 0.5;
 
-/** Pans and zooms an SVG inside an element. A drawing too large to read whole opens at the node `first`. */
+/** Pans and zooms the SVG inside an element. */
 class Viewport {
-  constructor(element, first, signal) {
+  constructor(element, signal) {
     this.element = element;
-    this.svg = element.querySelector("svg");
-    ({ width: this.width, height: this.height } = this.svg.viewBox.baseVal);
-    this.place(0, 0, NATURAL);
     // The element has no size until it is shown, and keeps its centre when the side panel comes and goes.
     let width = 0;
     const resizing = new ResizeObserver(() => {
-      if (!element.clientWidth) return;
-      if (!this.moved && this.fittingScale() >= LEGIBLE) this.fit();
+      if (!element.clientWidth || !this.svg) return;
+      if (!this.isPlaced) this.open();
       else if (width) this.pan((element.clientWidth - width) / 2, 0);
-      else {
-        this.fit(NATURAL);
-        if (first) this.bringIntoView(first);
-      }
       width = element.clientWidth;
-      if (this.kept) this.bringIntoView(this.kept);
+      this.keep(this.kept);
     });
     resizing.observe(element);
     signal.addEventListener("abort", () => resizing.disconnect());
-    element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    element.addEventListener("pointerdown", (event) => this.drag(event));
+    element.addEventListener("wheel", (event) => this.svg && this.wheel(event), { passive: false });
+    element.addEventListener("pointerdown", (event) => this.svg && this.drag(event));
+  }
+
+  /** Takes the element's new SVG. Unless its layout is the last one's, it is shown whole, or from the node `start`. */
+  adopt(isSameLayout, start) {
+    this.svg = this.element.querySelector("svg");
+    ({ width: this.width, height: this.height } = this.svg.viewBox.baseVal);
+    this.start = start;
+    if (isSameLayout && this.isPlaced) return this.place(this.x, this.y, this.scale);
+    this.isPlaced = false;
+    this.place(0, 0, NATURAL);
+    if (this.element.clientWidth) this.open();
+  }
+
+  open() {
+    this.isPlaced = true;
+    if (this.fittingScale() >= LEGIBLE) return this.fit();
+    this.fit(COMPACT);
+    if (this.start) this.bringIntoView(this.start);
   }
 
   place(x, y, scale) {
@@ -52,7 +64,6 @@ class Viewport {
   }
 
   zoom(factor, x = this.element.clientWidth / 2, y = this.element.clientHeight / 2) {
-    this.moved = true;
     const scale = Math.min(4, Math.max(this.fittingScale() / 2, this.scale * factor));
     this.place(x - ((x - this.x) * scale) / this.scale, y - ((y - this.y) * scale) / this.scale, scale);
   }
@@ -60,14 +71,17 @@ class Viewport {
   /** Keeps a node, or none, in view as the element's size changes. */
   keep(node) {
     this.kept = node;
-    if (node) this.bringIntoView(node);
+    if (!node?.isConnected || !this.isPlaced) return;
+    if (this.scale < COMPACT) this.zoom(COMPACT / this.scale);
+    this.bringIntoView(node);
   }
 
   bringIntoView(node) {
     const [inner, outer] = [node, this.element].map((element) => element.getBoundingClientRect());
     const shift = (low, high) =>
       inner[low] < outer[low] || inner[high] > outer[high] ? (outer[low] + outer[high] - inner[low] - inner[high]) / 2 : 0;
-    if (outer.width) this.pan(shift("left", "right"), shift("top", "bottom"));
+    const down = inner.height > outer.height ? outer.top + 44 - inner.top : shift("top", "bottom");
+    if (outer.width) this.pan(shift("left", "right"), down);
   }
 
   /** The plain wheel belongs to the notebook until the view is clicked. A pinch arrives with Ctrl. */
@@ -75,7 +89,6 @@ class Viewport {
     const zooms = event.ctrlKey || event.metaKey;
     if (!zooms && !this.element.closest(".irnb").matches(":focus-within")) return;
     event.preventDefault();
-    this.moved = true;
     const { left, top } = this.element.getBoundingClientRect();
     const factor = Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120);
     if (zooms) this.zoom(factor, event.clientX - left, event.clientY - top);
@@ -91,7 +104,7 @@ class Viewport {
       if (!event.buttons) return (this.element.onpointermove = null);
       const [right, down] = [event.clientX - last.clientX, event.clientY - last.clientY];
       if (!this.dragged && Math.hypot(right, down) < 4) return;
-      this.dragged = this.moved = true;
+      this.dragged = true;
       this.element.setPointerCapture(event.pointerId);
       this.pan(right, down);
       last = event;

@@ -1,0 +1,115 @@
+"""What the lines of printed IR tell without being parsed. It serves any compiler's text, whole or cut short."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_OP = r'(?:%[^=\n]*+= )?"?([a-z_]\w*+\.[\w.$]++|(?:module|return|call|func)\b)'
+_LINE_OP, _EVERY_OP = re.compile(rf" *+{_OP}"), re.compile(rf"\n *+{_OP}")
+_SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call", "func": "func.func"}
+_FUNCTION = re.compile(
+    r' *+(?:(?:\w++\.)?func (?:\w++ )?@(?:([\w$.-]++)|"((?:[^"\\]|\\.)*+)")'
+    r'|"\w++\.func".*?\bsym_name = "((?:[^"\\]|\\.)*+)"|def (\w++))'
+)
+_LOCATION = re.compile(r' loc\((?:"(?:[^"\\]|\\.)*+"|[^()"]++|\((?:"(?:[^"\\]|\\.)*+"|[^()"]++|\([^()]*+\))*+\))*+\)')
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_LARGE_CONSTANT = re.compile(rf"(?:dense<(?=[^>]{{160}})[^>]*+>?|({_STRING}))")
+
+
+def op_name(line: str) -> str | None:
+    found = _LINE_OP.match(line)
+    return _SHORT_NAMES.get(found[1], found[1]) if found else None
+
+
+def dialect_counts(text: str) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for name, count in Counter(_EVERY_OP.findall(f"\n{text}")).items():
+        counts[_SHORT_NAMES.get(name, name).partition(".")[0]] += count
+    return counts
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))
+
+
+def _is_label(line: str) -> bool:
+    return line.startswith("^", _indent(line))
+
+
+def _end_of_op(lines: Sequence[str], start: int) -> int:
+    """Just past the last line of the op that begins at `start`."""
+    indent = _indent(lines[start])
+    inside = (" " * (indent + 1), " " * indent + "^", " " * indent + "}")
+    stop = start + 1
+    while stop < len(lines) and (lines[stop].startswith(inside) or not lines[stop]):
+        stop += 1
+    return stop
+
+
+def function_starts(lines: Sequence[str]) -> dict[str, list[int]]:
+    """Where each function begins. Several modules may have one of the same name."""
+    starts: dict[str, list[int]] = {}
+    for number, line in enumerate(lines):
+        if ("func" in line or line.startswith("def")) and (found := _FUNCTION.match(line)):
+            starts.setdefault(found[found.lastindex or 0], []).append(number)
+    return starts
+
+
+def function_lines(lines: Sequence[str], name: str) -> list[str]:
+    return [line for start in function_starts(lines).get(name, ()) for line in lines[start : _end_of_op(lines, start)]]
+
+
+def location_in(line: str) -> str | None:
+    """The `loc(...)` of the op on a line."""
+    found = _LOCATION.findall(line)
+    return found[-1].strip() if found else None
+
+
+def without_locations(line: str) -> str:
+    if " loc(" not in line:
+        return line
+    return re.sub(f"({_STRING})|{_LOCATION.pattern}", lambda found: found[1] or "", line)
+
+
+def without_constants(line: str) -> str:
+    return _LARGE_CONSTANT.sub(lambda found: found[1] or "dense<…>", line) if "dense<" in line else line
+
+
+class DefUse(NamedTuple):
+    """Indices of lines. A fragment may lack the definition."""
+
+    definition: int | None
+    uses: list[int]
+
+
+def def_use(lines: Sequence[str], number: int, name: str) -> DefUse:
+    """Follows the value `name`, such as `%3`, from a line that mentions it. Indentation tells the scopes."""
+    mention = re.compile(re.escape(name.partition("#")[0]) + r"(?![\w$.-])")
+    definition, stop = _definition(lines, number, mention.pattern)
+    candidates = range(0 if definition is None else definition + 1, stop)
+    if "#" in name:
+        mention = re.compile(re.escape(name) + r"(?![0-9])")
+    return DefUse(definition, [n for n in candidates if mention.search(lines[n])])
+
+
+def _definition(lines: Sequence[str], number: int, name: str) -> tuple[int | None, int]:
+    """The line that defines a value, and the end of the value's scope."""
+    result = re.compile(rf" *+(?=%)[^=]*?{name}[^=]*+= ")
+    argument = re.compile(rf"{name}(?:: | = |(?:, %[\w$.-]++)*+\) (?:in|=) )")
+    depth = _indent(lines[number])
+    for at in range(number, -1, -1):
+        line = lines[at]
+        indent = _indent(line)
+        if not line or indent > depth:
+            continue
+        if indent == depth and result.match(line):
+            ends = (n for n in range(at, len(lines)) if _indent(lines[n]) < indent and not _is_label(lines[n]))
+            return at, next(ends, len(lines))
+        if (indent < depth or at == number) and argument.search(line):
+            return at, _end_of_op(lines, at)
+        if not _is_label(line):
+            depth = indent
+    return None, len(lines)

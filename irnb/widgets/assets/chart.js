@@ -1,0 +1,46 @@
+const DIALECT_COLORS = ["#8c959f", "#e8743b", "#3b7dd8", "#19a979", "#945ecf", "#e0b400", "#13a4b4", "#d9488b", "#7a9a2e"];
+
+/** Ops by dialect along the trace, as stacked columns. The key has the numbers of the step on show or under the pointer. */
+class Chart {
+  columns = [];
+
+  constructor(context, goTo) {
+    Object.assign(this, { context, goTo, element: context.find(".ir-columns"), key: context.find(".ir-key") });
+    this.element.onpointerleave = () => this.mark();
+  }
+
+  async load() {
+    const { ask, find, get } = this.context;
+    const { dialects, columns, functions } = await ask("chart", {}, { quiet: true });
+    Object.assign(this, { dialects, columns });
+    const most = Math.max(1, ...columns.map(({ counts }) => sum(counts)));
+    this.element.replaceChildren(...columns.map((column) => {
+      const title = `${column.name}: ${sum(column.counts).toLocaleString("en")} ops`;
+      const parts = column.counts.map((count, n) => this.swatch(n, `height: ${(100 * count) / most}%`));
+      const [onclick, onpointerenter] = [() => this.goTo(column.index), () => this.explain(column)];
+      return create("div", { title, onclick, onpointerenter }, ...parts);
+    }));
+    const names = new Set([...functions, get("function") ?? functions[0]]);
+    offer(find("[data-trait=function]"), [...names].filter(Boolean).map((name) => [name, `@${name}`]), get("function"));
+    this.mark();
+  }
+
+  swatch(number, style = "") {
+    const color = number === this.dialects.length - 1 ? "var(--ir-edge)" : DIALECT_COLORS[number];
+    return create("i", { style: `background: ${color}; ${style}` });
+  }
+
+  mark() {
+    const current = this.columns.findLastIndex(({ index }) => index <= this.context.get("index"));
+    [...this.element.children].forEach((column, n) => (column.ariaCurrent = n === current));
+    if (this.columns.length) this.explain(this.columns[Math.max(0, current)]);
+  }
+
+  explain({ counts }) {
+    const items = counts.map((count, n) =>
+      count && create("span", {}, this.swatch(n), `${this.dialects[n]} `, create("b", {}, count.toLocaleString("en"))));
+    this.key.replaceChildren(...items.filter(Boolean));
+  }
+}
+
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
