@@ -28,6 +28,7 @@ Axis = int  # a dim of the first tensor, made positive
 NewAxis = int  # a dim of a result that has one more
 Axes = list[int]  # None and the empty list mean all
 Order = list[int]  # dims as they are listed
+Dim = int  # like `Axis`, but a tensor of rank 0 has none
 
 _SCALARS = (int, float, Symbol)
 _KINDS: dict[str, tuple[Any, str]] = {
@@ -38,7 +39,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(["Operand", "Real", "Tensor | Scalar"], ((Tensor, *_SCALARS), "a tensor or a number")),
     "Scalar": (_SCALARS, "a number"),
     "Size": ((int, Symbol), "an integer"),
-    **dict.fromkeys(["int", "Axis", "NewAxis", "DType"], ((int,), "a constant integer")),
+    **dict.fromkeys(["int", "Axis", "Dim", "NewAxis", "DType"], ((int,), "a constant integer")),
     "float": ((int, float), "a constant number"),
     "bool": ((int,), "a constant bool"),
     "str": ((str,), "a string"),
@@ -76,11 +77,15 @@ def _decode(annotation: str, name: str, value: Any, rank: int) -> Any:
     if not isinstance(value, kinds) or (annotation == "Size" and getattr(value, "type", index) is not index):
         found = "a value that only the run gives" if isinstance(value, Symbol) else repr(value)
         raise Error(f"'{name}' must be {description}, not {found}")
+    if annotation == "list[Tensor]" and not value:
+        raise Error(f"'{name}' cannot be empty")
     if annotation.startswith("list["):
         return [_decode(annotation[5:-1], name, item, rank) for item in value]
     if annotation == "DType":
         return dtype_named(value)
-    return axis(value, rank + (annotation == "NewAxis")) if annotation.endswith("Axis") else value
+    if annotation == "Dim" and not rank:
+        raise Error(f"there is no dim {value} in a tensor of rank 0")
+    return axis(value, rank + (annotation == "NewAxis")) if annotation.endswith(("Axis", "Dim")) else value
 
 
 def _items(operands: Sequence[Any]) -> list[Any]:

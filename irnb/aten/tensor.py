@@ -125,7 +125,7 @@ class Tensor:
     exp, log, sqrt = partialmethod(math, "exp"), partialmethod(math, "log"), partialmethod(math, "sqrt")
 
     def __neg__(self) -> Tensor:
-        return pointwise("arith.negf", self) if self.is_float else 0 - self
+        return pointwise("arith.negf", self) if self.is_float else constant(self.backend, 0, self.dtype) - self
 
     def __invert__(self) -> Tensor:
         return self ^ (True if self.dtype is i1 else -1)
@@ -183,8 +183,8 @@ class Tensor:
 
     def along(self, dim: int, shape: Shape) -> Tensor:
         """A vector, repeated so that it runs along one dim of `shape`."""
-        if self.rank != 1:
-            raise Error(f"it needs a vector, not {self}")
+        if self.rank != 1 or dim >= len(shape):
+            raise Error(f"it needs a vector for dim {dim} of {list(shape)}, not {self}")
         require(self.shape[0], "eq", shape[dim], f"it needs one element for each position in dim {dim}")
         return self.reindex(shape, [dim])
 

@@ -303,6 +303,8 @@ LAYERS = [
     *(R(f"{name}_cell", T(2, 3), [T(2, 4)] * 2 if gates == 4 else T(2, 4), T(gates * 4, 3), T(gates * 4, 4), T(gates * 4), T(gates * 4)) for name, gates in GATES.items()),
     R("_grouped_mm", T(8, 4), T(3, 4, 8), _ends(3, 3, 8)), R("_grouped_mm", T(2, 3, 4), T(2, 4, 8)), R("_grouped_mm", T(2, 3, 4), T(4, 8), _ends(4, 8)), R("_grouped_mm", T(3, 8), T(8, 4), _ends(4, 8)),
     R("torch.transformers.grouped_mm_fallback", T(8, 4), T(2, 4, 8), _ends(3, 6)).meaning(lambda x, w, _: _torch().cat([x[:3] @ w[0], x[3:6] @ w[1], x.new_zeros(2, 8)])),
+    *(R("_grouped_mm", T(rows, 128, within=(0, 1)), T(2, 128, 256, within=(0, 1), fixed=True), _ends(5, rows)) for rows in (9, 150)), R("_grouped_mm", T(8, 8, of="bf16"), T(3, 8, 8, of="bf16"), _ends(0, 3, 8)),
+    R("torch.transformers.grouped_mm_fallback", T(200, 128, within=(0, 1)), T(2, 128, 256, within=(0, 1), fixed=True), _ends(0, 6)).meaning(lambda x, w, _: _torch().cat([x[:6] @ w[1], x.new_zeros(194, 256)])),
     R("_int_mm", T(3, 40, of="si8", within=(-128, 128)), T(40, 2, of="si8", within=(-128, 128))),
     R("_scaled_dot_product_flash_attention", KEY, KEY, KEY, 0.0, True, False, 0.3).meaning(_attended(9, 1)),
     R("_scaled_dot_product_efficient_attention", QUERY, KEY, KEY, X, False, 0.0, False, None).meaning(_attended(4, 3)),

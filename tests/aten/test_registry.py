@@ -110,13 +110,15 @@ def test_indices_wrap_only_once(run, text, position):
         ),
         ("bitwise_not %a : <[2,3],f32> -> <[2,3],f32>", "does not take elements of type f32"),
         ("select.int %a, %c0, %c2 : <[2,3],f32>, !torch.int, !torch.int -> <[3],f32>", r"within dim 0 \(2 < 2"),
+        ("size.int %p, %c0 : <[],f32>, !torch.int -> !torch.int", "there is no dim 0 in a tensor of rank 0"),
+        ("view_as_complex %a : <[2,3],f32> -> <[2],complex<f32>>", r"must have size 2 \(3 == 2"),
         ("floordiv.int %c1, %c0 : !torch.int, !torch.int -> !torch.int", "division by zero"),
     ],
 )
 def test_a_contradiction_is_an_error_at_its_op(run, op, message):
-    text = program("%a: <[2,3],f32>, %n: !torch.int", f"%r = torch.aten.{op}", op.rpartition("->")[2])
+    text = program("%a: <[2,3],f32>, %n: !torch.int, %p: <[],f32>", f"%r = torch.aten.{op}", op.rpartition("->")[2])
     with pytest.raises(Error, match=f"test:8:8: error: torch.aten.{op.split()[0]}: .*{message}"):
-        run(text, floats(2, 3), 0)
+        run(text, floats(2, 3), 0, np.zeros((), np.float32))
 
 
 def test_operator_spelling(run):

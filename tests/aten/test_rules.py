@@ -6,8 +6,9 @@ import pytest
 
 import irnb
 from irnb.interp import interpret
-from tests.aten.cases import FULL, case_of
-from tests.aten.rows import ROWS
+from irnb.ir import Error
+from tests.aten.cases import FULL, Row, T, case_of
+from tests.aten.rows import IMAGE, ROWS, X
 from tests.ir_text import after, iree_opt, parsed
 
 pytestmark = pytest.mark.torch
@@ -34,3 +35,26 @@ def test_iree_accepts_every_lowering(dynamic):
 def test_compiled_matches_pytorch(row, dynamic):
     case = case_of(row, dynamic)
     case.check(irnb.compile(parsed(case.text))(*case.inputs))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (Row("stack", [], 0), "'tensors' cannot be empty"),
+        (Row("max_pool2d", IMAGE, [2], [1], [2], [1], False), "padding cannot exceed half the kernel"),
+        (Row("avg_pool2d", IMAGE, [2], [1], [0], False, True, 0), "divisor cannot be 0"),
+        (Row("adaptive_avg_pool2d", IMAGE, [-1, 2]), "size cannot be negative"),
+        (Row("conv2d.padding", IMAGE, T(1, 4, 3, 3), None, [2, 2], "same", [1, 1], 1), "no padding 'same' for strides"),
+        (Row("roll", X, [1, 2], [0]), "cannot shift dims"),
+        (Row("movedim.intlist", X, [0, 1], [1, 1]), "cannot move dims"),
+        (Row("neg", T(2, of="i1")), "does not take elements of type i1"),
+        (Row("topk", X, 6, 1, True, True), "must be within dim 1"),
+        (Row("masked_scatter", X, T(values=[True], of="i1"), T(14)), "out of bounds"),
+        (Row("_grouped_mm", T(2, 3, 4), T(4, 5), T(values=[2, 6], of="si32"), None, None), "must be within dim 1"),
+    ],
+    ids=repr,
+)
+def test_what_pytorch_refuses_is_an_error(row, message):
+    case = case_of(row.meaning(lambda *_: pytest.importorskip("torch").zeros(3, 5)))
+    with pytest.raises(Error, match=message):
+        interpret(parsed(case.text), *case.inputs)

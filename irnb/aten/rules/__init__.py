@@ -9,6 +9,7 @@ from irnb.aten.rules import (  # noqa: F401
     distances,
     fourier,
     gradients,
+    grouped_products,
     indexing,
     losses,
     masks,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from irnb.aten.dtypes import DType
-from irnb.aten.registry import Axis, Real, aten
+from irnb.aten.registry import Axis, Dim, Real, aten
 from irnb.aten.scalars import Scalar, require
 from irnb.aten.tensor import Tensor, as_tensor, where
 from irnb.ir import Error
@@ -137,7 +137,7 @@ def softshrink(x: Real, limit: Scalar = 0.5) -> Tensor:
 
 
 @aten("glu")
-def glu(x: Tensor, dim: Axis) -> Tensor:
+def glu(x: Tensor, dim: Dim) -> Tensor:
     half = x.shape[dim] // 2
     require(half * 2, "eq", x.shape[dim], f"the size of dim {dim} must be even")
     return (x.slice(dim, 0, half).widened() * sigmoid(x.slice(dim, half, half).widened())).to(x.dtype)

@@ -10,7 +10,7 @@ from irnb.aten import scalars
 from irnb.aten.backend import Backend
 from irnb.aten.complex import Complex, Field, as_complex, bilinear, each_part, rotation
 from irnb.aten.dtypes import DType
-from irnb.aten.registry import Axes, Axis, Order, aten
+from irnb.aten.registry import Axes, Dim, Order, aten
 from irnb.aten.rules.complex_ops import as_pairs, times
 from irnb.aten.rules.creation import default_dtype
 from irnb.aten.rules.products import matmul
@@ -86,7 +86,7 @@ def _resized(x: Field, sizes: dict[int, Size]) -> Any:
 def _family(name: str, forward: bool, from_real: bool = False, to_real: bool = False) -> None:
     @aten(f"fft_{name}n", f"fft_{name}2")
     def several(x: Field, lengths: Shape | None, dims: Order | None, norm: str | None) -> Field:
-        if norm not in _NORMS or (from_real and isinstance(x, Complex)):
+        if not x.rank or norm not in _NORMS or (from_real and isinstance(x, Complex)):
             raise Error(f"it cannot transform {x} with the norm '{norm}'")
         dims = list(range(x.rank - len(lengths or x.shape), x.rank)) if dims is None else dims
         sizes = {dim: size for dim, size in zip(dims, lengths or (), strict=False) if size != -1}
@@ -101,7 +101,7 @@ def _family(name: str, forward: bool, from_real: bool = False, to_real: bool = F
         return _transformed(_resized(x, sizes), dims, scaling, forward)
 
     @aten(f"fft_{name}")
-    def one(x: Field, length: Size | None, dim: Axis, norm: str | None) -> Field:
+    def one(x: Field, length: Size | None, dim: Dim, norm: str | None) -> Field:
         return several(x, None if length is None else [length], [dim], norm)
 
 

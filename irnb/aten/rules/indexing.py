@@ -190,6 +190,8 @@ def scatter(x: Tensor, dim: Axis, positions: Tensor, source: Tensor | Scalar, re
         raise Error(f"there is no reduction '{reduction}'")
     target, positions = at_least(1, x), at_least(1, positions)
     updates = as_tensor(x.backend, source, x.dtype)
+    if updates.rank > positions.rank:
+        raise Error(f"its source must have {positions.rank} dims, not {updates.rank}")
     for other in range(updates.rank):
         require(positions.shape[other], "le", updates.shape[other], f"the source is too small in dim {other}")
         updates = updates.slice(other, 0, positions.shape[other])

@@ -12,15 +12,18 @@ from irnb.aten.rules.indexing import scatter
 from irnb.aten.rules.slicing import remapped
 from irnb.aten.rules.views import flatten, ravel, unflatten
 from irnb.aten.rules.windows import each, overlapped, slide, windows_of
-from irnb.aten.scalars import Shape, Size
+from irnb.aten.scalars import Shape, Size, require
 from irnb.aten.tensor import Tensor, iota, where
 from irnb.ir import Error
 
 
 @aten("im2col")
 def patches(x: Tensor, sizes: list[int], dilations: list[int], padding: Shape, strides: list[int]) -> Tensor:
-    pool, channel = Pool(x, 2, sizes, strides, padding, dilations, False), x.rank - 3
-    columns = pool.over(x, 0).permute([*range(channel + 1), *pool.taps, channel + 1, channel + 2])
+    _require_pooled_rank(x, 2)
+    windows, channel = windows_of(2, sizes, strides, padding, dilations), x.rank - 3
+    counts = [window.places(length) for window, length in zip(windows, x.shape[-2:], strict=True)]
+    columns = slide(x.pad(each(padding, 2), each(padding, 2)), windows, counts)
+    columns = columns.permute([*range(channel + 1), *(channel + dim for dim in (3, 4, 1, 2))])
     return flatten(flatten(columns, channel + 3, channel + 4), channel, channel + 2)
 
 
@@ -46,6 +49,8 @@ class Pool:
     ) -> None:
         _require_pooled_rank(x, rank)
         self.windows = windows_of(rank, sizes, strides or sizes, padding, dilations)
+        for window in self.windows:
+            require(window.padding * 2, "le", window.reach, "the padding cannot exceed half the kernel")
         self.lengths = x.shape[-rank:]
         self.counts = [window.places(length, ceil) for window, length in zip(self.windows, self.lengths, strict=True)]
         self.taps = list(range(x.rank, x.rank + rank))
@@ -79,6 +84,7 @@ class Bins:
     """Bin `i` of `count` covers the positions from floor(i * length / count) up to ceil((i + 1) * length / count)."""
 
     def __init__(self, backend: Backend, length: Size, count: Size) -> None:
+        require(count, "ge", 0, "a size cannot be negative")
         place, divisor = iota(backend, count), scalars.maximum(count, 1)
         start, end = place * length / divisor, ((place + 1) * length + (count - 1)) / divisor
         self.widths = end - start
@@ -132,7 +138,7 @@ def _adaptive_average(x: Tensor, sizes: Shape) -> Tensor:
     y = x.widened().mean([dim for dim, count in counts.items() if count == 1], keep=True)
     for dim, count in counts.items():
         length = y.shape[dim]
-        if isinstance(length, int) and isinstance(count, int) and count and length % count == 0:
+        if isinstance(length, int) and isinstance(count, int) and count > 0 and length % count == 0:
             y = y if count == length else unflatten(y, dim, [count, length // count]).mean([dim + 1])
         else:
             bins = Bins(x.backend, length, count)
@@ -167,6 +173,7 @@ def _poolings(rank: int) -> None:
     ) -> Tensor:
         pool = Pool(x, rank, sizes, strides, padding, [1], ceil)
         total = pool.over(x, 0).widened().sum(pool.taps)
+        require(1 if divisor is None else divisor, "ne", 0, "its divisor cannot be 0")
         return (total / (pool.covered(total, with_padding) if divisor is None else divisor)).to(x.dtype)
 
     @aten(f"adaptive_max_pool{rank}d")

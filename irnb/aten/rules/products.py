@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
 from string import ascii_letters
 
 from irnb.aten import scalars
 from irnb.aten.dtypes import DType, si32
 from irnb.aten.registry import Axis, Operand, Order, Real, aten, axis
-from irnb.aten.rules.creation import filled
 from irnb.aten.rules.pointwise import scaled
-from irnb.aten.rules.slicing import narrow, remapped, select, stack
+from irnb.aten.rules.slicing import remapped
 from irnb.aten.scalars import Scalar, Symbol, agreed
 from irnb.aten.tensor import Tensor, broadcast, contract, iota, promoted
 from irnb.ir import Error
@@ -129,33 +127,6 @@ def scaled_matmul(
 @aten("_weight_int8pack_mm")
 def matmul_with_bytes(x: Real, weight: Tensor, scales: Real) -> Tensor:
     return linear(x, weight.to(x.dtype)) * scales
-
-
-@aten("_grouped_mm", "torch.transformers.grouped_mm_fallback")
-def grouped_matmul(
-    a: Tensor, b: Tensor, ends: Tensor | None = None, bias: Tensor | None = None, dtype: DType | None = None
-) -> Tensor:
-    """Each group is a product of its own, on the rows, columns or depth up to its end. What follows the last is 0."""
-    if bias is not None or (ends is None) != (a.rank == b.rank == 3):
-        raise Error("it takes no bias, and needs the groups' ends unless both operands have 3 dims")
-    if ends is None:
-        return wide_matmul(a, b).to(dtype or a.dtype)
-    counts = (size for size in (*ends.shape, *a.shape[:-2], *b.shape[:-2]) if isinstance(size, int))
-    if (count := next(counts, None)) is None:
-        raise Error("the number of groups must be static")
-    scalars.require(ends.shape[0], "eq", count, "it needs an end for each group")
-    cuts, pieces = [0, *(select(ends, 0, group).size() for group in range(count))], []
-    for group, (start, end) in enumerate(pairwise(cuts)):
-        left = select(a, 0, group) if a.rank == 3 else narrow(a, int(b.rank == 2), start, end - start)
-        right = select(b, 0, group) if b.rank == 3 else narrow(b, int(a.rank == 3), start, end - start)
-        pieces.append(wide_matmul(left, right).to(dtype or a.dtype))
-    if a.rank == b.rank:
-        return stack(pieces)
-    dim, shape = int(a.rank == 3), [a.shape[-2], b.shape[-1]]
-    result = filled(a.backend, shape, 0, dtype or a.dtype)
-    for start, piece in zip(cuts, pieces, strict=False):
-        result = result.insert(piece, dim, start)
-    return result
 
 
 @aten("bilinear")

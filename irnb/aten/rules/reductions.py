@@ -86,6 +86,8 @@ def mean_of_numbers(x: Tensor, dims: Axes, keep: bool = False, dtype: DType | No
 
 @aten("trace")
 def trace(x: Tensor) -> Tensor:
+    if x.rank != 2:
+        raise Error(f"it needs a matrix, not {x}")
     return diagonal(x.widened() if x.is_float else x.to(si64), 0, 0, 1).sum([0]).to(x.dtype if x.is_float else si64)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from irnb.aten import dtypes, scalars
-from irnb.aten.registry import Axis, aten
+from irnb.aten.registry import Dim, aten
 from irnb.aten.scalars import Scalar, Size, Symbol
 from irnb.aten.tensor import Tensor
 from irnb.ir import Error, Op
@@ -135,7 +135,7 @@ def copy_list(items: list[Any]) -> list[Any]:
 
 
 @aten("size.int", "sym_size.int")
-def size(x: Tensor, dim: Axis) -> Size:
+def size(x: Tensor, dim: Dim) -> Size:
     return x.shape[dim]
 
 

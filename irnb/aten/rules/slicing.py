@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import accumulate, pairwise
 
 from irnb.aten import scalars
-from irnb.aten.registry import Axis, NewAxis, Order, aten, axis
+from irnb.aten.registry import Dim, NewAxis, Order, aten, axis
 from irnb.aten.rules.views import at_least, declared_size, meshgrid, ravel, transpose
 from irnb.aten.scalars import Scalar, Shape, Size, Symbol, agreed, maximum, minimum, require
 from irnb.aten.tensor import Tensor, concat, iota, result_type, where
@@ -32,7 +32,7 @@ def _span(size: Size, start: Size | None, end: Size | None, step: Size) -> tuple
 
 @aten("slice.Tensor")
 def slice_dim(
-    x: Tensor, dim: Axis, start: Size | None, end: Size | None, step: Size = 1, *, declared: TensorType | None = None
+    x: Tensor, dim: Dim, start: Size | None, end: Size | None, step: Size = 1, *, declared: TensorType | None = None
 ) -> Tensor:
     first, length = _span(x.shape[dim], start, end, step)
     if isinstance(length, Symbol) and (size := declared_size(declared, x.rank, dim)) is not None:
@@ -41,7 +41,7 @@ def slice_dim(
 
 
 @aten("slice_scatter")
-def slice_scatter(x: Tensor, part: Tensor, dim: Axis, start: Size | None, end: Size | None, step: Size = 1) -> Tensor:
+def slice_scatter(x: Tensor, part: Tensor, dim: Dim, start: Size | None, end: Size | None, step: Size = 1) -> Tensor:
     first, length = _span(x.shape[dim], start, end, step)
     return x.insert(part.expand(x.shape_with(dim, length)), dim, first, step)
 
@@ -56,22 +56,22 @@ def _position(x: Tensor, dim: int, position: Size) -> Size:
 
 
 @aten("select.int")
-def select(x: Tensor, dim: Axis, position: Size) -> Tensor:
+def select(x: Tensor, dim: Dim, position: Size) -> Tensor:
     return x.slice(dim, _position(x, dim, position), 1).squeeze(dim)
 
 
 @aten("select_scatter")
-def select_scatter(x: Tensor, part: Tensor, dim: Axis, position: Size) -> Tensor:
+def select_scatter(x: Tensor, part: Tensor, dim: Dim, position: Size) -> Tensor:
     return x.insert(part.unsqueeze(dim).expand(x.shape_with(dim, 1)), dim, _position(x, dim, position))
 
 
 @aten("narrow.Tensor")
-def narrow_at(x: Tensor, dim: Axis, start: Tensor, length: Size) -> Tensor:
+def narrow_at(x: Tensor, dim: Dim, start: Tensor, length: Size) -> Tensor:
     return narrow(x, dim, scalars.to(start.item(), index), length)
 
 
 @aten("narrow")
-def narrow(x: Tensor, dim: Axis, start: Size, length: Size) -> Tensor:
+def narrow(x: Tensor, dim: Dim, start: Size, length: Size) -> Tensor:
     start, message = scalars.wrapped(start, x.shape[dim]), f"the piece must be within dim {dim}"
     require(start, "ge", 0, message)
     require(length, "ge", 0, message)
@@ -91,7 +91,7 @@ def _piece_count(op: Op, count: Size) -> int:
 
 
 @aten("split_with_sizes", "split.sizes", "unsafe_split_with_sizes")
-def split_with_sizes(x: Tensor, sizes: Shape, dim: Axis = 0) -> list[Tensor]:
+def split_with_sizes(x: Tensor, sizes: Shape, dim: Dim = 0) -> list[Tensor]:
     *starts, total = accumulate(sizes, initial=0)
     require(total, "eq", x.shape[dim], f"the sizes must add up to that of dim {dim}")
     for size in sizes:
@@ -100,29 +100,29 @@ def split_with_sizes(x: Tensor, sizes: Shape, dim: Axis = 0) -> list[Tensor]:
 
 
 @aten("split.Tensor", "unsafe_split.Tensor")
-def split(x: Tensor, size: Size, dim: Axis = 0, *, op: Op) -> list[Tensor]:
+def split(x: Tensor, size: Size, dim: Dim = 0, *, op: Op) -> list[Tensor]:
     whole = _piece_count(op, maximum(scalars.ceil_divide(x.shape[dim], size), 1)) - 1
     return split_with_sizes(x, [*[size] * whole, x.shape[dim] - size * whole], dim)
 
 
 @aten("chunk", "unsafe_chunk")
-def chunk(x: Tensor, count: int, dim: Axis = 0, *, op: Op) -> list[Tensor]:
+def chunk(x: Tensor, count: int, dim: Dim = 0, *, op: Op) -> list[Tensor]:
     return [x] * count if x.shape[dim] == 0 else split(x, scalars.ceil_divide(x.shape[dim], count), dim, op=op)
 
 
 @aten("tensor_split.indices")
-def split_at(x: Tensor, cuts: Shape, dim: Axis = 0) -> list[Tensor]:
+def split_at(x: Tensor, cuts: Shape, dim: Dim = 0) -> list[Tensor]:
     return [slice_dim(x, dim, start, end) for start, end in pairwise([None, *cuts, None])]
 
 
 @aten("tensor_split.sections")
-def split_evenly(x: Tensor, count: int, dim: Axis = 0) -> list[Tensor]:
+def split_evenly(x: Tensor, count: int, dim: Dim = 0) -> list[Tensor]:
     require(count, "gt", 0, "the number of pieces must be positive")
     return split_with_sizes(x, [(x.shape[dim] + (count - 1 - piece)) // count for piece in range(count)], dim)
 
 
 @aten("unbind.int")
-def unbind(x: Tensor, dim: Axis = 0, *, op: Op) -> list[Tensor]:
+def unbind(x: Tensor, dim: Dim = 0, *, op: Op) -> list[Tensor]:
     return [x.slice(dim, position, 1).squeeze(dim) for position in range(_piece_count(op, x.shape[dim]))]
 
 
@@ -133,6 +133,8 @@ def cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
     for x in tensors:
         if x not in pieces:
             require(x.shape[0], "eq", 0, "only an empty vector joins with tensors of another rank")
+    if not pieces[0].rank:
+        raise Error("tensors of rank 0 have no dim to join along")
     return concat([x.to(dtype) for x in pieces], axis(dim, pieces[0].rank))
 
 
@@ -175,7 +177,8 @@ def cartesian_product(vectors: list[Tensor]) -> Tensor:
 
 
 @aten("diff")
-def diff(x: Tensor, order: int, dim: Axis, before: Tensor | None = None, after: Tensor | None = None) -> Tensor:
+def diff(x: Tensor, order: int, dim: Dim, before: Tensor | None = None, after: Tensor | None = None) -> Tensor:
+    require(order, "ge", 0, "its order cannot be negative")
     x = concat([piece for piece in (before, x, after) if piece is not None], dim) if order else x
     for _ in range(order):
         x = slice_dim(x, dim, 1, None).binary("xor" if x.dtype is i1 else "subtract", slice_dim(x, dim, 0, -1))
@@ -206,6 +209,8 @@ def flip_columns(x: Tensor) -> Tensor:
 
 @aten("rot90")
 def rotate(x: Tensor, turns: int, dims: Order) -> Tensor:
+    if len(dims) != 2 or dims[0] == dims[1]:
+        raise Error("it needs two different dims")
     first, second = dims
     x = flip(x, [[], [second], dims, [first]][turns % 4]) if turns % 4 else x
     return transpose(x, first, second) if turns % 2 else x
@@ -213,6 +218,8 @@ def rotate(x: Tensor, turns: int, dims: Order) -> Tensor:
 
 @aten("roll")
 def roll(x: Tensor, shifts: Shape, dims: Order) -> Tensor:
+    if len(shifts) != max(len(dims), 1) or (dims and not x.rank):
+        raise Error(f"it cannot shift dims {dims} of {x} by {list(shifts)}")
     if not dims:
         return roll(ravel(x), shifts, [0]).reshape(x.shape)
     for shift, dim in zip(shifts, dims, strict=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from irnb.aten import scalars
 from irnb.aten.dtypes import si64
-from irnb.aten.registry import Axis, aten, rule_named
+from irnb.aten.registry import Dim, aten, rule_named
 from irnb.aten.rules.creation import filled
 from irnb.aten.rules.views import ravel
 from irnb.aten.scalars import Shape, Size, require
@@ -57,7 +57,7 @@ def resize(x: Tensor, shape: Shape, *_: object, op: Op) -> Tensor:
 
 
 @aten("stride.int", "sym_stride.int")
-def stride(x: Tensor, dim: Axis, *, op: Op) -> Size:
+def stride(x: Tensor, dim: Dim, *, op: Op) -> Size:
     _require_row_major(op.operands[0])
     return scalars.product(scalars.maximum(size, 1) for size in x.shape[dim + 1 :])
 

@@ -140,6 +140,8 @@ def transpose_matrices(x: Tensor) -> Tensor:
 
 @aten("movedim.intlist", "moveaxis.intlist")
 def move_dims(x: Tensor, sources: Order, targets: Order) -> Tensor:
+    if not len(sources) == len(set(sources)) == len(targets) == len(set(targets)):
+        raise Error(f"it cannot move dims {sources} to {targets}")
     order = [dim for dim in range(x.rank) if dim not in sources]
     for target, source in sorted(zip(targets, sources, strict=True)):
         order.insert(target, source)
@@ -232,6 +234,8 @@ def embed_diagonal(x: Tensor, offset: int, rows: NewAxis, columns: NewAxis) -> T
 
 @aten("diag")
 def diag(x: Tensor, offset: int = 0) -> Tensor:
+    if x.rank not in (1, 2):
+        raise Error(f"it needs a vector or a matrix, not {x}")
     return embed_diagonal(x, offset, 0, 1) if x.rank == 1 else diagonal(x, offset, 0, 1)
 
 

@@ -151,11 +151,11 @@ def conv(
 def conv_padded(
     x: Tensor, weight: Tensor, bias: Tensor | None, strides: list[int], padding: str, dilations: list[int], groups: int
 ) -> Tensor:
-    if padding == "same":
+    if padding == "same" and set(strides) == {1}:
         spare = [window.reach - 1 for window in windows_of(weight.rank - 2, weight.shape[2:], strides, [0], dilations)]
         x = x.pad([amount // 2 for amount in spare], [amount - amount // 2 for amount in spare])
     elif padding != "valid":
-        raise Error(f"there is no padding '{padding}'")
+        raise Error(f"there is no padding '{padding}' for strides {strides}")
     return conv(x, weight, bias, strides, [0], dilations, groups)
 
 
