@@ -86,7 +86,7 @@ def _measure(threads):
             times = np.array(list(pool.map(spans, range(threads))))
         return threads * trips / (times[..., 1].max(0) - times[..., 0].min(0)).min()
 
-    rates = [2 * lanes * _CHAINS * trips_a_second("multiply", 1, 1 << 22)]
+    rates = [2 * lanes * _CHAINS * trips_a_second("multiply", 1, 1 << 20)]
     for footprint in _FOOTPRINTS:
         rows = 1 << (footprint // threads // row).bit_length() - 1
         rates.append(row * trips_a_second("read", rows, max(rows, (1 << (30 if footprint < 1 << 24 else 28)) // row)))
