@@ -6,8 +6,8 @@ from functools import cache
 
 from irnb.ir.diagnostics import Error
 
-SCRATCH_BYTES = 4 << 20
-"""The private memory of each thread that runs kernels."""
+SCRATCH_BYTES = 32 << 20
+"""The private memory of each thread that runs kernels. Only the pages that some kernel touches take room."""
 
 CACHE_LINE = 64
 
@@ -43,6 +43,10 @@ class Target:
     def lanes(self, itemsize: int) -> int:
         """The lanes in which `matmul` and `transpose` work. Narrow elements are computed 32 bits wide."""
         return self.vector_bytes // max(itemsize, 4)
+
+    def panel(self, itemsize: int) -> int:
+        """The columns of `matmul`'s widest register tile."""
+        return self.lanes(itemsize) * self.vector_registers // 8
 
     def padded(self, columns: int, itemsize: int) -> int:
         """The leading dimension for a packed block: an odd number of cache lines, so rows spread over all sets."""

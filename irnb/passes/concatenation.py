@@ -17,7 +17,7 @@ from irnb.ir import AffineMap, Builder, Op, Value
 from irnb.passes import canonicalize
 from irnb.passes.generalize import generate
 from irnb.passes.host import VIEWS, is_loose, on_host
-from irnb.passes.linalg_rules import copy_body
+from irnb.passes.linalg_rules import copy_body, uniform_value
 from irnb.passes.unit_dims import without_dims
 from irnb.rewrite import Patterns, register_pass
 
@@ -192,6 +192,19 @@ def concat_to_insertions(op: Op, build: Builder) -> Value:
         result = _insert(build, piece, result, offsets)
         offsets[op.dim] = sizes.add(build, offsets[op.dim], sizes.size_of(build, piece, op.dim))
     return result
+
+
+@_lowering.on("tensor.insert_slice")
+def insertion_to_pad(op: Op, build: Builder) -> Value | None:
+    """A tensor that is put into a filled one is padded, and then need not be copied at all."""
+    padding, (low, extents, strides) = uniform_value(build, op.dest), tensor.slice_of(op)
+    if not padding or set(strides) != {1} or op.source.type.rank != op.type.rank or not on_host(op):
+        return None
+    if any(user.name == "tensor.insert_slice" or user.name in SCATTERS for user in op.result.uses):
+        return None
+    ends = map(partial(sizes.add, build), low, extents)
+    high = list(map(partial(sizes.subtract, build), sizes_of(build, op.dest), ends))
+    return tensor.cast(build, tensor.pad(build, op.source, low, high, padding), op.type)
 
 
 @_lowering.on("tensor.pad")

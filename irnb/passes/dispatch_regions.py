@@ -10,7 +10,7 @@ from irnb.dialects.linalg_ext import Scatter
 from irnb.dialects.orderings import TOPKS
 from irnb.ir import Block, Builder, Op, TensorType, Value
 from irnb.passes import loop_groups
-from irnb.passes.host import SOLITARY, VIEWS, host_blocks, is_loose, updated_tensor
+from irnb.passes.host import SOLITARY, VIEWS, host_blocks, is_loose, is_prepared, updated_tensor
 from irnb.rewrite import register_pass
 
 _SCATTER = "iree_linalg_ext.scatter"
@@ -120,6 +120,7 @@ def _is_free(value: Value, user: Op) -> bool:
         return False
     return bool(
         value.defined_by("tensor.empty", "linalg.fill")
+        or is_prepared(value.op)
         or (value.dense and value.dense.is_splat)
         or _is_strided_view(value)
     )
@@ -148,7 +149,7 @@ def _form(group: _Group) -> None:
                 if value not in copies:
                     copy = value.op.clone()
                     bring_operands(copy)
-                    copies[value] = body.insert(copy).result
+                    copies[value] = body.insert(copy).results[value.index]
                 value.replace_uses(copies[value], op.walk())
 
     for op in members:

@@ -11,7 +11,7 @@ from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, SymbolTable, Te
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import generalize, loop_groups, one_pass
 from irnb.passes.aggregates import outputs
-from irnb.passes.host import SOLITARY, enclosing_function, host_ops
+from irnb.passes.host import SOLITARY, enclosing_function, host_ops, is_prepared
 from irnb.passes.outline import make_executable, summary
 from irnb.rewrite import Patterns, register_pass
 
@@ -69,7 +69,7 @@ def _outline(op: Op, taken: set[str]) -> None:
 def _is_laid_out(op: Op) -> bool:
     if op.name == "tensor.pad":
         return bool(tensor.uniform_padding(op)) and not any(user.name in WITH_BODIES for user in op.result.uses)
-    return op.name in _LAID_OUT
+    return op.name in _LAID_OUT or is_prepared(op)
 
 
 def _is_one_kernel(function: Op) -> bool:

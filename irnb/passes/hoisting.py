@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import count
 
 from irnb.dialects import structured
@@ -25,22 +26,56 @@ def _bytes(value: Value) -> int:
 @register_pass("iree-util-hoist-into-globals", whole_module=True)
 def hoist_into_globals(module: Op) -> Counter[str]:
     """Computes tensors that depend only on constants and parameters once, at load time."""
-    table, fired = symbols(module), Counter[str]()
-    names = (name for number in count() if (name := f"__hoisted_{number}") not in table)
+    fired: Counter[str] = Counter()
     for function in module.body.ops:
         if function.name in FUNCTIONS and function.regions[0].blocks:
-            constant = _constant_ops(function.body, table)
-            hoisted = [
-                value
-                for op in constant
-                if structured.is_structured(op)
-                for value in op.results
-                if _is_frontier(value, constant)
-            ]
-            if hoisted:
-                _hoist(function, constant, {value: next(names) for value in hoisted})
-                fired[f"@{function.sym_name}"] += len(hoisted)
+            hoister = Hoister(function)
+            computed = [value for op in hoister.constant if structured.is_structured(op) for value in op.results]
+            for value in [value for value in computed if _is_frontier(value, hoister.constant)]:
+                value.replace_uses(hoister.derive(value, lambda _, copy: copy))
+                fired[f"@{function.sym_name}"] += 1
+            hoister.finish()
     return fired
+
+
+class Hoister:
+    """Gathers one function's load-time work in an initializer."""
+
+    def __init__(self, function: Op) -> None:
+        assert function.parent is not None
+        table = symbols(function.parent)
+        self.constant = _constant_ops(function.body, table)
+        self._function, self._body = function, Block()
+        self._copies: dict[Value, Value] = {}
+        self._names = (name for number in count() if (name := f"__hoisted_{number}") not in table)
+
+    def is_constant(self, value: Value) -> bool:
+        """Whether it is known at load time, and holds real data."""
+        return value.op is not None and self.constant.get(value.op, 0) > 0
+
+    def derive(self, value: Value, compute: Callable[[Builder, Value], Value]) -> Value:
+        """The function's load of a new global, which `compute` makes from a constant value at load time."""
+        assert value.op is not None
+        for op in self.constant if not self._copies else ():
+            self._body.insert(op.clone(self._copies))
+        build, outside, name = Builder.after(value.op), Builder.before(self._function), next(self._names)
+        outside.location, reference = build.location, {"global": SymbolRef((name,))}
+        derived = compute(build.inside(self._body), self._copies[value])
+        outside.op("util.global", [], [], sym_name=name, sym_visibility="private", type=derived.type)
+        build.inside(self._body).op("util.global.store", [derived], [], **reference)
+        return build.op("util.global.load", [], [derived.type], **reference).result
+
+    def finish(self) -> None:
+        if not self._copies:
+            return
+        erase_unused(list(self.constant), also=structured.STRUCTURES)  # their assertions now run at load time
+        build = Builder.before(self._function)
+        build.inside(self._body).op("util.return", [], [])
+        initializer = build.op("util.initializer", [], [], [self._body])
+        build.block.insert(initializer.detach())  # after any initializer whose globals it reads
+        canonicalize.patterns.apply(initializer)
+        for op in (initializer, self._function):
+            erase_unused(op.body.ops, also=LOADS)
 
 
 def _constant_ops(block: Block, table: dict[str, Op]) -> dict[Op, int]:
@@ -70,25 +105,3 @@ def _is_frontier(value: Value, constant: dict[Op, int]) -> bool:
         user not in constant or (not structured.is_structured(user) and _is_frontier(user.result, constant))
         for user in value.uses
     )
-
-
-def _hoist(function: Op, constant: dict[Op, int], hoisted: dict[Value, str]) -> None:
-    outside, body = Builder.before(function), Block()
-    copies: dict[Value, Value] = {}
-    for op in constant:
-        body.insert(op.clone(copies))
-    for value, name in hoisted.items():
-        assert value.op is not None
-        build, reference = Builder.after(value.op), {"global": SymbolRef((name,))}
-        outside.location = build.location
-        outside.op("util.global", [], [], sym_name=name, sym_visibility="private", type=value.type)
-        build.inside(body).op("util.global.store", [copies[value]], [], **reference)
-        value.replace_uses(build.op("util.global.load", [], [value.type], **reference).result)
-    erase_unused(list(constant), also=structured.STRUCTURES)  # their assertions now run at load time
-    outside.inside(body).op("util.return", [], [])
-    initializer = outside.op("util.initializer", [], [], [body])
-    assert function.block is not None
-    function.block.insert(initializer.detach())  # after any initializer whose globals it reads
-    for op in (initializer, function):
-        canonicalize.patterns.apply(op)
-        erase_unused(op.body.ops, also=LOADS)

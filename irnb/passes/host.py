@@ -10,6 +10,8 @@ from irnb.ir import Block, MemRefType, Op, Value
 
 # Ops whose result is their source's storage in another shape.
 VIEWS = (*RESHAPES, "tensor.cast", "flow.tensor.reshape")
+# Its results are its operands: a contraction's weights, and the same prepared for its kernel (see `weights`).
+PREPARED = "builtin.unrealized_conversion_cast"
 # Ops that make a dispatch by themselves.
 SOLITARY = tuple(f"iree_linalg_ext.{name}" for name in ("scan", "sort", "topk", "topk_v2"))
 
@@ -61,3 +63,8 @@ def behind_views(value: Value) -> Value:
     while view := value.defined_by(*VIEWS):
         value = view.source
     return value
+
+
+def is_prepared(op: Op | None) -> bool:
+    """Whether it is such a cast as `PREPARED` describes."""
+    return op is not None and op.name == PREPARED and any(name.startswith("irnb.") for name in op.attributes)

@@ -46,7 +46,7 @@ def test_work_on_parameters_moves_to_load_time_but_a_broadcast_does_not():
         // CHECK: func.func @main
         // CHECK-NOT: math.exp
         // CHECK: util.global.load @__hoisted_0 : {ROW}
-        // CHECK: math.sqrt
+        // CHECK: linalg.yield %a
         // CHECK: util.initializer
         // CHECK: math.exp
         util.global private @w = #flow.parameter.named<"model"::"w"> : {ROW}
@@ -54,7 +54,7 @@ def test_work_on_parameters_moves_to_load_time_but_a_broadcast_does_not():
           %w = util.global.load @w : {ROW}
           %e = tensor.empty() : {T}
           {generic("%0", [f"%w: {ROW}"], f"%w: {ROW}", "i->i", EXP)}
-          {generic("%1", [f"%0: {ROW}"], f"%e: {T}", "i->ij", "%r = math.sqrt %a : f32")}
+          {generic("%1", [f"%0: {ROW}"], f"%e: {T}", "i->ij", "")}
           {generic("%2", [f"%1: {T}", f"%x: {T}"], f"%e: {T}", "ij,ij->ij", ADD)}
           return %2 : {T}
         }}""",

@@ -66,7 +66,17 @@ def _accumulate(total: Value, a: Value, b: Value | None = None) -> Value:
 
 
 def _tile(
-    c: Pointer, ldc: Value, a: Pointer, lda: Value, b: Pointer, ldb: Value, k: Value, rows: int, vectors: int
+    c: Pointer,
+    ldc: Value,
+    a: Pointer,
+    lda: Value,
+    b: Pointer,
+    ldb: Value,
+    k: Value,
+    rows: int,
+    vectors: int,
+    ahead: Pointer,
+    pace: Value,
 ) -> None:
     lanes = host().lanes(c.element.itemsize)
     a_rows = [a + lda * row for row in range(rows)]
@@ -76,6 +86,7 @@ def _tile(
     def step(depth: Value, *sums: Value) -> list[Value]:
         b_row = b + depth * ldb
         rights = [widen((b_row + vector * lanes).read(lanes)) for vector in range(vectors)]
+        (ahead + depth * pace).prefetch()
         updated: list[Value] = []
         for a_row in a_rows:
             left = widen((a_row + depth).read().splat(lanes))
@@ -92,9 +103,13 @@ def _matmul(module: ir.Module, symbol: str, element: Element) -> None:
     c, ldc, a, lda, b, ldb, m, n, k = define(module, symbol, [None, index] * 3 + [index] * 3, element)
     builder, lanes, heights = m.builder, host().lanes(element.itemsize), _tile_heights()
     widest = max(heights)
+    # Weights that were packed at load time lie panel after panel, far away. The tiles take turns to fetch the next.
+    following, share = b + k * ldb, (m + (heights[widest] - 1)).binary("udiv", heights[widest]).intrinsic("smax", 1)
+    pace = where(ldb == widest * lanes, (share + (widest * lanes - 1)).binary("udiv", share), 0)
 
     def tile(column: Value, rows: int, vectors: int, row: Value) -> None:
-        _tile(c + (row * ldc + column), ldc, a + row * lda, lda, b + column, ldb, k, rows, vectors)
+        ahead = following + row.binary("udiv", heights[vectors]) * (k * pace)
+        _tile(c + (row * ldc + column), ldc, a + row * lda, lda, b + column, ldb, k, rows, vectors, ahead, pace)
 
     def panel(column: Value) -> list[Value]:
         left = (n - column + (lanes - 1)).binary("udiv", lanes)

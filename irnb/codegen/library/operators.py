@@ -69,8 +69,13 @@ def _set(base: Pointer, i: Value, value: Value) -> None:
     (base + i).write(value)
 
 
+def _add(a: Value, b: Value) -> Value:
+    """A pointer moves by elements."""
+    return a + b if isinstance(a, Pointer) else _either(arith.addf, arith.addi, complexes.complex_add)(a, b)
+
+
 _BINARY: dict[str, Elementwise] = {
-    "add": _either(arith.addf, arith.addi, complexes.complex_add),
+    "add": _add,
     "sub": _either(arith.subf, arith.subi, complexes.complex_sub),
     "mul": _either(arith.mulf, arith.muli, complexes.complex_mul),
     "truediv": _either(arith.divf, arith.divf, complexes.complex_div),

@@ -8,20 +8,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from irnb.dialects import structured
-from irnb.ir import FloatType, Op, Value, byte_width
+from irnb.dialects import sizes, structured
+from irnb.ir import FloatType, MemRefType, Op, Value, byte_width
 from irnb.ir.target import host
 from irnb.ir.types import static_product
-from irnb.passes.loops.addressing import Box, View, choose_tile
+from irnb.passes.host import PREPARED
+from irnb.passes.loops.addressing import Box, Span, View, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
-from irnb.passes.loops.packing import Matrix, pack
+from irnb.passes.loops.emitter import Emitter
+from irnb.passes.loops.packing import Matrix, as_matrix, even_stride, pack, transposed, window
 from irnb.passes.loops.vectorization import each_point
+
+PANELS = "irnb.panels"
 
 _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
 # Below these sizes packing costs more than it saves, and the plain reduction reads each operand in place.
 _FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_DEPTH = 6, 8, 4
+_LEAST_DEPTH_TO_TURN = 128
 _BLOCKS_PER_SUM = 64  # a longer float sum is added up in two levels
 _WORTH_A_THREAD = 1 << 20  # in multiply-adds
 
@@ -36,25 +41,102 @@ class PackedContraction:
     rows: list[int]
     columns: list[int]
     depth: list[int]
+    panels: Value | None = None  # the right operand, packed beforehand
 
     @staticmethod
     def of(op: Op) -> PackedContraction | None:
         """None unless the op is a contraction that packing pays for."""
         if not structured.as_contraction(op) or op.type.element.text not in _ELEMENTS:
             return None
+        for operand, value in enumerate(op.inputs):
+            packed = (form := prepared_form(value, PANELS)) and PackedContraction.with_panels(op, operand)
+            # Any other shape was packed for another machine.
+            if form and packed and form.type == op.type.with_shape(packed.panel_shape):
+                return replace(packed, panels=form)
+        *maps, output = structured.indexing_maps(op)
+        # Lanes run along the output's rows in memory.
+        return PackedContraction._with_right(
+            op, int(bool(output.results) and output.positions[-1] in maps[1].dims - maps[0].dims)
+        )
+
+    @staticmethod
+    def _with_right(op: Op, right: int) -> PackedContraction | None:
         *maps, output = structured.indexing_maps(op)
         loops, shape = [loop for loop in output.positions if loop is not None], structured.loop_shape(op)
         own = [[loop for loop in loops if loop in mine.dims - other.dims] for mine, other in (maps, maps[::-1])]
-        right = int(bool(loops) and loops[-1] in own[1])  # lanes run along the output's rows in memory
         packed = PackedContraction(op, 1 - right, right, own[1 - right], own[right], structured.reduction_loops(op))
         least = {_FEWEST_ROWS: packed.rows, _FEWEST_COLUMNS: packed.columns, _LEAST_DEPTH: packed.depth}
         counts = {limit: static_product([shape[loop] for loop in group]) for limit, group in least.items()}
         return packed if all(count is None or count >= limit for limit, count in counts.items()) else None
 
+    @staticmethod
+    def with_panels(op: Op, operand: int) -> PackedContraction | None:
+        """With lanes along a constant operand, if it pays to pack that beforehand."""
+        packed = op.type.element.text in _ELEMENTS and PackedContraction._with_right(op, operand)
+        if not packed or not packed.panel_shape:
+            return None
+        if packed.columns[-1] == structured.output_maps(op)[0].positions[-1]:
+            return packed
+        # The result must then be transposed, which pays only if lanes along the other operand would often be idle.
+        count, lanes = packed._count(packed.rows), host().lanes(byte_width(op.type))
+        is_wasteful = count is not None and -count % lanes > count // 8
+        return packed if is_wasteful and (packed._count(packed.depth) or 0) >= _LEAST_DEPTH_TO_TURN else None
+
+    def _count(self, loops: Sequence[int]) -> int | None:
+        shape = structured.loop_shape(self.op)
+        return static_product([shape[loop] for loop in loops])
+
+    @property
+    def batch(self) -> list[int]:
+        """The other loops that the right operand depends on."""
+        return sorted(structured.indexing_maps(self.op)[self.right].dims - {*self.columns, *self.depth})
+
+    @property
+    def depth_tile(self) -> dict[int, int]:
+        return self._tile(self.depth, host().block_k)
+
+    @property
+    def _columns_per_step(self) -> int:
+        """The fewest columns that are whole panels, and whole steps of the outermost column loop too."""
+        return math.lcm(self._count(self.columns[1:]) or 0, host().panel(byte_width(self.op.type)))
+
+    @property
+    def panel_shape(self) -> tuple[int, ...] | None:
+        """The right operand in the order that it is read: batch, block of the depth, panel, depth, lane."""
+        shape, width, tile = structured.loop_shape(self.op), host().panel(byte_width(self.op.type)), self.depth_tile
+        columns, depth = self._count(self.columns), self._count(self.depth)
+        read = structured.indexing_maps(self.op)[self.right]
+        if not (columns and depth and self._count(self.batch) and read.is_projection and read.dims >= set(self.depth)):
+            return None
+        if depth > host().block_k * _BLOCKS_PER_SUM or self._columns_per_step > host().block_n:
+            return None
+        blocks = [-(-(shape[loop] or 0) // size) for loop, size in tile.items()]
+        return (*(shape[loop] or 0 for loop in self.batch), *blocks, -(-columns // width), *tile.values(), width)
+
+    def casts(self, operand: int) -> list[Op]:
+        """The conversions that a factor goes through."""
+        casts, factor = [], structured.body(self.op).arguments[operand]
+        while len((cast := next(iter(factor.uses))).operands) == 1:
+            casts.append(cast)
+            factor = cast.result
+        return casts
+
+    def widened(self, emitter: Emitter, operand: int, value: Value) -> Value:
+        for cast in self.casts(operand):
+            value = emitter.compute(cast.name, value, element=cast.type, **cast.attributes)
+        return value
+
     def _tile(self, loops: Sequence[int], budget: int, multiple: int = 1) -> dict[int, int]:
         shape = structured.loop_shape(self.op)
         tile = choose_tile([shape[loop] for loop in loops], budget, [1] * (len(loops) - 1) + [multiple])
         return dict(zip(loops, tile, strict=True))
+
+    def _column_tile(self, budget: int) -> dict[int, int]:
+        if not self.panels:
+            return self._tile(self.columns, budget, host().lanes(4))
+        inner = self._count(self.columns[1:]) or 1
+        outer = self._tile(self.columns[:1], budget // inner, self._columns_per_step // inner)
+        return outer | self._tile(self.columns[1:], inner) if self.columns[1:] else outer
 
     def task_tile(self) -> dict[int, int]:
         """The largest blocks that give each thread as many tasks, or so many that it hardly matters."""
@@ -63,7 +145,7 @@ class PackedContraction:
         rows, columns = target.block_m // shrink, target.block_n // shrink
         work = static_product(shape)
         while True:
-            tile = self._tile(self.rows, rows, 2) | self._tile(self.columns, columns, target.lanes(4))
+            tile = self._tile(self.rows, rows, 2) | self._column_tile(columns)
             tasks = math.prod(
                 -(-(size or 1) // tile.get(loop, 1)) for loop, size in enumerate(shape) if loop not in self.depth
             )
@@ -78,10 +160,20 @@ class PackedContraction:
 
     def emit(self, bodies: Bodies, box: Box) -> View:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
+        bodies.emitter.build.location = self.op.location
+        total = Matrix(bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns)
+        self.compute(bodies, box, total)
+        if self.columns[-1] != (loops := structured.output_maps(self.op)[0].positions)[-1] and loops[-1] in self.rows:
+            total = transposed(bodies.emitter, "c_turned", total)
+        return self.result_view(total)
+
+    def result_view(self, total: Matrix) -> View:
+        view, loops = total.access.view, structured.output_maps(self.op)[0].positions
+        return view._replace(strides=[0 if loop is None else view.strides[loop] for loop in loops])
+
+    def compute(self, bodies: Bodies, box: Box, total: Matrix) -> None:
         op, emitter, target = self.op, bodies.emitter, host()
-        emitter.build.location = op.location
         parallel = [*self.rows, *self.columns]
-        total = Matrix(emitter, "c", op.type.element, box, self.rows, self.columns)
         with each_point(emitter, box, parallel, [total.access, bodies.accesses(op)[2]]) as point:
             total.store(point, bodies.read(op, 2, point))
         depth = static_product([box[loop].most for loop in self.depth])
@@ -89,32 +181,67 @@ class PackedContraction:
             depth is not None and depth <= target.block_k * _BLOCKS_PER_SUM
         ):
             self._accumulate(bodies, box, total)
-        else:
-            part = Matrix(emitter, "partial", op.type.element, box, self.rows, self.columns)
-            with emitter.tiles(box, self._tile(self.depth, target.block_k * _BLOCKS_PER_SUM)) as stretch:
-                with each_point(emitter, box, parallel, [part.access]) as point:
-                    part.store(point, emitter.constant(0, op.type.element))
-                self._accumulate(bodies, stretch, part)
-                with each_point(emitter, box, parallel, [part.access]) as point:
-                    total.store(point, emitter.compute("arith.addf", total.load(point), part.load(point)))
-        view, loops = total.access.view, structured.output_maps(op)[0].positions
-        return view._replace(strides=[0 if loop is None else view.strides[loop] for loop in loops])
+            return
+        part = Matrix(emitter, "partial", op.type.element, box, self.rows, self.columns)
+        with emitter.tiles(box, self._tile(self.depth, target.block_k * _BLOCKS_PER_SUM)) as stretch:
+            with each_point(emitter, box, parallel, [part.access]) as point:
+                part.store(point, emitter.constant(0, op.type.element))
+            self._accumulate(bodies, stretch, part)
+            with each_point(emitter, box, parallel, [part.access]) as point:
+                total.store(point, emitter.compute("arith.addf", total.load(point), part.load(point)))
 
     def _accumulate(self, bodies: Bodies, box: Box, result: Matrix) -> None:
-        with bodies.emitter.tiles(box, self._tile(self.depth, host().block_k)) as box:
-            left = self._pack(bodies, "a", box, self.left, self.rows, self.depth)
-            right = self._pack(bodies, "b", box, self.right, self.depth, self.columns)
-            bodies.emitter.build.op("linalg.matmul", [[left.as_memref(), right.as_memref()], [result.as_memref()]])
+        with bodies.emitter.tiles(box, self.depth_tile) as box:
+            left = self._in_place(bodies, box) or self._pack(bodies, "a", box, self.left, self.rows, self.depth)
+            if self.panels:
+                self._multiply_panels(bodies.emitter, bodies.views[self.panels], box, left, result)
+            else:
+                right = self._pack(bodies, "b", box, self.right, self.depth, self.columns)
+                bodies.emitter.build.op("linalg.matmul", [[left, right], [result.as_memref()]])
 
-    def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> Matrix:
+    def _multiply_panels(self, emitter: Emitter, panels: View, box: Box, left: Value, result: Matrix) -> None:
+        *_, width = shape = self.panel_shape or ()
+        strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+        steps = [*[1] * len(self.batch), *self.depth_tile.values()]
+        start, rows = panels.offset, math.prod(steps)
+        for loop, stride, step in zip([*self.batch, *self.depth], strides, steps, strict=False):
+            start += box[loop].start * (stride // step)
+        start += box[self.columns[0]].start * ((self._count(self.columns[1:]) or 1) * rows)
+        height, columns, depth = (
+            sizes.product(emitter.build, (box[loop].extent for loop in loops))
+            for loops in (self.rows, self.columns, self.depth)
+        )
+        with emitter.tiles([Span.whole(columns)], {0: width}) as (panel,):
+            right = window(emitter, panels, [depth, panel.extent], width, start + panel.start * rows)
+            target = window(emitter, result.access.view, [height, panel.extent], result.leading, panel.start)
+            emitter.build.op("linalg.matmul", [[left, right], [target]])
+
+    def _in_place(self, bodies: Bodies, box: Box) -> Value | None:
+        """The left block where it lies, if it is a matrix there."""
+        access = bodies.accesses(self.op)[self.left]
+        base, is_linear = access.view.base, all(expr.linear() for expr in access.map.results)
+        if (
+            not base
+            or not isinstance(base.type, MemRefType)
+            or access.view.borders
+            or self.casts(self.left)
+            or not is_linear
+        ):
+            return None
+        leading = even_stride(access, box, self.rows)
+        if not leading or leading < 0 or even_stride(access, box, self.depth) != 1:
+            return None
+        return as_matrix(bodies.emitter, access, box, self.rows, self.depth, leading)
+
+    def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value:
         def converted(point: Point) -> Value:
-            value, factor = bodies.read(self.op, operand, point), structured.body(self.op).arguments[operand]
-            while len((cast := next(iter(factor.uses))).operands) == 1:
-                value, factor = (
-                    bodies.emitter.compute(cast.name, value, element=cast.type, **cast.attributes),
-                    cast.result,
-                )
-            return value
+            return self.widened(bodies.emitter, operand, bodies.read(self.op, operand, point))
 
         source = bodies.accesses(self.op)[operand]
-        return pack(bodies.emitter, name, self.op.type.element, box, rows, columns, source, converted)
+        return pack(bodies.emitter, name, self.op.type.element, box, rows, columns, source, converted).as_memref()
+
+
+def prepared_form(value: Value, kind: str) -> Value | None:
+    """The other form of some weights (see `passes.weights`)."""
+    cast = value.defined_by(PREPARED)
+    return cast.results[1] if cast and kind in cast.attributes and len(cast.results) == 2 else None

@@ -8,6 +8,7 @@ from functools import partial
 from irnb.dialects import arith, memref, sizes, tensor
 from irnb.dialects.directives import mixed
 from irnb.ir import Op, Value
+from irnb.passes.host import is_prepared
 from irnb.passes.loops.addressing import Border, Index, View
 from irnb.passes.loops.emitter import Emitter
 
@@ -41,6 +42,8 @@ def lay_out(emitter: Emitter, ops: Sequence[Op], members: Collection[Op]) -> dic
             views[op.result] = views[op.source].mapped(partial(_reshaped, emitter, op))
         elif op.name == "tensor.pad" and (padding := tensor.uniform_padding(op)):
             views[op.result] = _padded(emitter, op, padding, views[op.source])
+        elif is_prepared(op):
+            views |= {result: views[value] for result, value in zip(op.results, op.operands, strict=True)}
         elif op.name == "tensor.empty" or op in members:
             views |= {result: uniform(result, None) for result in op.results}
         elif op.name == "linalg.fill":

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from irnb.dialects import memref, sizes
-from irnb.ir import AffineMap, DenseArray, Type, Value, byte_width
+from irnb.dialects.directives import Size
+from irnb.ir import AffineExpr, AffineMap, DenseArray, Type, Value, byte_width
 from irnb.ir.target import host
-from irnb.passes.loops.addressing import Access, Box, Index, dense_view
+from irnb.passes.loops.addressing import Access, Box, Index, View, dense_view
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.vectorization import each_point
 
@@ -26,23 +29,62 @@ class Matrix:
         height, width = (
             -(-math.prod(box[loop].most or 1 for loop in loops) // lanes) * lanes for loops in (rows, columns)
         )
-        self._leading = target.padded(width, byte_width(element))
-        for loops, stride in ((rows, self._leading), (columns, 1)):
+        self.leading = target.padded(width, byte_width(element))
+        for loops, stride in ((rows, self.leading), (columns, 1)):
             for loop in reversed(loops):
                 strides[loop], stride = stride, stride * (box[loop].most or 1)
         self._emitter = emitter
-        self._buffer = emitter.scratch(name, height * self._leading, element)
-        self._shape = [sizes.product(emitter.build, (box[loop].extent for loop in loops)) for loops in (rows, columns)]
+        self._buffer = emitter.scratch(name, height * self.leading, element)
+        self.element, self.box, self.loops = element, box, (rows, columns)
         self.access = Access(dense_view(self._buffer, box, strides), AffineMap.identity(len(box)))
 
     def load(self, point: Sequence[Index]) -> Value:
-        return self._emitter.load(self.access.view, point, self._buffer.type.element)
+        return self._emitter.load(self.access.view, point, self.element)
 
     def store(self, point: Sequence[Index], value: Value) -> None:
         self._emitter.store(self.access.view, point, value)
 
+    def within(self, box: Box) -> Matrix:
+        """The part of it that a smaller box covers."""
+        part = copy.copy(self)
+        part.box = box
+        return part
+
     def as_memref(self) -> Value:
-        return memref.reinterpret(self._emitter.build, self._buffer, self._shape, [self._leading, 1])
+        return as_matrix(self._emitter, self.access, self.box, *self.loops, self.leading)
+
+
+def as_matrix(
+    emitter: Emitter, access: Access, box: Box, rows: Sequence[int], columns: Sequence[int], leading: int
+) -> Value:
+    """A memref over the box, for an access whose columns are neighbours and whose rows are `leading` apart."""
+    shape = [sizes.product(emitter.build, (box[loop].extent for loop in loops)) for loops in (rows, columns)]
+    corner = [
+        sum((box[loop].start * n for loop, n in terms.items()), Index.of(start))
+        for terms, start in map(_linear, access.map.results)
+    ]
+    return window(emitter, access.view, shape, leading, emitter.address(access.view, corner))
+
+
+def _linear(expr: AffineExpr) -> tuple[dict[int, int], int]:
+    linear = expr.linear()
+    assert linear is not None
+    return linear
+
+
+def window(emitter: Emitter, view: View, shape: Sequence[Size], leading: int, start: Index) -> Value:
+    assert view.base is not None
+    return memref.reinterpret(emitter.build, view.base, shape, [leading, 1], emitter.size(start))
+
+
+def even_stride(access: Access, box: Box, loops: Sequence[int]) -> int | None:
+    """How far apart an access finds the points of some loops, if that is the same all the way through them."""
+    moving = [loop for loop in loops if box[loop].extent != 1] or loops[-1:]
+    for outer, inner in pairwise(moving):
+        step, extent = access.stride(inner), box[inner].extent
+        if step is None or not isinstance(extent, int) or access.stride(outer) != step * extent:
+            return None
+    return access.stride(moving[-1])
 
 
 def contiguous_loop(access: Access, box: Box, loops: Sequence[int]) -> int | None:
@@ -66,11 +108,13 @@ def pack(
     """`read` gives the element at a point, which it takes from `source`."""
     is_across = contiguous_loop(source, box, [*columns, *rows]) in rows
     layout = (columns, rows) if is_across else (rows, columns)
-    copy = Matrix(emitter, f"{name}_across" if is_across else name, element, box, *layout)
-    with each_point(emitter, box, [*layout[0], *layout[1]], [source, copy.access]) as point:
-        copy.store(point, read(point))
-    if not is_across:
-        return copy
-    turned = Matrix(emitter, name, element, box, rows, columns)
-    emitter.build.op("linalg.transpose", [[copy.as_memref()], [turned.as_memref()]], permutation=DenseArray([1, 0]))
+    block = Matrix(emitter, f"{name}_across" if is_across else name, element, box, *layout)
+    with each_point(emitter, box, [*layout[0], *layout[1]], [source, block.access]) as point:
+        block.store(point, read(point))
+    return transposed(emitter, name, block) if is_across else block
+
+
+def transposed(emitter: Emitter, name: str, matrix: Matrix) -> Matrix:
+    turned = Matrix(emitter, name, matrix.element, matrix.box, *matrix.loops[::-1])
+    emitter.build.op("linalg.transpose", [[matrix.as_memref()], [turned.as_memref()]], permutation=DenseArray([1, 0]))
     return turned

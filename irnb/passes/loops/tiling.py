@@ -14,6 +14,7 @@ from irnb.passes.loops.addressing import Box, Span, choose_tile, dense_view
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.nests import emit_nest, preferred_steps
+from irnb.passes.loops.winograd import Convolution
 
 _POINTS_PER_TASK = 8192
 _POINTS_PER_SHARED_TILE = 2048  # what one op hands the next stays in the first-level cache
@@ -30,10 +31,12 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
         return [tiled.get(loop, span) for loop, span in enumerate(boxes[op])]
 
     # Another compiler may have grouped a contraction with ops that its blocks do not suit.
-    packed = None if loop_groups.refusal(members) else next(filter(None, map(PackedContraction.of, members)), None)
+    found = (Convolution.prepared(op) or PackedContraction.of(op) for op in members)
+    packed = None if loop_groups.refusal(members) else next(filter(None, found), None)
     others = [op for op in members if not packed or op is not packed.op]
     tile = _shared_tile(bodies, others, shared, boxes)
-    task_tile = [packed.task_tile().get(loop[packed.op], 1) for loop in shared] if packed else tile
+    blocks = packed.task_tile() if packed else {}
+    task_tile = [blocks.get(loop[packed.op], 1) for loop in shared] if packed else tile
     with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as spans:
         if packed:
             bodies.views[packed.op.result] = packed.emit(bodies, box_of(packed.op, spans))
@@ -59,7 +62,7 @@ def _shared_tile(bodies: Bodies, members: list[Op], shared: list[SharedLoop], bo
     multiples = [max(steps[op].get(loop[op], 1) for op in steps) for loop in shared]
     shape = [boxes[members[-1]][loop[members[-1]]].most for loop in shared]
     tile = choose_tile(shape, budget, multiples)
-    fits = math.prod(tile) * (loop_groups.bytes_per_point(members, shared) or 0) <= SCRATCH_BYTES // 16
+    fits = math.prod(tile) * (loop_groups.bytes_per_point(members, shared) or 0) <= loop_groups.MOST_BYTES_PER_POINT
     return tile if fits else choose_tile(shape, budget)
 
 

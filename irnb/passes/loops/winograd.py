@@ -1,0 +1,311 @@
+"""3x3 convolutions by Winograd's method: 36 products give a 4x4 tile, where the direct method takes 144.
+
+A task transforms its part of the image once. For each panel of filters, it then multiplies 36 pairs of matrices and
+transforms the products back. Lanes run along the channels throughout.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from irnb.dialects import structured
+from irnb.dialects.directives import Size
+from irnb.dialects.layouts import winograd_matrices
+from irnb.ir import AffineMap, DenseArray, Op, Value, VectorType
+from irnb.ir.target import host
+from irnb.ir.types import f32
+from irnb.passes.loops.addressing import Access, Border, Box, Index, Span, View, choose_tile
+from irnb.passes.loops.bodies import Bodies
+from irnb.passes.loops.contraction import PackedContraction, prepared_form
+from irnb.passes.loops.emitter import Emitter
+from irnb.passes.loops.packing import Matrix, pack, window
+from irnb.passes.loops.vectorization import each_point
+
+WINOGRAD = "irnb.winograd"
+# These points lose about a quarter of the precision that the usual 0, ±1 and ±2 do.
+IMAGE_TRANSFORM, FILTER_TRANSFORM, RESULT_TRANSFORM = winograd_matrices([0, 0.625, -0.625, 1.5, -1.5], 3)
+_OUT, _IN = RESULT_TRANSFORM.shape
+_TILES_PER_TASK, _FEWEST_TILES_PER_TASK = 48, 18
+_CHANNELS_AT_ONCE = 32
+MOST_CHANNELS = 1280  # the transformed image of a task fits in scratch
+
+
+@dataclass
+class Convolution:
+    """One with stride 1 that starts from zero. `image` and `filter` are operand numbers; the rest are loops."""
+
+    direct: PackedContraction
+    image: int
+    filter: int
+    places: list[int]
+    taps: list[int]
+    channel: int
+    feature: int
+
+    @property
+    def op(self) -> Op:
+        return self.direct.op
+
+    @staticmethod
+    def of(op: Op) -> Convolution | None:
+        direct = PackedContraction.of(op)
+        start = op.outputs[0].defined_by("linalg.fill")
+        if not direct or op.type.element is not f32 or not start or start.inputs[0].constant != 0:
+            return None
+        maps, shape = structured.indexing_maps(op), structured.loop_shape(op)
+        image = int(maps[0].is_projection)
+        sums = [expr.linear() for expr in maps[image].results if expr.position is None]
+        pairs = [
+            sorted(terms[0], key=direct.depth.__contains__)
+            for terms in sums
+            if terms and not terms[1] and [*terms[0].values()] == [1, 1]
+        ]
+        if len(pairs) != 2 or len(sums) != 2 or not maps[1 - image].is_projection:
+            return None
+        places, taps = ([pair[side] for pair in pairs] for side in range(2))
+        channels, features = set(direct.depth) - set(taps), maps[1 - image].dims - set(direct.depth)
+        outputs = [loop for loop in maps[2].positions if loop in (*places, *features)]
+        if (
+            len(direct.depth) != 3
+            or len(channels) != 1
+            or len(features) != 1
+            or [shape[tap] for tap in taps] != [3, 3]
+            or not maps[1 - image].dims >= set(direct.depth)
+            or not features.isdisjoint(maps[image].dims)
+            or outputs not in ([*features, *places], [*places, *features])
+            or outputs[-1] != maps[2].positions[-1]
+            or len({*places, *taps})
+            + 1
+            + sum(loop in maps[image].dims for loop in range(len(shape)) if loop not in (*places, *direct.depth))
+            != len(maps[image].results) + 2
+        ):
+            return None
+        found = Convolution(direct, image, 1 - image, places, taps, *channels, *features)
+        return found if None not in (shape[found.channel], shape[found.feature]) else None
+
+    @staticmethod
+    def prepared(op: Op) -> Convolution | None:
+        """The same, if its filters come transformed too, in this machine's layout."""
+        found = Convolution.of(op)
+        form = found and prepared_form(op.inputs[found.filter], WINOGRAD)
+        return found if found and form and form.type.shape == found.filter_shape and form.type.element is f32 else None
+
+    @property
+    def filter_shape(self) -> tuple[int, ...]:
+        """That of the transformed filters: for each panel of them, a matrix for each point of a tile."""
+        shape, width = structured.loop_shape(self.op), host().panel(4)
+        return -(-(shape[self.feature] or 0) // width), _IN, _IN, shape[self.channel] or 0, width
+
+    def task_tile(self) -> dict[int, int]:
+        """Fewer tiles, and then fewer filters, until each thread has as many tasks, or many."""
+        shape, (panels, *_, width), threads = structured.loop_shape(self.op), self.filter_shape, host().threads
+        counts = [None if (size := shape[loop]) is None else -(-size // _OUT) for loop in self.places]
+        batch = math.prod(
+            size or 1 for loop, size in enumerate(shape) if loop not in (*self.places, *self.direct.depth, self.feature)
+        )
+        for parts in range(1, panels + 1):
+            for budget in range(_TILES_PER_TASK, _FEWEST_TILES_PER_TASK - 1, -1):
+                tile = choose_tile(counts, budget) if None not in counts else [_TILES_PER_TASK // 8, 8]
+                tasks = (
+                    batch
+                    * parts
+                    * math.prod(-(-(count or 1 << 10) // size) for count, size in zip(counts, tile, strict=True))
+                )
+                if tasks % threads == 0 or tasks >= 6 * threads:
+                    break
+            else:
+                continue
+            break
+        return {loop: size * _OUT for loop, size in zip(self.places, tile, strict=True)} | {
+            self.feature: -(-panels // parts) * width
+        }
+
+    def emit(self, bodies: Bodies, box: Box) -> View:
+        """Computes one task's block of the result, and gives the scratch tile that holds it."""
+        emitter, direct, (*_, channels, width) = bodies.emitter, self.direct, self.filter_shape
+        emitter.build.location = self.op.location
+        tile, whole = self.task_tile(), list(box)
+        for loop in self.places:  # whole tiles, which may hang over the image's edge
+            whole[loop] = Span(box[loop].start, tile[loop], tile[loop])
+        rows, columns = (tile[loop] // _OUT for loop in self.places)
+        image = self._with_overhang(bodies)
+        room = list(whole)
+        room[self.feature] = Span(box[self.feature].start, tile[self.feature], tile[self.feature])
+        total = Matrix(emitter, "c", f32, room, direct.rows, direct.columns)
+        points = _Planes(emitter, "points", rows, columns, channels)
+        with emitter.tiles(whole, {self.channel: _CHANNELS_AT_ONCE}) as part:
+            self._transform_image(bodies, image, part, points)
+
+        def multiply_panel(counter: Size, carried: list[Value]) -> list[Value]:
+            first = box[self.feature].start + counter
+            products = self._multiply(bodies, points, first)
+            return [
+                emitter.compute("arith.addf", carried[0], self._transform_back(emitter, products, room, first, total))
+            ]
+
+        (zero,) = emitter.fold(0, box[self.feature].extent, width, [emitter.constant(0, f32)], multiply_panel)
+        # The transforms spread a NaN or an infinity over a whole tile, so such a block is computed again.
+        is_spoilt = emitter.compute("arith.cmpf", zero, zero, predicate="uno")
+        again = emitter.compute("arith.select", is_spoilt, emitter.constant(1), emitter.constant(0))
+        with emitter.tiles([Span.whole(again)], {0: 1}):
+            bodies.staged[self.op, self.image] = image
+            direct.compute(bodies, whole, total.within(whole))
+        return direct.result_view(total)
+
+    def _with_overhang(self, bodies: Bodies) -> Access:
+        view, map = bodies.accesses(self.op)[self.image]
+        zero, dims = bodies.emitter.constant(0, self.op.inputs[self.image].type.element), range(len(view.sizes))
+        borders = [
+            Border(View(None, view.sizes, [int(d == dim) for d in dims]), view.sizes[dim], zero)
+            for dim in dims
+            if map.positions[dim] is None
+        ]
+        if view.borders and all(border.padding.constant == 0 for border in view.borders):
+            padded = {tuple(border.ruler.strides) for border in view.borders}
+            borders = [border for border in borders if tuple(border.ruler.strides) not in padded]
+        return Access(view._replace(borders=(*view.borders, *borders)), map)
+
+    def _transform_image(self, bodies: Bodies, image: Access, box: Box, points: _Planes) -> None:
+        emitter, box, channels = bodies.emitter, list(box), box[self.channel]
+        for place, tap in zip(self.places, self.taps, strict=True):
+            size = (box[place].most or 0) + _IN - _OUT
+            box[place], box[tap] = Span(box[place].start, size, size), Span.whole(1)
+
+        def read(point: list[Index]) -> Value:
+            value = emitter.load(
+                image.view, bodies.position(self.op, image, point), self.op.inputs[self.image].type.element
+            )
+            return self.direct.widened(emitter, self.image, value)
+
+        pixels = pack(emitter, "pixels", f32, box, self.places, [self.channel], image, read).access.view
+        down, across = (pixels.strides[loop] for loop in self.places)
+        length, span = box[self.places[1]].extent, Span(Index(), channels.extent, channels.most)
+        assert isinstance(length, int) and isinstance(down, int) and isinstance(across, int)
+        half = emitter.scratch("half", _IN * length * _CHANNELS_AT_ONCE, f32)
+        line = length * _CHANNELS_AT_ONCE
+        with emitter.tiles([Span.whole(points.rows)], {0: 1}) as (row,):
+            source = View(pixels.base, (), [across, 1, down], row.start * (_OUT * down))
+            _transform(
+                emitter,
+                IMAGE_TRANSFORM,
+                [Span.whole(length), span],
+                source,
+                View(half, (), [_CHANNELS_AT_ONCE, 1, line]),
+            )
+            source = View(half, (), [line, _OUT * _CHANNELS_AT_ONCE, 1, _CHANNELS_AT_ONCE])
+            start = row.start * (points.columns * points.leading) + channels.start
+            target = View(points.buffer, (), [_IN * points.size, points.leading, 1, points.size], start)
+            _transform(emitter, IMAGE_TRANSFORM, [Span.whole(_IN), Span.whole(points.columns), span], source, target)
+
+    def _multiply(self, bodies: Bodies, points: _Planes, feature: Index) -> _Planes:
+        """The products for the panel that starts at a feature."""
+        emitter, (*_, channels, width) = bodies.emitter, self.filter_shape
+        form = prepared_form(self.op.inputs[self.filter], WINOGRAD)
+        filters = bodies.views[form]  # type: ignore[index]
+        products, count = _Planes(emitter, "products", points.rows, points.columns, width), points.rows * points.columns
+        with emitter.tiles([Span.whole(_IN * _IN)], {0: 1}) as (plane,):
+            target = View(products.buffer, (), [products.leading, 1], plane.start * products.size)
+            with each_point(
+                emitter, [Span.whole(count), Span.whole(width)], [0, 1], [Access(target, AffineMap.identity(2))]
+            ) as point:
+                emitter.store(target, point, emitter.constant(0, f32))
+            with emitter.tiles([Span.whole(channels)], {0: choose_tile([channels], host().block_k)[0]}) as (depth,):
+                start = filters.offset + (feature * (_IN * _IN) + plane.start * width) * channels + depth.start * width
+                left = window(
+                    emitter,
+                    View(points.buffer, (), ()),
+                    [count, depth.extent],
+                    points.leading,
+                    plane.start * points.size + depth.start,
+                )
+                right = window(emitter, filters, [depth.extent, width], width, start)
+                result = window(emitter, target, [count, width], products.leading, target.offset)
+                emitter.build.op("linalg.matmul", [[left, right], [result]])
+        return products
+
+    def _transform_back(self, emitter: Emitter, products: _Planes, box: Box, feature: Index, total: Matrix) -> Value:
+        """Writes a panel of the result. Gives 0 if all of it is finite, and NaN otherwise."""
+        width, columns, box = self.filter_shape[-1], products.columns, list(box)
+        box[self.feature] = Span(feature, width, width)
+        is_turned = self.feature in self.direct.rows
+        pixels = Matrix(emitter, "result", f32, box, self.places, [self.feature]) if is_turned else total
+        view = pixels.access.view
+        corner, (down, across) = (
+            emitter.address(view, [span.start for span in box]),
+            (view.strides[loop] for loop in self.places),
+        )
+        assert isinstance(down, int) and isinstance(across, int)
+        half, line = emitter.scratch("half", _OUT * _IN * columns * width, f32), _IN * columns * width
+        loops = [Span.whole(columns), Span.whole(width)]
+        with emitter.tiles([Span.whole(products.rows)], {0: 1}) as (row,):
+            source = View(
+                products.buffer,
+                (),
+                [products.size, products.leading, 1, _IN * products.size],
+                row.start * (columns * products.leading),
+            )
+            _transform(
+                emitter,
+                RESULT_TRANSFORM,
+                [Span.whole(_IN), *loops],
+                source,
+                View(half, (), [width, _IN * width, 1, line]),
+            )
+            target = View(view.base, (), [down, _OUT * across, 1, across], corner + row.start * (_OUT * down))
+            _transform(
+                emitter,
+                RESULT_TRANSFORM,
+                [Span.whole(_OUT), *loops],
+                View(half, (), [line, _IN * width, 1, width]),
+                target,
+            )
+        if is_turned:
+            emitter.build.op(
+                "linalg.transpose",
+                [[pixels.as_memref()], [total.within(box).as_memref()]],
+                permutation=DenseArray([1, 0]),
+            )
+
+        def probe(counter: Size, carried: list[Value]) -> list[Value]:
+            lanes = emitter.enter_lanes(width, 0, width)
+            value = emitter.load(View(view.base, (), [across, 1], corner), [Index.of(counter), lanes], f32)
+            return [emitter.compute("math.fma", value, emitter.constant(0, f32), carried[0])]
+
+        zeros = emitter.constant(0, VectorType([width], f32))
+        return emitter.across_lanes("add", emitter.fold(0, products.rows * columns * _OUT * _OUT, 1, [zeros], probe)[0])
+
+
+class _Planes:
+    """A matrix for each point of a tile, with a row for each tile of the task."""
+
+    def __init__(self, emitter: Emitter, name: str, rows: int, columns: int, width: int) -> None:
+        self.rows, self.columns = rows, columns
+        self.leading = host().padded(width, 4)
+        self.size = host().padded(rows * columns * self.leading, 4)
+        self.buffer = emitter.scratch(name, _IN * _IN * self.size, f32)
+
+
+def _transform(emitter: Emitter, matrix: np.ndarray, box: Box, source: View, target: View) -> None:
+    """At each point of a box, multiplies a matrix by the elements along the views' last dim."""
+    loops = range(len(box))
+    accesses = [
+        Access(view._replace(strides=view.strides[:-1]), AffineMap.identity(len(box))) for view in (source, target)
+    ]
+    with each_point(emitter, box, loops, accesses) as point:
+        terms = [emitter.load(source, [*point, Index.of(i)], f32) for i in range(matrix.shape[1])]
+        for i, factors in enumerate(matrix.tolist()):
+            emitter.store(target, [*point, Index.of(i)], _combination(emitter, factors, terms))
+
+
+def _combination(emitter: Emitter, factors: Sequence[float], terms: Sequence[Value]) -> Value:
+    (factor, total), *rest = sorted(
+        ((a, x) for a, x in zip(factors, terms, strict=True) if a), key=lambda pair: pair[0] != 1
+    )
+    total = total if factor == 1 else emitter.compute("arith.mulf", total, emitter.constant(factor, f32))
+    for factor, term in rest:
+        total = emitter.compute("math.fma", term, emitter.constant(factor, f32), total)
+    return total

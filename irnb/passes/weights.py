@@ -1,0 +1,164 @@
+"""Gives contractions their weights a second time, in the form that their kernels read fastest.
+
+The contraction stays as it was. It takes its weights through a cast whose second operand is that other form, so the IR
+means what it did, and loop lowering is free to read either.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from irnb.dialects import linalg, structured, tensor
+from irnb.dialects.func import FUNCTIONS
+from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, Op, TensorType, Value, byte_width
+from irnb.ir.types import f32, static_product
+from irnb.passes.hoisting import Hoister
+from irnb.passes.host import PREPARED, is_loose
+from irnb.passes.loops.contraction import PANELS, PackedContraction
+from irnb.passes.loops.winograd import FILTER_TRANSFORM, MOST_CHANNELS, WINOGRAD, Convolution
+from irnb.rewrite import register_pass
+
+_MOST_BYTES = 1 << 30  # of copies that a pass adds; further weights are packed in each call
+# Below these, Winograd's transforms cost more than they save. Filters that are not constant need more tiles to pay.
+_FEWEST_CHANNELS, _FEWEST_PIXELS, _FEWEST_PIXELS_PER_CALL, _LEAST_WORK = 32, 12 * 12, 48 * 48, 1 << 22
+
+
+def _contractions(module: Op) -> Iterator[tuple[Op, Hoister]]:
+    for function in module.body.ops:
+        if function.name in FUNCTIONS and function.regions[0].blocks:
+            hoister = Hoister(function)
+            for op in function.walk():
+                is_new = is_loose(op) and not any(value.defined_by(PREPARED) for value in op.inputs)
+                if is_new and structured.as_contraction(op):
+                    yield op, hoister
+            hoister.finish()
+
+
+def _offer(op: Op, operand: int, form: Value, kind: str) -> None:
+    pair, inputs = [op.inputs[operand], form], list(op.inputs)
+    inputs[operand] = Builder.before(op).op(PREPARED, [pair], [value.type for value in pair], **{kind: UNIT}).results[0]
+    op.set_groups(inputs=inputs)
+
+
+def _widened(build: Builder, packed: PackedContraction, operand: int, value: Value) -> Value:
+    for cast in packed.casts(operand):
+        value = build.value(cast.name, value, type=cast.type, **cast.attributes)
+    return value
+
+
+def _padded(build: Builder, value: Value, shape: Sequence[int]) -> Value:
+    high = [new - old for new, old in zip(shape, value.type.shape, strict=True)]
+    return tensor.pad(build, value, [0] * len(shape), high, build.constant(0, value.type.element))
+
+
+def _transformed_filters(build: Builder, conv: Convolution, filters: Value) -> Value:
+    (panels, *_, width), loops = conv.filter_shape, structured.indexing_maps(conv.op)[conv.filter].positions
+    filters = _padded(
+        build,
+        filters,
+        [
+            panels * width if loop == conv.feature else size
+            for loop, size in zip(loops, filters.type.shape, strict=True)
+        ],
+    )
+    panel, a, b, channel, lane, i, j = map(AffineExpr.dim, range(7))
+    places = {conv.feature: panel * width + lane, conv.channel: channel, conv.taps[0]: i, conv.taps[1]: j}
+    maps = [
+        AffineMap.of(7, each)
+        for each in ((a, b, i, j), (places[loop or 0] for loop in loops), (panel, a, b, channel, lane))
+    ]
+    factors = np.einsum("ai,bj->abij", FILTER_TRANSFORM, FILTER_TRANSFORM)
+
+    def compute(inner: Builder, arguments: list[Value]) -> list[Value]:
+        product = inner.value("arith.mulf", arguments[0], _widened(inner, conv.direct, conv.filter, arguments[1]))
+        return [inner.value("arith.addf", arguments[2], product)]
+
+    inputs = [build.constant(factors, TensorType(factors.shape, f32)), filters]
+    return linalg.generic(
+        build, inputs, [linalg.fill(build, build.constant(0, f32), conv.filter_shape)], maps, compute
+    ).result
+
+
+@register_pass("irnb-use-winograd", whole_module=True)
+def use_winograd(module: Op) -> Counter[str]:
+    """Transforms the filters of large 3x3 convolutions, which then need a quarter of the multiplications."""
+    fired, budget = Counter[str](), _MOST_BYTES
+    for op, hoister in _contractions(module):
+        if not (conv := Convolution.of(op)):
+            continue
+        shape, filters, size = structured.loop_shape(op), op.inputs[conv.filter], 4 * math.prod(conv.filter_shape)
+        is_constant = hoister.is_constant(filters) and size <= budget
+        least = _FEWEST_PIXELS if is_constant else _FEWEST_PIXELS_PER_CALL
+        pixels = static_product([shape[loop] for loop in conv.places])
+        channels = [shape[conv.channel] or 0, shape[conv.feature] or 0]
+        if filters.type.size is None or not _FEWEST_CHANNELS <= min(channels) <= max(channels) <= MOST_CHANNELS:
+            continue
+        if (pixels is None and not is_constant) or (
+            pixels is not None and (pixels < least or pixels * filters.type.size < _LEAST_WORK)
+        ):
+            continue
+        if is_constant:
+            form = hoister.derive(filters, lambda build, value, conv=conv: _transformed_filters(build, conv, value))  # type: ignore[misc]
+            budget -= size
+        else:
+            form = _transformed_filters(Builder.before(op), conv, filters)
+        _offer(op, conv.filter, form, WINOGRAD)
+        fired["at load time" if is_constant else "in each call"] += 1
+    return fired
+
+
+def _in_panels(build: Builder, packed: PackedContraction, weights: Value) -> Value:
+    """See `PackedContraction.panel_shape`."""
+    op, shape, tile = packed.op, structured.loop_shape(packed.op), packed.depth_tile
+    order = [*packed.batch, *packed.columns, *packed.depth]
+    loops = AffineMap.of(len(order), (AffineExpr.dim(order.index(d)) if d in order else 0 for d in range(len(shape))))
+    maps = [structured.indexing_maps(op)[packed.right].compose(loops), AffineMap.identity(len(order))]
+    empty = tensor.empty(build, [shape[loop] or 0 for loop in order], op.type.element)
+    plain = linalg.generic(
+        build, [weights], [empty], maps, lambda inner, x: [_widened(inner, packed, packed.right, x[0])]
+    ).result
+    first, last, count = len(packed.batch), len(packed.batch) + len(packed.columns), len(packed.depth)
+    groups = [*([dim] for dim in range(first)), list(range(first, last)), *([dim] for dim in range(last, len(order)))]
+    result = packed.panel_shape or ()
+    counters = list(map(AffineExpr.dim, range(len(result))))
+    blocks, panel, steps, lane = (
+        counters[first : first + count],
+        counters[first + count],
+        counters[-1 - count : -1],
+        counters[-1],
+    )
+    read = [
+        *counters[:first],
+        panel * result[-1] + lane,
+        *(block * tile[loop] + step for block, loop, step in zip(blocks, packed.depth, steps, strict=True)),
+    ]
+    padded = _padded(
+        build,
+        tensor.collapse(build, plain, groups),
+        [expr.evaluate([size - 1 for size in result]) + 1 for expr in read],
+    )
+    maps = [AffineMap.of(len(result), read), AffineMap.identity(len(result))]
+    return linalg.generic(
+        build, [padded], [tensor.empty(build, result, op.type.element)], maps, lambda _, x: x[:1]
+    ).result
+
+
+@register_pass("irnb-pack-weights", whole_module=True)
+def pack_weights(module: Op) -> Counter[str]:
+    """Lays constant weights out at load time as the matmul reads them, so that no call has to."""
+    fired, budget = Counter[str](), _MOST_BYTES
+    for op, hoister in _contractions(module):
+        for operand in range(2):
+            packed = hoister.is_constant(op.inputs[operand]) and PackedContraction.with_panels(op, operand)
+            if packed and (size := math.prod(packed.panel_shape or ()) * byte_width(op.type)) <= budget:
+                form = hoister.derive(
+                    op.inputs[operand], lambda build, value, packed=packed: _in_panels(build, packed, value)
+                )  # type: ignore[misc]
+                _offer(op, operand, form, PANELS)
+                fired["packed"], budget = fired["packed"] + 1, budget - size
+                break
+    return fired

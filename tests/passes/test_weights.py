@@ -1,0 +1,124 @@
+"""Weights that are packed or transformed beforehand give what NumPy does."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import irnb
+from tests.passes.checking import generic
+
+RNG = np.random.default_rng(0)
+
+
+def tensor_type(shape, element="f32"):
+    return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
+
+
+def with_weights(weights, element, is_constant):
+    """A module's first lines, its extra argument, and the op that defines %w."""
+    type = tensor_type(weights.shape, element)
+    if not is_constant:
+        return "", f", %w: {type}", ""
+    return (
+        f'util.global private @w = #flow.parameter.named<"s"::"w"> : {type}',
+        "",
+        f"%w = util.global.load @w : {type}",
+    )
+
+
+def fired(module, name):
+    return sum(irnb.lower(module, to="dispatch-creation")[name].rules.values())
+
+
+def convolution(x, w, layout, pad=1, dynamic=False, is_constant=True):
+    """The module, and a function that runs it. Arrays are NCHW and FCHW on the outside."""
+    element = {2: "f16", 4: "f32"}[x.itemsize]
+    order, turn = ([0, 1, 2, 3],) * 2 if layout == "nchw_fchw" else ([0, 2, 3, 1], [2, 3, 1, 0])
+    w, pads = np.ascontiguousarray(w.transpose(turn)), [[0, 0, pad, pad][dim] for dim in order]
+    shape = [x.shape[dim] for dim in order]
+    padded = [size + 2 * extra for size, extra in zip(shape, pads, strict=True)]
+    result = [[len(x), w.shape[turn.index(0)], *(size + 2 * pad - 2 for size in x.shape[2:])][dim] for dim in order]
+    hidden = [dim for dim in range(4) if dynamic and order[dim] != 1]
+    X, P, Y = (
+        tensor_type(["?" if dim in hidden else size for dim, size in enumerate(each)], type)
+        for each, type in ((shape, element), (padded, element), (result, "f32"))
+    )
+    head, argument, load = with_weights(w, element, is_constant)
+    module = irnb.parse(f"""{head}
+    func.func @main(%x: {X}, %y: {Y}{argument}) -> {Y} {{
+      {load}
+      %zero = arith.constant 0.0 : f32 %edge = arith.constant 0.0 : {element}
+      %p = tensor.pad %x low{pads} high{pads} {{ ^bb0(%i: index, %j: index, %k: index, %l: index): tensor.yield %edge : {element} }} : {X} to {P}
+      %start = linalg.fill ins(%zero : f32) outs(%y : {Y}) -> {Y}
+      %c = linalg.conv_2d_{layout} ins(%p, %w : {P}, {tensor_type(w.shape, element)}) outs(%start : {Y}) -> {Y}
+      %r = arith.addf %c, %y : {Y}
+      return %r : {Y}
+    }}""")
+    program = irnb.compile(module, {"w": w} if is_constant else None)
+    return module, lambda x: program(
+        x.transpose(order), np.zeros(result, np.float32), *[w] * (not is_constant)
+    ).transpose(np.argsort(order))
+
+
+def convolved(x, w, pad=1):
+    windows = sliding_window_view(
+        np.pad(x.astype(np.float64), [(0, 0), (0, 0), (pad, pad), (pad, pad)]), (3, 3), (2, 3)
+    )
+    with np.errstate(invalid="ignore"):
+        return np.einsum("nchwij,fcij->nfhw", windows, w.astype(np.float64), optimize=True)
+
+
+@pytest.mark.parametrize("layout", ["nchw_fchw", "nhwc_hwcf"])
+@pytest.mark.parametrize(
+    ("shape", "features", "options"),
+    [
+        ((1, 64, 14, 14), 130, {}),
+        ((2, 35, 29, 13), 47, {}),
+        ((1, 200, 9, 210), 33, {"pad": 0}),
+        ((1, 32, 21, 18), 64, {"pad": 3}),
+        ((2, 40, 30, 37), 70, {"dynamic": True}),
+        ((1, 33, 50, 49), 32, {"is_constant": False}),
+    ],
+)
+def test_winograd_stays_within_its_bound(shape, features, options, layout):
+    dtype = np.float16 if features == 47 else np.float32
+    x, w = (RNG.standard_normal(each).astype(dtype) for each in (shape, (features, shape[1], 3, 3)))
+    module, run = convolution(x + 1, w, layout, **options)
+    expected = convolved(x + 1, w, options.get("pad", 1))
+    assert fired(module, "irnb-use-winograd") == 1
+    np.testing.assert_allclose(run(x + 1), expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("layout", ["nchw_fchw", "nhwc_hwcf"])
+def test_winograd_puts_non_finite_values_where_the_direct_method_does(layout):
+    x, w = (RNG.standard_normal(each, np.float32) for each in ((1, 32, 70, 30), (40, 32, 3, 3)))
+    _, run = convolution(x, w / 100, layout)
+    x[0, 3, 5, 7], x[0, 31, 69, 29], x[0, 0, 40, 0], x[0, 1, 20, 20] = np.nan, np.inf, -np.inf, 3e38
+    result, expected = run(x), convolved(x, w / 100)
+    np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("maps", "sizes", "element"),
+    [
+        ("mk,nk->mn", {"m": 33, "k": 401, "n": 130}, "f32"),
+        ("mk,kn->mn", {"m": "?", "k": 20, "n": 9}, "f64"),
+        ("km,hnk->mhn", {"m": 17, "k": 50, "h": 36, "n": 24}, "f32"),
+        ("bmk,bnk->bmn", {"b": 3, "m": 7, "k": 200, "n": 70}, "i32"),
+        ("mjk,knj->mn", {"m": 400, "j": 3, "k": 250, "n": 1000}, "f32"),
+        ("kmj,nk->nmj", {"m": 7, "j": 7, "k": 130, "n": 90}, "f32"),
+    ],
+)
+def test_weights_in_panels(maps, sizes, element):
+    terms, dtype = maps.replace("->", ",").split(","), np.dtype(element[0] + str(int(element[1:]) // 8))
+    x, w, y = (RNG.integers(-3, 4, [{"?": 50}.get(sizes[d], sizes[d]) for d in term]).astype(dtype) for term in terms)
+    X, W, Y = (tensor_type([sizes[d] for d in term], element) for term in terms)
+    head, _, load = with_weights(w, element, True)
+    body = f"%p = arith.mul{element[0]} %a, %b : {element}\n%r = arith.add{element[0]} %out, %p : {element}"
+    product = generic("%c", [f"%x: {X}", f"%w: {W}"], f"%y: {Y}", maps, body)
+    module = irnb.parse(f"{head} func.func @main(%x: {X}, %y: {Y}) -> {Y} {{ {load}\n{product}\nreturn %c : {Y} }}")
+    assert fired(module, "irnb-pack-weights") == 1
+    saved = irnb.parse(irnb.lower(module, to="flow")[-1].text)
+    assert "matmul(" in irnb.lower(saved)[-1].text
+    for each in (module, saved):
+        np.testing.assert_array_equal(irnb.compile(each, {"w": w})(x, y), y + np.einsum(maps, x, w, optimize=True))
