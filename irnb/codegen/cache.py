@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING
 from irnb.ir import target
 
 if TYPE_CHECKING:
+    from irnb.codegen.library.functions import Function
     from irnb.codegen.library.machine import Code, ObjectCode
 
 REMEMBERED = 2048
@@ -106,12 +107,26 @@ def _block_routine(symbol: str) -> Code:
     return code
 
 
+def assembly(source: str) -> str:
+    """What the source compiles to, as text."""
+    from irnb.codegen.library import compiler, machine
+
+    with _lock:
+        return machine.assembly(compiler.lower(_functions(source, "<kernel>")))
+
+
 def _compile(source: str, filename: str) -> ObjectCode:
-    from irnb.codegen.library.functions import Function, compile_functions
+    from irnb.codegen.library.functions import compile_functions
+
+    return compile_functions(_functions(source, filename))
+
+
+def _functions(source: str, filename: str) -> list[Function]:
+    from irnb.codegen.library.functions import Function
 
     namespace: dict[str, object] = {}
     exec(compile(source, filename, "exec"), namespace)
-    return compile_functions([each for each in namespace.values() if isinstance(each, Function)])
+    return [each for each in namespace.values() if isinstance(each, Function)]
 
 
 def _cached(text: str, build: Callable[[Path], ObjectCode]) -> ObjectCode:

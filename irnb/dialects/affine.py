@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
-from irnb.dialects.directives import TERMINATOR, attribute_in, enum, rows
-from irnb.dialects.spellings import shown, without
-from irnb.ir import AffineExpr, AffineMap, Dense, Number, Op, Value, define, require
+from irnb.dialects.directives import TERMINATOR, Size, attribute_in, check_mixed, enum, mixed, rows
+from irnb.dialects.elementwise import is_plain
+from irnb.dialects.spellings import without
+from irnb.ir import (
+    DYNAMIC,
+    AffineExpr,
+    AffineMap,
+    Attribute,
+    Dense,
+    Error,
+    MemRefType,
+    Number,
+    Op,
+    ScalarType,
+    Source,
+    Value,
+    define,
+    require,
+    require_types,
+)
 from irnb.ir.types import index
+from irnb.syntax.affine_parser import read_affine_map
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
+from irnb.syntax.scanner import Scanner
 
 _VALUE = re.compile(r"(symbol\s*\(\s*)?%(\d+(?:#\d+)?|[\w$.-]+(?:#\d+)?)(?(1)\s*\))")
 _EXTREME = re.compile(r"\b(?:min|max)\s*\(|[(),]")
@@ -200,31 +221,159 @@ PREFETCH = (
 )
 _ELEMENT, _BASIS = "%base&subscripts(%indices*)", "&mixed(%basis*, $static_basis, parenthesized)&attrs : &type(results)"
 _LOOP: dict[str, Any] = {"regions": 1, "implicit_terminator": "affine.yield"}
+_CONSTRAINT = re.compile(r"(.*?)(>=|<=|==)(.*)", re.DOTALL)
+
+
+def combiner(kind: Attribute) -> str | None:
+    """The arith op behind a kind of atomic update or reduction. `assign` has none."""
+    name = kind if isinstance(kind, str) else ATOMIC_KINDS.split()[int(kind)]
+    return None if name == "assign" else f"arith.{name}{'' if name[-1] in 'fi' else 'i'}"
+
+
+def identity(name: str, type: ScalarType) -> float:
+    """What a reduction by an arith op starts from."""
+    if name.endswith("numf"):
+        return math.nan
+    sign = 1 << (type.width - 1)
+    known = {"mulf": 1, "muli": 1, "andi": -1, "minui": -1, "maxsi": -sign, "minsi": sign - 1}
+    return {**known, "maximumf": -math.inf, "minimumf": math.inf}.get(name.removeprefix("arith."), 0)
+
+
+def constraints(op: Op) -> tuple[AffineMap, list[bool]]:
+    """An `affine.if`'s set, as expressions that must be at least 0, and for each whether it must be exactly 0."""
+    head, _, rest = op.condition.text.removeprefix("affine_set").strip()[1:-1].partition(":")
+    parts = [_CONSTRAINT.fullmatch(text) for text in rest.strip()[1:-1].split(",") if text.strip()]
+    found = [part.groups() for part in parts if part]
+    require(op, len(found) == len(parts), "each constraint of its set needs >=, <= or ==")
+    texts = (f"({b}) - ({a})" if relation == "<=" else f"({a}) - ({b})" for a, relation, b in found)
+    try:
+        map = read_affine_map(Scanner(Source("set", f"affine_map<{head} -> ({', '.join(texts)})>")))
+    except Error as error:
+        raise op.error(f"its set cannot be read: {error.message}") from None
+    return map, [relation == "==" for _, relation, _ in found]
+
+
+Bound = tuple[AffineMap, Sequence[Value]]  # the extreme of the map's results at these operands
+
+
+def ranges(op: Op) -> list[tuple[Bound, Bound, int]]:
+    """The lower bound, upper bound and step of each counter of an `affine.for` or `affine.parallel`."""
+    if op.name == "affine.for":
+        return [((op.lowerBoundMap, op.lower), (op.upperBoundMap, op.upper), int(op.attributes.get("step", 1)))]
+    sides, count = [], _arity(op.lowerBoundsMap)
+    for side, values in (("lower", op.operands[:count]), ("upper", op.operands[count:])):
+        map, sizes = op.attributes[f"{side}BoundsMap"], op.attributes[f"{side}BoundsGroups"]
+        ends = pairwise(accumulate(sizes.array if isinstance(sizes, Dense) else sizes, initial=0))
+        sides.append([(replace(map, results=map.results[a:b]), values) for a, b in ends])
+    steps = [int(step) for step in op.attributes.get("steps") or [1] * len(sides[0])]
+    return list(zip(sides[0], sides[1], steps, strict=True))
+
+
+def basis(op: Op) -> list[Size]:
+    """The sizes of a linearised index's parts, but for the outermost, which changes no result."""
+    count = len(op.results if op.name == "affine.delinearize_index" else op.indices)
+    return mixed(op, "basis")[len(op.static_basis) + 1 - count :]
+
+
+def _arity(map: AffineMap) -> int:
+    return map.dim_count + map.symbol_count
+
+
+def _require_operands(op: Op, map: AffineMap, values: Sequence[Value]) -> None:
+    require_types(op, values, [index] * _arity(map), "its map takes")
+
+
+def _verify_basis(op: Op) -> None:
+    count = len(op.results if op.name == "affine.delinearize_index" else op.indices)
+    check_mixed(op, len(op.static_basis), "basis")
+    require(op, count and count - len(op.static_basis) in (0, 1), "its basis needs a size for each inner part")
+    require(op, all(size > 0 or size == DYNAMIC for size in op.static_basis), "its sizes must be positive")
+
+
+def _on_indices(op: Op) -> str | None:
+    odd = [value.type for value in (*op.operands, *op.results) if value.type is not index]
+    return f"it computes on {odd[0]}" if odd else None
+
+
+def _verify_access(op: Op) -> None:
+    _require_operands(op, op.map, op.indices)
+    require(op, isinstance(op.base.type, MemRefType), f"{op.base} must be a ranked memref")
+    require(op, len(op.map.results) == op.base.type.rank, f"{op.base} needs {op.base.type.rank} indices")
+    if op.name == "affine.store":
+        require_types(op, [op.value], [op.base.type.element], f"{op.base} holds")
+
+
+def _verify_yields(op: Op) -> None:
+    for block in (block for region in op.regions for block in region.blocks):
+        require(op, block.last and block.last.name == "affine.yield", "its region must end with affine.yield")
+        require_types(block.terminator, block.terminator.operands, [v.type for v in op.results], f"{op.name} needs")
+
+
+def _verify_loop(op: Op) -> None:
+    loops = ranges(op)
+    for lower, upper, step in loops:
+        require(op, step > 0, f"its step must be positive, not {step}")
+        for map, values in (lower, upper):
+            require(op, map.results, "a bound needs a result")
+            _require_operands(op, map, values)
+    types = [value.type for value in op.results]
+    if op.name == "affine.for":
+        require_types(op, op.inits, types, "its results call for")
+        require_types(op, op.body.arguments, [index, *types], "its counter and results call for")
+    else:
+        require_types(op, op.body.arguments, [index] * len(loops), "its bounds call for")
+        require(op, len(op.attributes.get("reductions", ())) == len(types), "it needs a reduction for each result")
+    _verify_yields(op)
+
+
+def _verify_if(op: Op) -> None:
+    _require_operands(op, constraints(op)[0], op.operands)
+    require(op, op.regions[1].blocks or not op.results, "it needs an else region, since it has results")
+    _verify_yields(op)
+
+
+def _wide_vector(op: Op) -> str | None:
+    type = op.type if op.results else op.value.type
+    return None if is_plain(type) and op.base.type.rank else f"it computes on {type}"
+
+
+_INDEXING: dict[str, Any] = {"pure": True, "verify": _verify_basis, "display_only": _on_indices}
+_VECTOR: dict[str, Any] = {"verify": _verify_access, "display_only": _wide_vector}
 define("affine.yield", TERMINATOR, results=0, terminator=True)
-shown("affine.delinearize_index", f" %index into {_BASIS}")
-shown("affine.linearize_index", f"&flag(disjoint, $disjoint) [%indices*] by {_BASIS}")
-shown("affine.load", f" {_ELEMENT}&attrs : &type(base)", infer=lambda op: [op.base.type.element])
-shown("affine.store", f" %value, {_ELEMENT}&attrs : &type(base)")
-shown("affine.vector_load", f" {_ELEMENT}&attrs : &type(base), &type(results)")
-shown("affine.vector_store", f" %value, {_ELEMENT}&attrs : &type(base), &type(value)")
-shown("affine.prefetch", f" {_ELEMENT}{PREFETCH}")
-shown(
+define("affine.delinearize_index", f" %index into {_BASIS}", **_INDEXING)
+define("affine.linearize_index", f"&flag(disjoint, $disjoint) [%indices*] by {_BASIS}", results=1, **_INDEXING)
+define(
+    "affine.load",
+    f" {_ELEMENT}&attrs : &type(base)",
+    results=1,
+    infer=lambda op: [op.base.type.element],
+    verify=_verify_access,
+)
+define("affine.store", f" %value, {_ELEMENT}&attrs : &type(base)", results=0, verify=_verify_access)
+define("affine.vector_load", f" {_ELEMENT}&attrs : &type(base), &type(results)", results=1, **_VECTOR)
+define("affine.vector_store", f" %value, {_ELEMENT}&attrs : &type(base), &type(value)", results=0, **_VECTOR)
+define("affine.prefetch", f" {_ELEMENT}{PREFETCH}", results=0)
+define(
     "affine.for",
     " &counter = &bound(%lower*, $lowerBoundMap, max) to &bound(%upper*, $upperBoundMap, min){{ step $step:index}}"
     "&carried(iter_args, %inits*) &body&attrs",
     upgrade=without(step=Number(1, index)),
+    verify=_verify_loop,
     **_LOOP,
 )
-shown(
+define(
     "affine.if",
     " $condition&map_operands(%arguments*){{ -> &results}} &region{{ else &region(1)}}&attrs",
+    verify=_verify_if,
     **_LOOP | {"regions": 2},
 )
-shown(
+define(
     "affine.parallel",
     " &counters = &bounds(lower, max) to &bounds(upper, min){{ step (" + rows("$steps:int", inline=True) + ")}}"
     "{{ reduce (" + rows(enum("reductions", ATOMIC_KINDS, style="quoted"), inline=True) + ")}}"
     "{{ -> &results(parenthesized)}} &body&attrs",
     operands="%bounds*",
+    display_only=lambda op: not all(map(combiner, op.attributes.get("reductions", ()))) and "it reduces by assigning",
+    verify=_verify_loop,
     **_LOOP,
 )

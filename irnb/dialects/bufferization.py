@@ -5,8 +5,8 @@ from __future__ import annotations
 from irnb.dialects import sizes
 from irnb.dialects.directives import CAST
 from irnb.dialects.sizes import SIZE_RULES
-from irnb.dialects.spellings import shown
-from irnb.ir import MemRefType, Op, TensorType, Type, define
+from irnb.dialects.tensor import require_dynamic_sizes
+from irnb.ir import MemRefType, Op, TensorType, Type, define, require_types
 from irnb.ir.types import IndefiniteType, i1
 
 
@@ -38,14 +38,16 @@ define(
 define("bufferization.materialize_in_destination", f" %source in{_ACCESS} %dest&attrs : &signature")
 SIZE_RULES["bufferization.to_buffer"] = SIZE_RULES["bufferization.to_tensor"] = sizes.same_as("source")
 
-shown(
+define(
     "bufferization.alloc_tensor",
     "(%dynamic_sizes*){{ copy(%copy?)}}{{ size_hint=%size_hint?}}{{ <{memory_space = $memory_space}>}}&attrs"
     " : &type(results)",
+    results=1,
+    verify=lambda op: require_types(op, [op.copy], [op.type], "it copies") if op.copy else require_dynamic_sizes(op),
 )
-shown("bufferization.clone", CAST)
-shown("bufferization.dealloc_tensor", " %source&attrs : &type(source)")
-shown(
+define("bufferization.clone", CAST, results=1)
+define("bufferization.dealloc_tensor", " %source&attrs : &type(source)", results=0)
+define(
     "bufferization.dealloc",
     "{{ (%memrefs* : &type(memrefs)) if (%conditions*)}}{{ retain (%retained* : &type(retained))}}&attrs",
     infer=lambda op: [i1] * len(op.retained),

@@ -1,11 +1,27 @@
-"""The cf dialect, and what a failed assertion tells the user."""
+"""The cf and ub dialects, and what a failed assertion tells the user."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from irnb.dialects.arith import RELATIONS
 from irnb.dialects.directives import lines
-from irnb.dialects.spellings import shown
-from irnb.ir import Builder, Dense, Error, Op, Value, define, require, require_types
+from irnb.dialects.spellings import without
+from irnb.ir import (
+    Block,
+    Builder,
+    Dense,
+    Error,
+    IntegerType,
+    Op,
+    OpaqueAttribute,
+    ScalarType,
+    Value,
+    VectorType,
+    define,
+    require,
+    require_types,
+)
 from irnb.ir.types import i1
 from irnb.syntax.formats import Element, State, Successor, directive
 from irnb.syntax.parser import Parser
@@ -15,9 +31,8 @@ CHECK = "irnb.check"  # marks an assertion that irnb added; its message already 
 
 
 def _verify_branch(op: Op) -> None:
-    groups = [name for name in op.definition.groups if name != "condition"]
-    for block, name in zip(op.successors, groups, strict=True):
-        require_types(op, op.group(name), [value.type for value in block.arguments], f"^{block.name} takes")
+    for block, values in targets(op):
+        require_types(op, values, [value.type for value in block.arguments], f"^{block.name} takes")
 
 
 def _verify_assert(op: Op) -> None:
@@ -60,17 +75,49 @@ class _SwitchCases(Element):
         state.attributes.update(case_values=tuple(values), case_operand_segments=tuple(map(len, groups)))
 
     def print(self, printer: Printer, op: Op) -> str:
-        cases, rest = op.attributes.get("case_values", ()), iter(op.case_arguments)
-        groups = [op.default_arguments, *([next(rest) for _ in range(size)] for size in op.case_operand_segments)]
-        labels = ["default", *(map(int, cases.array) if isinstance(cases, Dense) else cases)]
-        targets = (f"({printer.values(group)} : {printer.types(group)})" if group else "" for group in groups)
-        triples = zip(labels, op.successors, targets, strict=True)
+        passed = (f"({printer.values(group)} : {printer.types(group)})" if group else "" for _, group in targets(op))
+        triples = zip(["default", *case_values(op)], op.successors, passed, strict=True)
         return lines(printer, [f"{label}: ^{block.name}{arguments}" for label, block, arguments in triples])
 
 
-shown(
-    "cf.switch", " %flag : &type(flag), [&switch_cases(%default_arguments*, %case_arguments*)]&attrs", formerly="switch"
+def targets(branch: Op) -> list[tuple[Block, Sequence[Value]]]:
+    """The blocks that a branch may go to, each with the values that it passes. A switch's default comes first."""
+    if branch.name == "cf.switch":
+        rest = iter(branch.case_arguments)
+        groups = [branch.default_arguments, *([next(rest) for _ in range(n)] for n in branch.case_operand_segments)]
+    else:
+        groups = [branch.group(name) for name in branch.definition.groups if name != "condition"]
+    return list(zip(branch.successors, groups, strict=True))
+
+
+def case_values(switch: Op) -> list[int]:
+    cases = switch.attributes.get("case_values", ())
+    return list(map(int, cases.array if isinstance(cases, Dense) else cases))
+
+
+def _verify_switch(op: Op) -> None:
+    require(op, isinstance(op.flag.type, IntegerType), f"its flag must be an integer, not {op.flag.type}")
+    require(op, len(case_values(op)) == len(op.successors) - 1, "it needs one value for each case")
+    _verify_branch(op)
+
+
+define(
+    "cf.switch",
+    " %flag : &type(flag), [&switch_cases(%default_arguments*, %case_arguments*)]&attrs",
+    formerly="switch",
+    results=0,
+    terminator=True,
+    verify=_verify_switch,
 )
+define(
+    "ub.poison",
+    "&attrs{{ <$value>}} : &type(results)",
+    results=1,
+    pure=True,
+    upgrade=without(value=OpaqueAttribute("#ub.poison")),
+    display_only=lambda op: not isinstance(op.type, ScalarType | VectorType),
+)
+define("ub.unreachable", "&attrs", results=0, terminator=True)
 
 
 def check(build: Builder, condition: Value, message: str) -> None:

@@ -7,10 +7,11 @@ from itertools import zip_longest
 
 from irnb.dialects import arith  # noqa: F401 (its constant shares an old name)
 from irnb.dialects.directives import TERMINATOR
-from irnb.dialects.spellings import also_read, shown
+from irnb.dialects.spellings import also_read
 from irnb.ir import (
     Builder,
     Dictionary,
+    Error,
     FunctionType,
     Module,
     Number,
@@ -33,12 +34,17 @@ CALLS = ("func.call", "util.call")
 RETURNS = ("func.return", "util.return")
 KERNEL = "irnb.kernel"  # marks a function that is a dispatch, once its executable is gone
 TASK_COST = "irnb.task_cost"  # on a kernel that is lowered to loops: roughly how many scalar ops one task takes
+GUARDED = "irnb.guarded"  # on compiled code whose loops irnb did not write: they are checked, and can be interrupted
 _ALWAYS_TIED = ("util.func", "util.call")  # IREE lists their ties even when there are none
 
 
 def functions(module: Module) -> list[Op]:
     """The top-level functions that have bodies."""
     return [op for op in module.op.body.ops if op.name in FUNCTIONS and op.regions[0].blocks]
+
+
+def too_deep(call: Op, callee: str) -> Error:
+    return call.error(f"calls of @{callee} nest too deeply; does the recursion end?")
 
 
 def tied_operands(op: Op, count: int) -> list[int | None]:
@@ -174,6 +180,10 @@ def _verify_call(op: Op, callee: Op) -> None:
         require_types(op, op.results, callee.function_type.results, f"@{callee.sym_name} returns")
 
 
+def _verify_reference(op: Op, function: Op) -> None:
+    require(op, function.attributes.get("function_type") is op.type, f"@{function.sym_name} is not a {op.type}")
+
+
 @directive("signature_of")
 class _SignatureOf(Element):
     """The type of an operand that is a function, which gives the op's results."""
@@ -225,6 +235,17 @@ def declare_functions(dialect: str, function: str, call: str, formerly: tuple[st
 
 
 declare_functions("func", FUNCTION, "&signature", ("func builtin.func", "call std.call", "return std.return"))
-shown("func.call_indirect", " %callee(%arguments*)&attrs : &signature_of(callee)", formerly="call_indirect")
-shown("func.constant", "&attrs &function_name($value) : &type(results)", results=1)
+define(
+    "func.call_indirect",
+    " %callee(%arguments*)&attrs : &signature_of(callee)",
+    formerly="call_indirect",
+    verify=lambda op: require_types(op, op.arguments, op.callee.type.inputs, f"{op.callee} takes"),
+)
+define(
+    "func.constant",
+    "&attrs &function_name($value) : &type(results)",
+    results=1,
+    pure=True,
+    symbol=("value", _verify_reference),
+)
 also_read("func.constant", lookup("arith.constant"))  # both were once `constant`

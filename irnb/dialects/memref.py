@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from irnb.dialects import sizes, tensor
-from irnb.dialects.affine import ATOMIC_KINDS, PREFETCH
+from irnb.dialects.affine import ATOMIC_KINDS, PREFETCH, combiner
 from irnb.dialects.directives import (
     CAST,
     OFFSETS,
@@ -22,7 +24,7 @@ from irnb.dialects.directives import (
 )
 from irnb.dialects.sizes import SIZE_RULES, as_shape
 from irnb.dialects.spellings import gives, shown, type_of_group, without
-from irnb.ir import UNIT, Builder, MemRefType, Op, TensorType, Type, Value, define, require_types
+from irnb.ir import UNIT, Builder, FloatType, MemRefType, Op, TensorType, Type, Value, define, require, require_types
 from irnb.ir.ops import SEGMENTS
 from irnb.ir.types import index
 from irnb.syntax.formats import Element, State, directive
@@ -32,6 +34,23 @@ from irnb.syntax.printer import Printer
 ALIGNMENT = "{{ alignment = $alignment:index}}"
 _HINTS = "{{ alignment($alignment:index)}}{{ nontemporal($nontemporal)}}{{ invariant($invariant)}}&attrs : &type(base)"
 _NO_HINTS = without(nontemporal=False, invariant=False)
+_LAYOUT = re.compile(r"\s*(strided|affine_map|offset|#\w+\s*(,|$))")
+# Ops whose result is part or all of the memory of their source.
+VIEWS = tuple(
+    f"memref.{name}"
+    for name in [
+        "cast",
+        "collapse_shape",
+        "expand_shape",
+        "memory_space_cast",
+        "reinterpret_cast",
+        "subview",
+        "transpose",
+        "view",
+    ]
+)
+ALLOCATIONS = ("memref.alloc", "memref.alloca")
+ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
 
 for _name in ("alloc", "alloca"):
     define(
@@ -75,6 +94,15 @@ SIZE_RULES["memref.view"] = sizes.listed_in("dynamic_sizes")
 def _verify_reinterpret_cast(op: Op) -> None:
     check_mixed(op, 1, "offsets")
     check_mixed(op, op.type.rank, "sizes", "strides")
+    fits = op.type.admits(as_shape(mixed(op, "sizes"))) and op.type.element is op.source.type.element
+    require(op, fits, f"a view of {op.source.type} with sizes {mixed(op, 'sizes')} is not a {op.type}")
+
+
+def _has_offset(op: Op) -> str | None:
+    """The op counts from the start of the allocation, which a view in irnb does not know."""
+    layout = getattr(op.source.type, "suffix", "")
+    is_plain = not has_layout(op.source.type) or (layout.startswith("strided") and "offset" not in layout)
+    return None if is_plain else f"{op.source} may start at an offset"
 
 
 define(
@@ -84,6 +112,7 @@ define(
     pure=True,
     upgrade=upgrade_mixed,
     verify=_verify_reinterpret_cast,
+    display_only=_has_offset,
     name_hint="view",
 )
 SIZE_RULES["memref.reinterpret_cast"] = lambda op, build, result, dim: mixed(op, "sizes")[dim]
@@ -142,47 +171,100 @@ def _group_transfer(op: Op, build: Builder) -> None:
         op.attributes[SEGMENTS] = (*sizes, len(op.operands) - sum(sizes))
 
 
-for _name in ("cast", "memory_space_cast"):
-    shown(f"memref.{_name}", CAST)
-shown("memref.collapse_shape", tensor.COLLAPSE)
-shown("memref.expand_shape", tensor.EXPAND, tensor.COLLAPSE, upgrade=tensor.infer_output_shape)
-shown(
-    "memref.subview",
+def has_layout(type: Type) -> bool:
+    """Whether a memref's type leaves it open that it is not contiguous."""
+    return bool(_LAYOUT.match(getattr(type, "suffix", "")))
+
+
+def _verify_cast(op: Op) -> None:
+    source, result = op.source.type, op.type
+    is_ranked = isinstance(source, MemRefType) and isinstance(result, MemRefType)
+    fits = source.element is result.element and (not is_ranked or source.admits(result.shape))
+    require(op, fits, f"{source} cannot become {result}")
+
+
+def _verify_transpose(op: Op) -> None:
+    source, map = op.source.type, op.permutation
+    require(op, map.is_permutation and map.dim_count == source.rank, f"its map must permute the dims of {source}")
+    fits = op.type.shape == tuple(map.evaluate(source.shape)) and op.type.element is source.element
+    require(op, fits, f"{source} cannot become {op.type}")
+
+
+def _verify_atomic(op: Op) -> None:
+    tensor.require_indices(op, op.base)
+    values = [op.body.arguments[0], *op.body.terminator.operands] if op.regions else [op.value, op.result]
+    require_types(op, values, [op.base.type.element] * 2, f"{op.base} holds")
+    if not op.regions and (name := combiner(op.kind)):
+        require(op, name.endswith("f") == isinstance(op.type, FloatType), f"its kind does not apply to {op.type}")
+
+
+def _verify_get_global(op: Op, target: Op) -> None:
+    fits = target.name == "memref.global" and target.attributes["type"] is op.type
+    require(op, fits, f"@{target.sym_name} is not a memref.global of type {op.type}")
+
+
+def _view(name: str, *formats: str, **traits: Any) -> None:
+    define(f"memref.{name}", *formats, results=1, pure=True, **traits)
+
+
+_view("cast", CAST, verify=_verify_cast)
+_view("memory_space_cast", CAST, verify=_verify_cast)
+_view("collapse_shape", tensor.COLLAPSE, verify=lambda op: tensor.verify_reshape(op, op.type, op.source.type))
+_view("expand_shape", tensor.EXPAND, tensor.COLLAPSE, upgrade=tensor.infer_output_shape, verify=tensor.verify_expand)
+_view(
+    "subview",
     f" %source{OFFSETS} {SIZES} {STRIDES}&attrs : &type(source) to &type(results)",
     upgrade=upgrade_mixed,
+    verify=lambda op: tensor.verify_slice(op, op.source.type, op.type),
 )
-shown("memref.reshape", " %source(%shape)&attrs : &signature")
-shown("memref.transpose", " %source &bare_map($permutation)&attrs : &type(source) to &type(results)")
-shown("memref.realloc", " %source{{(%size?)}}" + ALIGNMENT + "&attrs : &type(source) to &type(results)")
-shown("memref.rank", " %source&attrs : &type(source)", infer=gives(index))
-shown(
+_view("transpose", " %source &bare_map($permutation)&attrs : &type(source) to &type(results)", verify=_verify_transpose)
+SIZE_RULES["memref.subview"] = tensor.slice_size
+SIZE_RULES["memref.transpose"] = lambda op, build, result, dim: (op.source, op.permutation.positions[dim])
+for _name in ("collapse_shape", "expand_shape"):
+    SIZE_RULES[f"memref.{_name}"] = SIZE_RULES[f"tensor.{_name}"]
+define("memref.reshape", " %source(%shape)&attrs : &signature", results=1)
+define("memref.realloc", " %source{{(%size?)}}" + ALIGNMENT + "&attrs : &type(source) to &type(results)", results=1)
+define(
+    "memref.rank",
+    " %source&attrs : &type(source)",
+    results=1,
+    pure=True,
+    infer=gives(index),
+    fold=lambda op: getattr(op.source.type, "rank", None),
+)
+define(
     "memref.assume_alignment",
     " %source, $alignment:index&attrs : &type(source)",
     infer=type_of_group("source"),
     upgrade=_upgrade_assumption,
 )
-shown("memref.distinct_objects", " %sources*&attrs : &type(sources)", infer=type_of_group("sources"))
+define("memref.distinct_objects", " %sources*&attrs : &type(sources)", infer=type_of_group("sources"))
 for _name in ("extract_aligned_pointer_as_index", "extract_strided_metadata"):
     shown(f"memref.{_name}", " %source : &type(source) -> &type(results)&attrs")
-shown(
+define(
     "memref.atomic_rmw",
     f" {enum('kind', ATOMIC_KINDS)} %value, %base[%indices*]&attrs : (&type(value), &type(base)) -> &type(results)",
+    results=1,
+    verify=_verify_atomic,
 )
-shown(
+define(
     "memref.generic_atomic_rmw",
     " %base[%indices*] : &type(base) &region&attrs",
+    results=1,
     regions=1,
     infer=lambda op: [op.base.type.element],
+    verify=_verify_atomic,
 )
 define("memref.atomic_yield", " %value&attrs : &type(value)", results=0, terminator=True)
-shown(
+define(
     "memref.alloca_scope",
     "{{ -> &results(parenthesized)}} &region&attrs",
     regions=1,
     implicit_terminator="memref.alloca_scope.return",
+    verify=lambda op: require_types(op, op.body.terminator.operands, [v.type for v in op.results], "it gives"),
 )
 define("memref.alloca_scope.return", TERMINATOR, results=0, terminator=True)
-shown("memref.prefetch", f" %base[%indices*]{PREFETCH}")
+define("memref.prefetch", f" %base[%indices*]{PREFETCH}", results=0)
 shown("memref.dma_wait", " %tag[%tag_indices*], %count&attrs : &type(tag)")
 shown(
     "memref.dma_start",
@@ -190,15 +272,22 @@ shown(
     " : &type(source), &type(target), &type(tag)",
     upgrade=_group_transfer,
 )
-shown("memref.get_global", " $name : &type(results)&attrs")
-shown(
+define("memref.get_global", " $name : &type(results)&attrs", results=1, pure=True, symbol=("name", _verify_get_global))
+define(
     "memref.global",
     "{{ &string($sym_visibility)}}&flag(constant, $constant) $sym_name:symbol : $type&contents" + ALIGNMENT + "&attrs",
+    results=0,
+    display_only=lambda op: "initial_value" not in op.attributes and "another module defines it",
 )
 
 
 def alloc(build: Builder, shape: Sequence[Size], element: Type, name: str = "memref.alloc") -> Value:
     return build.value(name, split(shape)[1], type=MemRefType(as_shape(shape), element))
+
+
+def to_tensor(build: Builder, buffer: Value) -> Value:
+    type = TensorType(buffer.type.shape, buffer.type.element)
+    return build.value("bufferization.to_tensor", buffer, type=type, restrict=UNIT)
 
 
 def reinterpret(

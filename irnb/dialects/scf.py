@@ -4,9 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irnb.dialects.directives import TERMINATOR, assignments, check_mixed, mixed, read_assignments, read_sizes, split
-from irnb.dialects.spellings import shown
-from irnb.ir import Block, Builder, DenseArray, Op, Type, define, require, require_types
+from irnb.dialects import sizes
+from irnb.dialects.directives import (
+    TERMINATOR,
+    Size,
+    assignments,
+    check_mixed,
+    mixed,
+    read_assignments,
+    read_sizes,
+    split,
+)
+from irnb.ir import Block, Builder, DenseArray, Op, Type, Value, define, require, require_types
 from irnb.ir.types import UNKNOWN, i1, index
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Argument, Parser
@@ -51,8 +60,8 @@ def _verify_for(op: Op) -> None:
     _require_yields(op, op.body, types)
 
 
-def _is_unsigned(op: Op) -> str | None:
-    return "it compares its bounds as unsigned" if "unsignedCmp" in op.attributes else None
+def is_unsigned(loop: Op) -> bool:
+    return "unsignedCmp" in loop.attributes
 
 
 define("scf.yield", TERMINATOR, results=0, terminator=True)
@@ -65,7 +74,6 @@ define(
     implicit_terminator="scf.yield",
     infer=lambda op: [value.type for value in op.inits],
     verify=_verify_for,
-    display_only=_is_unsigned,
 )
 
 
@@ -131,8 +139,35 @@ def _end_default(op: Op, build: Builder) -> None:
         build.inside(op.body).op("scf.yield", [], [])
 
 
-shown("scf.index_switch", " %index&attrs{{ -> &type(results)}}&cases", regions=None, upgrade=_end_default)
-shown("scf.execute_region", "{{ -> &results}}&flag(no_inline, $no_inline) &region&attrs", regions=1)
+def _verify_yields(op: Op) -> None:
+    for region in op.regions:
+        require(op, region.blocks, "it has an empty region")
+        for block in region.blocks:
+            if not (
+                block.last and (block.last.successors or block.last.is_opaque or block.last.name == "ub.unreachable")
+            ):
+                _require_yields(op, block, [value.type for value in op.results])
+
+
+def _verify_switch(op: Op) -> None:
+    require_types(op, op.operands, [index], "it switches on")
+    require(op, len(set(op.cases)) == len(op.regions) - 1, "it needs a different value for each case")
+    _verify_yields(op)
+
+
+define(
+    "scf.index_switch",
+    " %index&attrs{{ -> &type(results)}}&cases",
+    regions=None,
+    upgrade=_end_default,
+    verify=_verify_switch,
+)
+define(
+    "scf.execute_region",
+    "{{ -> &results}}&flag(no_inline, $no_inline) &region&attrs",
+    regions=1,
+    verify=_verify_yields,
+)
 
 
 def _merge_reductions(op: Op, build: Builder) -> None:
@@ -149,7 +184,13 @@ def _merge_reductions(op: Op, build: Builder) -> None:
 
 def _verify_parallel(op: Op) -> None:
     require_types(op, [*op.lower, *op.upper, *op.step], [index] * 3 * len(op.body.arguments), "its counters need")
-    require_types(op, op.inits, [value.type for value in op.results], "its results call for")
+    types, end = [value.type for value in op.results], op.body.terminator
+    require_types(op, op.inits, types, "its results call for")
+    require_types(end, end.operands, types, "scf.parallel needs")
+    require(end, len(end.regions) == len(types), "it needs one region for each value")
+    for region, type in zip(end.regions, types, strict=True):
+        require_types(end, region.blocks[0].arguments, [type, type], "a reduction takes")
+        require_types(end, region.blocks[0].terminator.operands, [type], "a reduction gives")
 
 
 define(
@@ -169,7 +210,6 @@ define(
     implicit_terminator="scf.reduce",
     upgrade=_merge_reductions,
     verify=_verify_parallel,
-    display_only=lambda op: "it has reductions" if op.results else _is_unsigned(op),
 )
 
 
@@ -216,9 +256,31 @@ def _upgrade_forall(op: Op, build: Builder) -> None:
 
 
 def _forall_obstacle(op: Op) -> str | None:
-    if op.results or op.outputs:
-        return "it has results"
-    return "it does not count from 0 in steps of 1" if "static_lower" in op.attributes else None
+    if len(op.results) != len(op.outputs):
+        return "it has results but no shared_outs"
+    shared = op.body.arguments[len(op.static_upper) :]
+    for insertion in insertions(op):
+        if insertion.name != "tensor.parallel_insert_slice" or insertion.dest not in shared:
+            return "it ends with more than insertions into its shared_outs"
+    return None
+
+
+def insertions(forall: Op) -> list[Op]:
+    return forall.body.terminator.walk()[1:]
+
+
+def forall_ranges(op: Op) -> list[tuple[Size, Size, Size]]:
+    """The lower bound, upper bound and step of each counter."""
+    if "static_lower" not in op.attributes:
+        return [(0, upper, 1) for upper in mixed(op, "upper")]
+    return list(zip(mixed(op, "lower"), mixed(op, "upper"), mixed(op, "step"), strict=True))
+
+
+def _verify_forall(op: Op) -> None:
+    rank = len(op.body.arguments) - len(op.outputs)
+    check_mixed(op, rank, "upper", *(["lower", "step"] if "static_lower" in op.attributes else []))
+    if op.outputs:
+        require_types(op, op.outputs, [value.type for value in op.results], "its results call for")
 
 
 define(
@@ -237,6 +299,35 @@ define(
     regions=1,
     implicit_terminator="scf.forall.in_parallel",
     upgrade=_upgrade_forall,
-    verify=lambda op: check_mixed(op, len(op.body.arguments) - len(op.outputs), "upper"),
+    verify=_verify_forall,
     display_only=_forall_obstacle,
 )
+
+
+def for_(build: Builder, lower: Value, upper: Value, step: Value, inits: Sequence[Value] = ()) -> Op:
+    """A loop whose body is still empty."""
+    return build.op("scf.for", [lower, upper, step, inits], None, [Block([lower.type, *(v.type for v in inits)])])
+
+
+def if_(build: Builder, condition: Value, types: Sequence[Type] = (), has_else: bool = False) -> Op:
+    """A branch whose blocks are still empty."""
+    return build.op("scf.if", [condition], types, [Block() for _ in range(2 if types or has_else else 1)])
+
+
+def yield_(build: Builder, values: Sequence[Value] = ()) -> None:
+    build.op("scf.yield", [values], [])
+
+
+def trip_count(build: Builder, lower: Size, upper: Size, step: Size) -> Size:
+    return sizes.maximum(build, sizes.ceil_divide(build, sizes.subtract(build, upper, lower), step), 0)
+
+
+def move_body(build: Builder, block: Block, arguments: Sequence[Value]) -> list[Value]:
+    """Moves all but a block's terminator to the builder's place, and gives what the terminator was given."""
+    for old, new in zip(block.arguments, arguments, strict=True):
+        if new.name is None and new.constant is None:
+            new.name = old.name
+        old.replace_uses(new)
+    for op in block.ops[:-1]:
+        build.insert(op.detach())
+    return list(block.terminator.operands)

@@ -22,7 +22,7 @@ from irnb.ir import (
     define,
     require,
 )
-from irnb.ir.types import element_of, index
+from irnb.ir.types import ComplexType, element_of, index
 
 # The kinds of `vector.reduction`, by the arith op that combines two elements.
 REDUCTION_KINDS = {
@@ -31,12 +31,15 @@ REDUCTION_KINDS = {
     **{f"arith.{extreme}{suffix}": extreme + suffix for extreme in ("max", "min") for suffix in ("si", "ui", "numf")},
     "arith.maximumf": "maximumf",
     "arith.minimumf": "minimumf",
+    "complex.add": "add",
 }
 
 
 def combiner(op: Op) -> str:
     """The name of the arith op that a `vector.reduction` combines with."""
     names = [name for name, kind in REDUCTION_KINDS.items() if kind == op.kind]
+    if isinstance(op.type, ComplexType):
+        return names[-1]
     return next(name for name in names if name.endswith("f") == isinstance(op.type, FloatType))
 
 

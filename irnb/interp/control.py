@@ -1,20 +1,21 @@
-"""The cf and scf dialects. Branches between blocks are the interpreter's own."""
+"""The cf, scf and ub dialects. Branches between blocks are the interpreter's own."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from irnb.dialects import cf
-from irnb.interp.arrays import mixed_values
+from irnb.dialects import cf, scf
+from irnb.interp.arrays import assign, window
 from irnb.interp.grid import first_where, only_where, per_lane, run_loops
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.ownership import updated_in_loop
-from irnb.interp.plans import plan_of
+from irnb.interp.plans import Plan, plan_for, plan_of
 from irnb.interp.rules import rule
 from irnb.ir import Op, Value
+from irnb.ir.types import dtype_of, index
 
 
 @rule("cf.assert", on_grids=True)
@@ -57,17 +58,31 @@ def if_(interpreter: Interpreter, op: Op, condition: Any) -> list[Any]:
 def _range(op: Op, lower: Any, upper: Any, step: Any) -> range:
     if step <= 0:
         raise op.error(f"its step must be positive, not {step}")
-    return range(lower, upper, step)
+    return range(int(lower), int(upper), int(step))
+
+
+def _as_compared(op: Op, bounds: Sequence[Any]) -> Sequence[Any]:
+    return [bound.view(f"u{bound.itemsize}") for bound in bounds] if scf.is_unsigned(op) else bounds
+
+
+def points(loops: Sequence[range]) -> Iterator[list[Any]]:
+    """The counters of each iteration, in order. Unlike `itertools.product`, it does not list the ranges first."""
+    if not loops:
+        yield []
+    elif all(loops):
+        for counter in loops[0]:
+            yield from ([np.int64(index.wrap(counter)), *inner] for inner in points(loops[1:]))
 
 
 @rule("scf.for", on_grids=True)
 def for_(interpreter: Interpreter, op: Op, lower: Any, upper: Any, step: Any, *inits: Any) -> list[Any]:
-    plan, carried = interpreter.prepared(plan_of, op.body), list(inits)
+    plan, carried, dtype = interpreter.prepared(plan_of, op.body), list(inits), lower.dtype
+    lower, upper, step = _as_compared(op, (lower, upper, step))
     for position in interpreter.prepared(updated_in_loop, op):
         carried[position] = carried[position].copy()
     if not (lower.ndim or upper.ndim or step.ndim):
         for counter in map(type(lower[()]), _range(op, lower, upper, step)):
-            carried = interpreter.run_plan(plan, [counter, *carried])
+            carried = interpreter.run_plan(plan, [counter if counter.dtype == dtype else counter.view(dtype), *carried])
         return carried
     with only_where(interpreter.frame, step <= 0) as is_stuck:
         if is_stuck:
@@ -77,7 +92,7 @@ def for_(interpreter: Interpreter, op: Op, lower: Any, upper: Any, step: Any, *i
         with only_where(interpreter.frame, running) as is_running:
             if not is_running:
                 return carried
-            carried = _merge(running, op.results, interpreter.run_plan(plan, [lower, *carried]), carried)
+            carried = _merge(running, op.results, interpreter.run_plan(plan, [lower.view(dtype), *carried]), carried)
         running = running & (upper - lower > step)
         lower = lower + step
 
@@ -98,13 +113,58 @@ def while_(interpreter: Interpreter, op: Op, *carried: Any) -> list[Any]:
         running, results = running & again, _merge(running, op.results, updated, results)
 
 
+@rule("scf.execute_region", "memref.alloca_scope")
+def execute_region(interpreter: Interpreter, op: Op) -> list[Any]:
+    return interpreter.run_region(op.regions[0])
+
+
+@rule("scf.index_switch")
+def index_switch(interpreter: Interpreter, op: Op, choice: Any) -> list[Any]:
+    return interpreter.run_region(op.regions[op.cases.index(choice) + 1 if choice in op.cases else 0])
+
+
+@rule("ub.poison", on_grids=True)
+def poison(interpreter: Interpreter, op: Op) -> Any:
+    return np.zeros(getattr(op.type, "shape", ()), dtype_of(op.type))[()]
+
+
 @rule("scf.parallel", on_grids=True)
-def parallel(interpreter: Interpreter, op: Op, *bounds: Any) -> None:
-    rank = len(bounds) // 3
-    run_loops(interpreter, op.body, [_range(op, *bounds[loop::rank]) for loop in range(rank)])
+def parallel(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
+    rank = len(op.body.arguments)
+    bounds, totals = _as_compared(op, operands[: 3 * rank]), list(operands[3 * rank :])
+    loops = [_range(op, *bounds[loop::rank]) for loop in range(rank)]
+    if not totals and not scf.is_unsigned(op):
+        run_loops(interpreter, op.body, loops)
+        return []
+    for point in points(loops):
+        terms = interpreter.run_region(op.regions[0], point)
+        triples = zip(op.body.terminator.regions, totals, terms, strict=True)
+        totals = [interpreter.run_region(region, [total, term])[0] for region, total, term in triples]
+    return totals
+
+
+def _plan_to_insertions(op: Op) -> Plan:
+    return plan_for(op.body, op.body.ops[:-1], op.body.terminator.used_values())
 
 
 @rule("scf.forall")
-def forall(interpreter: Interpreter, op: Op, *dynamic: Any) -> None:
-    (counts,) = mixed_values(op, dynamic, "upper")
-    run_loops(interpreter, op.body, [range(count) for count in counts])
+def forall(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
+    """Each iteration sees the shared tensors as they were at the start."""
+    known: dict[Any, Any] = dict(zip(op.operands, operands, strict=True))
+    loops = [_range(op, *(known.get(bound, bound) for bound in bounds)) for bounds in scf.forall_ranges(op)]
+    if not op.outputs:
+        run_loops(interpreter, op.body, loops)
+        return []
+    plan, initial = interpreter.prepared(_plan_to_insertions, op), [known[value] for value in op.outputs]
+    results = {value: array.copy() for value, array in zip(op.body.arguments[len(loops) :], initial, strict=True)}
+    for point in points(loops):
+        known = dict(zip(plan.outputs, interpreter.run_plan(plan, [*point, *initial]), strict=True))
+        for insertion in scf.insertions(op):
+            source, _, *dynamic = (known[value] for value in insertion.operands)
+            interpreter.execute(insertion, [source, results[insertion.dest], *dynamic])
+    return list(results.values())
+
+
+@rule("tensor.parallel_insert_slice")
+def parallel_insert_slice(interpreter: Interpreter, op: Op, source: Any, result: np.ndarray, *dynamic: Any) -> None:
+    assign(op, window(op, result, dynamic), source)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from irnb.dialects.func import CALLS
+from irnb.dialects.func import CALLS, too_deep
 from irnb.dialects.util import LOADS, STORES
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
@@ -14,11 +14,22 @@ from irnb.ir.types import element_of
 
 @rule(*CALLS)
 def call(interpreter: Interpreter, op: Op, *arguments: Any) -> list[Any]:
-    callee = interpreter.symbols.resolve(op.attributes["callee"], op)
+    return call_indirect(interpreter, op, interpreter.symbols.resolve(op.attributes["callee"], op), *arguments)
+
+
+@rule("func.constant")
+def reference(interpreter: Interpreter, op: Op) -> Op:
+    return interpreter.symbols.resolve(op.value, op)
+
+
+@rule("func.call_indirect")
+def call_indirect(interpreter: Interpreter, op: Op, callee: Any, *arguments: Any) -> list[Any]:
+    if not isinstance(callee, Op):
+        raise op.error(f"{op.callee} is not a function of this module")
     try:
         return interpreter.call(callee, arguments)
     except RecursionError:
-        raise op.error(f"calls of @{callee.sym_name} nest too deeply; does the recursion end?") from None
+        raise too_deep(op, callee.sym_name) from None
 
 
 @rule(*LOADS)

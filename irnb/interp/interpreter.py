@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from irnb.abi import Parameters, initial_globals
+from irnb.dialects import cf
 from irnb.interp.plans import Plan, plan_of
 from irnb.interp.rules import RULES, find_rule
 from irnb.interp.support import initializers, require_runnable
@@ -73,6 +74,8 @@ class Interpreter:
         block = region.blocks[0]
         while True:
             outputs = self.run_plan(self.prepared(plan_of, block), arguments)
+            if block.last and block.last.name == "ub.unreachable":
+                raise block.last.error("it was reached")
             if block.last is None or not block.last.successors:
                 return outputs
             block, arguments = _branch(block.last, outputs)
@@ -116,10 +119,12 @@ class Interpreter:
 
 
 def _branch(op: Op, operands: list[Any]) -> tuple[Block, list[Any]]:
-    if op.name == "cf.br":
-        return op.successors[0], operands
-    split = 1 + len(op.successors[0].arguments)
-    return (op.successors[0], operands[1:split]) if operands[0] else (op.successors[1], operands[split:])
+    taken = int(op.name == "cf.cond_br" and not operands[0])
+    if op.name == "cf.switch":
+        cases = [op.flag.type.wrap(case) for case in cf.case_values(op)]
+        taken = cases.index(operands[0]) + 1 if operands[0] in cases else 0
+    (block, values), known = cf.targets(op)[taken], dict(zip(op.operands, operands, strict=True))
+    return block, [known[value] for value in values]
 
 
 def _plan_between(ends: tuple[Sequence[Value], Sequence[Value]]) -> Plan:

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from irnb.interp import grid
+from irnb.dialects.affine import combiner
+from irnb.dialects.elementwise import evaluate
+from irnb.dialects.memref import ATOMICS, has_layout
+from irnb.interp import grid, tensor
 from irnb.interp.arrays import allocate, assign, conforming, mixed_values, require_sizes, shape_from, spell
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.ownership import detach_tensors
-from irnb.interp.rules import rule
-from irnb.ir import FloatType, Op
+from irnb.interp.rules import RULES, rule
+from irnb.ir import Dense, FloatType, MemRefType, Op, Resource, Value
 from irnb.ir.types import dtype_of
 
 
@@ -25,9 +28,75 @@ def alloc(interpreter: Interpreter, op: Op, *sizes: Any) -> Any:
     return array
 
 
-@rule("memref.dealloc")
-def dealloc(interpreter: Interpreter, op: Op, source: np.ndarray) -> None:
+@rule("memref.dealloc", "bufferization.dealloc_tensor", "memref.prefetch", "affine.prefetch")
+def nothing(interpreter: Interpreter, op: Op, *operands: Any) -> None:
     return None
+
+
+@rule("bufferization.dealloc")
+def conditional_dealloc(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
+    """Nothing is freed early. Each result says whether a retained memref is one that would have been."""
+    count = len(op.memrefs)
+    owned = [array for array, condition in zip(operands[:count], operands[count:], strict=False) if condition]
+    return [np.bool_(any(np.may_share_memory(kept, array) for array in owned)) for kept in operands[2 * count :]]
+
+
+@rule("memref.realloc")
+def realloc(interpreter: Interpreter, op: Op, source: np.ndarray, *size: Any) -> Any:
+    result = allocate(op, shape_from(op.type, size), op.type)
+    result[: len(source)] = source[: len(result)]
+    return result
+
+
+@rule("bufferization.clone")
+def clone(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
+    return conforming(op, source, op.type).copy()
+
+
+@rule("bufferization.alloc_tensor")
+def alloc_tensor(interpreter: Interpreter, op: Op, *operands: Any) -> Any:
+    return operands[0] if op.copy else allocate(op, shape_from(op.type, operands), op.type)
+
+
+@rule("memref.get_global")
+def get_global(interpreter: Interpreter, op: Op) -> Any:
+    target = interpreter.symbols.resolve(op.attributes["name"], op)
+    if target.sym_name not in interpreter.globals:
+        array = allocate(op, op.type.shape, op.type)
+        if isinstance(target.initial_value, Dense | Resource):
+            array[...] = target.initial_value.array
+        array.flags.writeable = "constant" not in target.attributes
+        interpreter.globals.setdefault(target.sym_name, array)
+    return interpreter.globals[target.sym_name]
+
+
+@rule("memref.rank")
+def rank(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
+    return np.int64(source.ndim)
+
+
+@rule("memref.assume_alignment", "memref.distinct_objects")
+def assume(interpreter: Interpreter, op: Op, *sources: np.ndarray) -> list[Any]:
+    return list(sources)
+
+
+def _combining_op(op: Op) -> Op | None:
+    name = combiner(op.kind)
+    return Op(name, [Value(op.type), Value(op.type)], [op.type]) if name else None
+
+
+@rule(*ATOMICS)
+def atomic_update(interpreter: Interpreter, op: Op, *operands: Any) -> Any:
+    """These are not grid ops, so the loops around them run one iteration at a time."""
+    base, *indices = operands if op.regions else operands[1:]
+    old = grid.load(op, op.base, base, indices, None)
+    if op.regions:
+        (new,) = interpreter.run_region(op.regions[0], [old])
+    else:
+        combine = interpreter.prepared(_combining_op, op)
+        new = evaluate(combine, old, operands[0]) if combine else operands[0]
+    grid.store(op, op.base, require_writable(op, base), indices, new, None)
+    return old
 
 
 @rule("memref.copy")
@@ -51,6 +120,36 @@ def require_writable(op: Op, array: np.ndarray) -> np.ndarray:
 def _require_contiguous(op: Op, source: np.ndarray) -> None:
     if not source.flags.c_contiguous:
         raise op.error(f"irnb can run it only on a contiguous buffer, which {op.source} is not")
+
+
+def _typed(op: Op, view: np.ndarray) -> np.ndarray:
+    """The view, which must be what the op's result type says: kernels go by the type."""
+    if isinstance(op.type, MemRefType) and not has_layout(op.type) and not view.flags.c_contiguous:
+        raise op.error(f"its result is not contiguous, so it needs a strided layout, which {op.type} lacks")
+    return conforming(op, view, op.type)
+
+
+@rule("memref.cast", "memref.memory_space_cast")
+def cast(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
+    return _typed(op, source)
+
+
+@rule("memref.subview")
+def subview(interpreter: Interpreter, op: Op, source: np.ndarray, *dynamic: Any) -> Any:
+    return _typed(op, tensor.extract_slice(interpreter, op, source, *dynamic))
+
+
+@rule("memref.transpose")
+def transpose(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
+    return _typed(op, source.transpose(op.permutation.positions))
+
+
+@rule("memref.collapse_shape", "memref.expand_shape", "memref.reshape")
+def reshape(interpreter: Interpreter, op: Op, source: np.ndarray, *rest: Any) -> Any:
+    view = RULES[op.name.replace("memref.", "tensor.")](interpreter, op, source, *rest)
+    if view.size and not np.may_share_memory(view, source):
+        raise op.error(f"the dims of {op.source} that it merges are not contiguous")
+    return _typed(op, view)
 
 
 @rule("memref.view")
@@ -77,7 +176,8 @@ def reinterpret_cast(interpreter: Interpreter, op: Op, source: np.ndarray, *dyna
     if first < 0 or last >= source.size:
         raise op.error(f"it runs from element {first} to {last} of {op.source}, which has {source.size}")
     width = source.itemsize
-    return np.ndarray(shape, source.dtype, source, offset * width, [stride * width for stride in strides])
+    steps = [stride * width if size > 1 else width for size, stride in zip(shape, strides, strict=True)]
+    return _typed(op, np.ndarray(shape, source.dtype, source, offset * width, steps))
 
 
 @rule("bufferization.to_buffer")

@@ -8,7 +8,10 @@ from irnb.dialects.flow import dispatched_function
 from irnb.dialects.func import CALLS, FUNCTIONS
 from irnb.interp.rules import find_rule
 from irnb.ir import Error, ErrorList, Module, Op, ScalarType, ShapedType, SymbolTable, plural
+from irnb.ir.definitions import is_display_only
 from irnb.ir.types import element_of
+
+_LAUNCHES = ("flow.dispatch.region", "flow.dispatch.workgroups")
 
 
 def initializers(module: Module) -> list[Op]:
@@ -22,7 +25,7 @@ def require_runnable(functions: Sequence[Op]) -> None:
     while pending:
         owner = pending.pop()
         # A dispatch's second region only sizes its launch.
-        regions = owner.regions[:1] if owner.name == "flow.dispatch.region" else owner.regions
+        regions = owner.regions[:1] if owner.name in _LAUNCHES else owner.regions
         for op in (op for region in regions for block in region.blocks for op in block.ops):
             inner: Op | None
             try:
@@ -41,8 +44,6 @@ def require_runnable(functions: Sequence[Op]) -> None:
 def _check(op: Op, table: SymbolTable) -> Op:
     """Gives the op whose regions run when this one does."""
     if op.definition.terminator:
-        if any(block.ops for region in op.regions for block in region.blocks):
-            raise op.error("irnb cannot run the ops in its region")
         return op
     find_rule(op)
     for value in (*op.results, *op.operands):
@@ -52,9 +53,11 @@ def _check(op: Op, table: SymbolTable) -> Op:
             raise op.error(f"NumPy has no dtype for {element}")
     if op.name == "flow.dispatch":
         return dispatched_function(op, table)
-    if op.name not in CALLS:
+    if op.name == "memref.get_global" and is_display_only(target := table.resolve(op.attributes["name"], op)):
+        raise op.error(f"@{target.sym_name} has no contents in this module")
+    if op.name not in (*CALLS, "func.constant"):
         return op
-    callee = table.resolve(op.callee, op)
+    callee = table.resolve(op.callee if op.name in CALLS else op.value, op)
     if callee.name not in FUNCTIONS or not callee.regions[0].blocks:
         raise op.error(f"@{callee.sym_name} has no body in this module")
     return callee

@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from irnb.ir import Error, Module
+from irnb.ir.progress import track
 from irnb.passes import (  # noqa: F401  (each registers its passes)
     abi,
     aggregates,
     arena,
     bufferize,
     canonicalize,
+    complex_sums,
     concatenation,
     copy_on_write,
     cse,
@@ -19,6 +21,7 @@ from irnb.passes import (  # noqa: F401  (each registers its passes)
     foreign,
     fusion,
     generalize,
+    handwritten,
     hoisting,
     inline,
     loops,
@@ -27,6 +30,7 @@ from irnb.passes import (  # noqa: F401  (each registers its passes)
     torch_to_linalg,
     unit_dims,
     verify_input,
+    weights,
 )
 from irnb.rewrite import ScheduledPass, parse_pipeline
 
@@ -40,6 +44,9 @@ PHASES = {
         irnb-open-dispatches,
         torch-iree-tm-tensor-to-linalg-ext,
         irnb-decompose-aggregate-ops,
+        lower-affine,
+        irnb-normalize-loops,
+        irnb-convert-linalg-on-buffers,
         convert-elementwise-to-linalg,
         irnb-insert-shape-checks,
         canonicalize,
@@ -47,7 +54,9 @@ PHASES = {
         canonicalize
     """,
     "global-optimization": """
+        irnb-split-complex-sums,
         iree-global-opt-generalize-linalg-named-ops,
+        irnb-select-concatenated-pieces,
         linalg-fold-unit-extent-dims,
         iree-global-opt-propagate-linalg-transpose,
         cse,
@@ -59,6 +68,8 @@ PHASES = {
         iree-dispatch-creation-elementwise-op-fusion,
         irnb-decompose-concat-and-pad,
         cse,
+        irnb-use-winograd,
+        irnb-pack-weights,
         iree-dispatch-creation-form-dispatch-regions,
         iree-dispatch-creation-fuse-multi-use-elementwise-producer
     """,
@@ -69,11 +80,16 @@ PHASES = {
         iree-flow-deduplicate-executables
     """,
     "stream": """
+        irnb-bufferize-loops,
         iree-stream-materialize-copy-on-write,
         irnb-bufferize,
         irnb-pack-arena
     """,
-    "codegen": "irnb-lower-to-loops",
+    "codegen": """
+        irnb-outline-loops,
+        irnb-lower-to-loops,
+        generate-runtime-verification
+    """,
 }
 
 
@@ -98,6 +114,6 @@ def schedule(pipeline: str | None = None, to: str | None = None) -> list[Schedul
 def lowered(module: Module, to: str | None = None) -> Module:
     """A copy of the module after the default pipeline, with no trace kept."""
     module = module.clone()
-    for scheduled in schedule(to=to):
+    for scheduled in track(schedule(to=to), "Running passes"):
         scheduled.run(module)
     return module

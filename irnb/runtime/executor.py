@@ -48,7 +48,7 @@ class Commands:
     def __init__(self) -> None:
         self._pool = threads.pool()
         self._run: Callable[..., int] = _Run(threads.native()["run"].address)
-        self._words = array("q", [self._pool.address, id(np.ndarray)])
+        self._words = array("q", [self._pool.address, id(np.ndarray), threads.native()["poll"].address])
         self._program: bytes | None = None
         self._kernels: list[Kernel] = []  # keeps their code loaded
         self._slots = 0

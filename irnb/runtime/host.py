@@ -16,7 +16,8 @@ from irnb.abi import Parameters
 from irnb.dialects.func import TASK_COST
 from irnb.interp import Interpreter
 from irnb.ir import Error, Module, Op, ScalarType, symbols
-from irnb.runtime.executor import Address, Commands
+from irnb.ir.progress import track
+from irnb.runtime.executor import Address, Commands, Fault
 from irnb.runtime.kernels import CompiledKernel
 from irnb.runtime.recording import Recording
 
@@ -29,9 +30,8 @@ class Host(Interpreter):
     """Interprets a module that has been through the whole pipeline, but calls its kernels compiled."""
 
     def __init__(self, module: Module, parameters: Parameters) -> None:
-        self.kernels = {
-            name: CompiledKernel(op) for name, op in symbols(module.op).items() if TASK_COST in op.attributes
-        }
+        functions = {name: op for name, op in symbols(module.op).items() if TASK_COST in op.attributes}
+        self.kernels = {name: CompiledKernel(op) for name, op in track(functions.items(), "Compiling kernels")}
         self._calls = _Thread()
         super().__init__(module, parameters)
 
@@ -52,14 +52,19 @@ class Host(Interpreter):
             results = super().execute(op, operands)
         else:
             commands, arrays = Commands(), [value for value in operands if isinstance(value, np.ndarray)]
+            kernel.require_usable(op, operands)
             self._calls.recording = None  # counting the tasks runs ops of the kernel's own
             kernel.record(commands, self, operands, map(Address, range(len(arrays))))
             self._calls.recording = recording
-            if fault := commands.run(arrays):
+            if fault := self.launch(op, commands, arrays):
                 raise kernel.error(fault)
         if recording:
             recording.note(op, operands, results, kernel)
         return results
+
+    def launch(self, call: Op, commands: Commands, arrays: list[np.ndarray]) -> Fault | None:
+        """Runs one call's kernel. A subclass may time it, or look at its buffers."""
+        return commands.run(arrays)
 
     def admits(self, function: Op, arguments: Sequence[Any]) -> bool:
         """Whether the arguments pass those of a function's assertions that need no kernel to have run."""

@@ -2,29 +2,52 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from irnb.codegen import kernel_source
-from irnb.codegen.cache import load_kernel
+from irnb.codegen.cache import load_functions
+from irnb.codegen.views import is_written
 from irnb.dialects import cf
-from irnb.dialects.func import TASK_COST
+from irnb.dialects.func import CALLS, GUARDED, TASK_COST, too_deep
+from irnb.dialects.memref import has_layout
 from irnb.interp import Interpreter
-from irnb.ir import DYNAMIC, Error, FloatType, MemRefType, Op
+from irnb.interp.arrays import conforming
+from irnb.ir import DYNAMIC, Error, FloatType, MemRefType, Op, SymbolTable, byte_width
 from irnb.ir.types import dtype_of, element_of
 from irnb.runtime.executor import Address, Commands, Fault
 
 _WORTH_THREADS = 300_000  # in scalar ops: a few microseconds, which is what waking a thread takes
+_MOST_TASKS = 1 << 48  # tickets only go up, so a process must be able to draw this many again and again
 
 
 class CompiledKernel:
     def __init__(self, function: Op) -> None:
         self.function = function
         self._source = kernel_source(function)
-        self._tasks = next(op for op in function.body.ops if op.name == "scf.forall")
-        self._code = load_kernel(self._source.text)
+        self._tasks = next((op for op in function.body.ops if op.name == "scf.forall"), None)
+        self.is_guarded = GUARDED in function.attributes
+        buffers = [value for value in function.body.arguments if isinstance(value.type, MemRefType)]
+        self.strided = {value for value in buffers if has_layout(value.type)}
+        table = SymbolTable()
+        self._written = {value for value in buffers if self.is_guarded and is_written(value, table)}
+        self._code = load_functions(self._source.text)["dispatch"]
+
+    def require_usable(self, call: Op, values: Sequence[Any]) -> None:
+        """The kernel goes by its arguments' types, and does not know which memory is read-only."""
+        for argument, given, array in zip(self.function.body.arguments, call.operands, values, strict=True):
+            if not isinstance(array, np.ndarray) or not isinstance(argument.type, MemRefType):
+                continue
+            is_laid_out = array.flags.c_contiguous or argument in self.strided
+            if not is_laid_out or array.itemsize != byte_width(argument.type):
+                raise call.error(f"{given} is not laid out as a {argument.type}")
+            conforming(call, array, argument.type)
+            if argument in self._written and not array.flags.writeable:
+                raise Error(f"this code writes to {given}, which is read-only", call.location)
 
     def record(
         self, commands: Commands, host: Interpreter, values: Sequence[Any], addresses: Iterable[Address]
@@ -35,18 +58,25 @@ class CompiledKernel:
         for argument, value in zip(arguments, values, strict=True):
             if isinstance(argument.type, MemRefType):
                 words += [next(places), *(value.shape[dim] for dim in argument.type.dynamic_dims)]
+                words += [stride // value.itemsize for stride in value.strides if argument in self.strided]
             else:
-                words.append(int.from_bytes(np.asarray(value, dtype_of(argument.type)).tobytes(), "little"))
-        dynamic = iter(
-            host.evaluate(self._tasks.upper, dict(zip(arguments, values, strict=True))) if self._tasks.upper else ()
-        )
-        tasks = 1
-        for count in self._tasks.static_upper:
-            tasks *= max(int(next(dynamic)), 0) if count == DYNAMIC else count
+                data = np.asarray(value, dtype_of(argument.type)).tobytes()
+                words += [int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data), 8)]
+        tasks = self._count(self._tasks, host, values) if self._tasks else 1
         commands.dispatch(self._code, tasks, tasks * self.function.attributes[TASK_COST] >= _WORTH_THREADS, words)
+
+    def _count(self, loop: Op, host: Interpreter, values: Sequence[Any]) -> int:
+        known = dict(zip(self.function.body.arguments, values, strict=True)) if loop.upper else {}
+        dynamic = iter(host.evaluate(loop.upper, known) if loop.upper else ())
+        tasks = math.prod(max(int(next(dynamic)) if count == DYNAMIC else count, 0) for count in loop.static_upper)
+        if tasks > _MOST_TASKS:
+            raise Error(f"this loop has too many iterations to count: over {tasks:,}", loop.location)
+        return tasks
 
     def error(self, fault: Fault) -> Error:
         assertion = self._source.checks[fault.check_number - 1]
+        if assertion.name in CALLS:
+            return too_deep(assertion, re.sub(r"_compiled_\d+$", "", assertion.callee.path[0]))
         comparison = cf.comparison_behind(assertion)
         if comparison is None:
             return cf.failure(assertion)

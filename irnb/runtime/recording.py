@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from irnb.dialects import memref
 from irnb.dialects.func import CALLS
 from irnb.dialects.util import LOADS
 from irnb.ir import Op, SymbolTable, Value
 from irnb.runtime.kernels import CompiledKernel
 
 # Their result is in the memory of their first operand.
-_VIEWS = {"memref.view", "memref.reinterpret_cast", "bufferization.to_buffer", "bufferization.to_tensor"}
+_VIEWS = {*memref.VIEWS, "memref.reshape", "bufferization.to_buffer", "bufferization.to_tensor"}
 _VIEWS |= {"hal.tensor.import", "hal.tensor.export", "hal.tensor.alias"}
+_CALLS = (*CALLS, "func.call_indirect")
 _SIZE_QUERIES = {"tensor.dim", "memref.dim", "hal.buffer_view.dim"}
 
 
@@ -47,6 +49,14 @@ class Buffer(NamedTuple):
         return np.broadcast_to(np.empty((), self.dtype), self.shape)
 
 
+def _gives_changing_memory(op: Op, results: Sequence[Any]) -> bool:
+    """Whether a result is a buffer that may be written, such as a global, and so is no constant."""
+    if op.name in memref.VIEWS or "read_only" in op.attributes:
+        return False
+    pairs = zip(op.results, results, strict=True)
+    return any(value.type.text.startswith("memref") and array.flags.writeable for value, array in pairs)
+
+
 class Recording:
     """It can be replayed unless the host read or wrote elements that may differ in the next call."""
 
@@ -74,8 +84,15 @@ class Recording:
             self.is_replayable = False
         elif kernel or op.name == "memref.copy":
             pairs = zip(op.operands, operands, strict=True)
-            self._command(kernel, [self._buffer(v, x) if isinstance(x, np.ndarray) else x for v, x in pairs])
-        elif op.name == "memref.alloc":
+            recorded = [self._buffer(v, x) if isinstance(x, np.ndarray) else x for v, x in pairs]
+            self.is_replayable &= not (kernel and kernel.strided)
+            for storage in (each.storage for each in recorded if isinstance(each, Buffer)):
+                if kernel is None and storage is recorded[1].storage and storage.size == operands[1].nbytes:
+                    continue
+                if kernel is None or kernel.is_guarded:
+                    self._clear(storage)
+            self._command(kernel, recorded)
+        elif op.name in memref.ALLOCATIONS:
             self._add(op.result, results[0], Storage(address_of(results[0]), results[0].nbytes))
         elif op.name == "hal.tensor.alias" and op.storage in self.buffers:
             self._add(op.result, results[0], self.buffers[op.storage].storage)
@@ -88,7 +105,15 @@ class Recording:
             varies = any(
                 self.buffers[value].storage.constant is None for value in op.used_values() if value in self.buffers
             )
-            self.is_replayable &= not varies and bool(op.results or op.name == "cf.assert") and op.name not in CALLS
+            self.is_replayable &= not varies and bool(op.results or op.name == "cf.assert") and op.name not in _CALLS
+            self.is_replayable &= not _gives_changing_memory(op, results)
+
+    def _clear(self, storage: Storage) -> None:
+        """Hand-written code may read an allocation before it writes it, and then sees zeros in every call."""
+        if storage.first < 0 and storage.argument is None and storage.constant is None:
+            zeros = np.zeros(storage.size, np.uint8)
+            source = Storage(address_of(zeros), storage.size, constant=zeros)
+            self._command(None, [Buffer(each, 0, zeros.shape, zeros.dtype) for each in (source, storage)])
 
     def _is_mutable(self, load: Op) -> bool:
         return "is_mutable" in self._symbols.resolve(load.attributes["global"], load).attributes

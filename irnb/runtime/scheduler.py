@@ -10,6 +10,7 @@ compare-and-swap fails. A command that runs on one thread uses a pool of its own
 
 from irnb.codegen.library import buffer, i32, index, index_cast, kernel
 from irnb.codegen.library.functions import routine
+from irnb.codegen.library.guards import STOPPED, WATCH
 from irnb.codegen.library.memory import pointer
 from irnb.codegen.library.system import (
     address_of,
@@ -26,19 +27,20 @@ from irnb.codegen.library.system import (
 )
 
 # The words of a pool. Groups that are written at different times lie 128 bytes apart.
-NEXT, END, BASE, KERNEL, ARGUMENTS, THREADS = range(6)
-DONE, FAULTED = 16, 17
+NEXT, END, BASE, KERNEL, ARGUMENTS, THREADS, POOL_POLL = range(7)
+DONE, FAULTED, STOPPING = 16, 17, 18
 TAKEN = 32
 # Then comes one record for each thread, the caller's first.
 RECORDS, RECORD_WORDS = 48, 8
-ASLEEP, ALARM, FAULT_TASK, FAULT_CHECK, FAULT_VALUES = range(5)
+ASLEEP, ALARM, FAULT_TASK, FAULT_CHECK, FAULT_VALUES = range(5)  # the words of `library.guards` follow the values
 
 # A program starts with these words, and each command with those. Each argument is a slot, or -1, and a number.
-POOL, ARRAY_TYPE, PROGRAM_WORDS = range(3)
+POOL, ARRAY_TYPE, PROGRAM_POLL, PROGRAM_WORDS = range(4)
 COMMAND_WORDS = 4  # kernel, tasks, parallel, argument count
 
-# A thread's watch: when it last read the clock, when to look for signals next, and its Python thread state.
-NOW, DEADLINE, PYTHON = range(3)
+# A thread's watch: the address of `poll`, the pool that it works for, when it last read the clock, when to look for
+# signals next, and its Python thread state.
+POLL, OWN_POOL, NOW, DEADLINE, PYTHON = range(5)
 
 # What `run` returns. With FAULT, the first four arguments of the workspace hold the command, the check and two values.
 FINISHED, FAULT, INTERRUPTED, NOT_AN_ARRAY = range(4)
@@ -69,6 +71,16 @@ def interrupted(watch_address: int) -> int:
 
 
 @routine
+def poll(watch_address: int) -> int:
+    """Says whether the command must stop. Only the calling thread sees signals, so it tells the others."""
+    watch = pointer(watch_address, index)
+    pool = pointer(watch[OWN_POOL], index)
+    if atomic_load(pool, STOPPING) == 0 and nanoseconds() > watch[DEADLINE] and interrupted(watch_address):
+        atomic_release(pool, STOPPING, 1)
+    return atomic_load(pool, STOPPING)
+
+
+@routine
 def cancel(pool_address: int) -> int:
     """Counts the tasks that nobody has claimed as done."""
     pool = pointer(pool_address, index)
@@ -82,6 +94,8 @@ def work(pool_address: int, thread: int, scratch: int, watch_address: int) -> in
     pool = pointer(pool_address, index)
     watch = pointer(watch_address, index)
     record = RECORDS + thread * RECORD_WORDS
+    watch[OWN_POOL] = pool_address
+    pool[record + FAULT_VALUES + WATCH] = watch_address
     limit = 16
     while True:
         ticket = atomic_load(pool, NEXT)
@@ -93,9 +107,12 @@ def work(pool_address: int, thread: int, scratch: int, watch_address: int) -> in
         if not atomic_replace(pool, NEXT, ticket, ticket + count):
             continue
         first = ticket - pool[BASE]
+        watch[POLL] = pool[POOL_POLL]
         fault = pool_address + 8 * (record + FAULT_VALUES)
         check = call_address(pool[KERNEL], pool[ARGUMENTS], first, first + count, scratch, fault)
-        if check != 0:
+        if check == STOPPED:
+            cancel(pool_address)
+        elif check != 0:
             # Every lower task has been claimed and will finish, so the lowest fault is among those recorded.
             pool[record + FAULT_TASK] = first
             pool[record + FAULT_CHECK] = check
@@ -108,9 +125,8 @@ def work(pool_address: int, thread: int, scratch: int, watch_address: int) -> in
         if count == limit and now - watch[NOW] < MILLISECOND:
             limit *= 4
         watch[NOW] = now
-        if now > watch[DEADLINE] and interrupted(watch_address):
+        if now > watch[DEADLINE] and poll(watch_address):
             cancel(pool_address)
-            return INTERRUPTED
 
 
 @routine
@@ -127,7 +143,7 @@ def serve(pool_address: int, thread: int, scratch: int) -> int:
     """A worker's whole life. After a millisecond without work it sleeps on its alarm, a lock that it holds."""
     pool = pointer(pool_address, index)
     record = RECORDS + thread * RECORD_WORDS
-    watch = stack_words(3)
+    watch = stack_words(5)
     watch[DEADLINE] = NEVER
     while True:
         watch[NOW] = nanoseconds()
@@ -153,15 +169,20 @@ def share(pool_address: int, function: int, tasks: int, arguments: int, scratch:
     pool[BASE] = pool[END]
     pool[KERNEL] = function
     pool[ARGUMENTS] = arguments
+    pool[POOL_POLL] = pointer(watch, index)[POLL]
     atomic_swap(pool, END, end)
     for record in range(RECORDS + RECORD_WORDS, RECORDS + min(threads, tasks) * RECORD_WORDS, RECORD_WORDS):
         if atomic_load(pool, record + ASLEEP) and atomic_replace(pool, record + ASLEEP, 1, 0):
             call_c("PyThread_release_lock", pool[record + ALARM])
 
-    status = work(pool_address, 0, scratch, watch)
+    work(pool_address, 0, scratch, watch)
     spins = 0
     while atomic_load(pool, DONE) != end:
         spins = wait(spins)
+        if spins % 256 == 0:
+            poll(watch)
+    status = FINISHED if pool[STOPPING] == 0 else INTERRUPTED
+    pool[STOPPING] = 0
     if pool[FAULTED] == 0:
         return status
 
@@ -195,7 +216,8 @@ def run(program_address: int, arrays: int, workspace: int) -> int:
     own = pointer(workspace, index)
     arguments = buffer(own, 2, index)
     pool = buffer(program, POOL, index)
-    watch = stack_words(3)
+    watch = stack_words(5)
+    watch[POLL] = program[PROGRAM_POLL]
     watch[NOW] = nanoseconds()
     watch[DEADLINE] = watch[NOW] + 200 * MILLISECOND
     watch[PYTHON] = call_c("PyEval_SaveThread")
