@@ -253,13 +253,16 @@ FUNCTIONS = [
     R("rrelu_with_noise_functional", X, X), R("linalg_matmul", X, T(5)), R("_weight_int8pack_mm", T(2, 16), T(4, 16, of="si8"), T(4)),
     R("_scaled_mm", T(2, 16, of="f8E4M3FN"), T(16, 16, of="f8E4M3FN"), T(values=0.5), T(values=3.0), T(16), None, "f32"), R("_to_copy", X, "f8E4M3FN"),
     R("_scaled_mm", T(2, 16, of="f8E4M3FN"), T(16, 16, of="f8E4M3FN"), T(values=0.5), T(values=1.0), None, T(values=2.0), "f8E4M3FN"),
-    R("prims.prod", X, [1]), R("_euclidean_dist", X, T(2, 5)), R("tensor", [[S(1.5), 2.0], [3.0, 4.0]], None, None, False).meaning(lambda items, *_: _torch().tensor(items)),
+    R("prims.prod", X, [1]), R("linalg_norm.ord_str", X, "fro"), R("_euclidean_dist", X, T(2, 5)), R("tensor", [[S(1.5), 2.0], [3.0, 4.0]], None, None, False).meaning(lambda items, *_: _torch().tensor(items)),
     R("to.prim_Device", X, "cpu", "f16", False, False).meaning(lambda x, *_: x.half()),
 ]
 
 ORDERED = T(values=[-1, 0.5, 0.5, 2, inf])
 ORDERS = [
     *(R("sort.stable", x, True, -1, descending) for x in (TIES, SPECIAL, BYTES, BOOLS, HALF, EMPTY, T(300, of="si8")) for descending in (False, True)), R("sort", CUBE, 1),
+    R("topk", T(2, 1001), 7), R("topk", T(90001, 2), 1, 0), R("topk", T(values=[*range(300), nan, *[-inf] * 9]), 3),
+    *(R("topk", x, 9, -1, True, True).meaning(lambda x, k, *_: tuple(part[..., :k] for part in x.sort(stable=True, descending=True))) for x in (T(2, 700, of="si8"), T(values=[-inf] * 401, of="f16"))),
+    R("isin.Tensor_Tensor", SPECIAL, T(values=[*range(300), -0.5, *[nan] * 400])), R("isin.Tensor_Tensor", BYTES, T(300, of="ui8"), invert=True),
     R("topk", X, S(2)), R("topk", T(values=[1, nan, -inf, 4]), 2, 0, False), R("kthvalue", X, S(2), 0), *each("median nanmedian", SPECIAL),
     *over("cummax cummin", [TIES, BYTES, BOOLS], -1), *over("logcumsumexp _logcumsumexp", [TIES, T(values=[[-900, -901, 5, inf, inf, 0]])], 1),
     *(R("searchsorted.Tensor", ORDERED, SPECIAL, right=right) for right in (False, True)), R("bucketize.Scalar", S(0.5), ORDERED), R("isin.Tensor_Scalar", INTS, 3), R("isin.Scalar_Tensor", 3, DIVISORS),

@@ -182,11 +182,16 @@ def test_complex_arguments_literals_and_results(run):
 
 def test_strides_that_the_ir_does_not_record_are_refused(run):
     body = """%t = torch.aten.t %a : <[2,3],f32> -> <[3,2],f32>
-  %n = torch.aten.neg %t : <[3,2],f32> -> <[3,2],f32>
+  %c = torch.aten.clone %t, %none : <[3,2],f32>, !torch.none -> <[3,2],f32>
+  %n = torch.aten.neg %c : <[3,2],f32> -> <[3,2],f32>
   %l = torch.prim.ListConstruct %c2 : (!torch.int) -> !torch.list<int>
   %r = torch.aten.as_strided %n, %l, %l, %none : <[3,2],f32>, !torch.list<int>, !torch.list<int>, !torch.none -> <[2],f32>"""
     with pytest.raises(Error, match=r"as_strided: it depends on the strides that torch\.aten\.t leaves"):
         run(program("%a: <[2,3],f32>", body, " <[2],f32>"), floats(2, 3))
+    dense = body.replace("%t, %none : <[3,2],f32>, !torch.none", "%t, %c0 : <[3,2],f32>, !torch.int")
+    np.testing.assert_array_equal(
+        run(program("%a: <[2,3],f32>", dense, " <[2],f32>"), floats(2, 3)), -floats(2, 3)[0, :2]
+    )
 
 
 def test_a_result_that_is_not_computed_cannot_be_used(run):

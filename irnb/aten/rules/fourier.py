@@ -13,6 +13,7 @@ from irnb.aten.dtypes import DType
 from irnb.aten.registry import Axes, Dim, Order, aten
 from irnb.aten.rules.complex_ops import as_pairs, times
 from irnb.aten.rules.creation import default_dtype
+from irnb.aten.rules.pointwise import as_float
 from irnb.aten.rules.products import matmul
 from irnb.aten.rules.slicing import pad, pad_constant, remapped, roll
 from irnb.aten.rules.views import flatten, move_dim, transpose_matrices, unflatten, unfold
@@ -45,7 +46,7 @@ def _transform(x: Field, sign: int) -> Complex:
 
 
 def _transformed(x: Field, dims: list[int], norm: int, forward: bool) -> Complex:
-    x, last = each_part(x, lambda part: part.widened() if part.is_float else part.to(f32)), x.rank - 1
+    x, last = each_part(x, as_float), x.rank - 1
     for dim in reversed(dims):
         require(x.shape[dim], "gt", 0, f"dim {dim} cannot be empty")
         x = _transform(each_part(x, partial(move_dim, source=dim, target=last)), -1 if forward else 1)
@@ -80,7 +81,7 @@ def _resized(x: Field, sizes: dict[int, Size]) -> Any:
     amounts = [
         amount for dim in range(x.rank)[::-1] for amount in (0, sizes[dim] - x.shape[dim] if dim in sizes else 0)
     ]
-    return each_part(x, lambda part: pad_constant(part, amounts))
+    return each_part(x, lambda part: pad_constant(as_float(part), amounts))
 
 
 def _family(name: str, forward: bool, from_real: bool = False, to_real: bool = False) -> None:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
+
+from irnb.aten import dtypes
 from irnb.aten.dtypes import si32, si64
 from irnb.aten.registry import Axis, Operand, aten
 from irnb.aten.rules.creation import filled
 from irnb.aten.rules.indexing import gather
 from irnb.aten.rules.slicing import narrow
-from irnb.aten.rules.views import ravel
+from irnb.aten.rules.views import flatten, move_dim, ravel, unflatten
 from irnb.aten.scalars import Scalar, Size, require
-from irnb.aten.tensor import Tensor, constant, promoted, where
+from irnb.aten.tensor import Tensor, constant, iota, promoted, where
 from irnb.ir import Error
 
 Pair = tuple[Tensor, Tensor]  # values, and their positions
+_FEW = 256  # elements, among which nothing cleverer pays
 
 
 @aten("sort")
@@ -40,10 +44,26 @@ def sort_rows(x: Tensor) -> Tensor:
     return x.sort(0)[0]
 
 
+def _greatest(x: Tensor, count: int, length: int) -> Pair:
+    """Along the last dim. They lie in the `count` blocks with the greatest maxima, so only those are sorted."""
+    last, width = x.rank - 1, math.isqrt(length // count)
+    x = x.pad([0], [-length % width], dtypes.limits(x.dtype)[0])
+    blocks = top(unflatten(x, last, [-1, width]).amax([last + 1]), count, last)[1].sort(last)[0]
+    candidates = flatten(blocks.unsqueeze(last + 1) * width + iota(x.backend, width), last, last + 1)
+    values, places = (part.slice(last, 0, count) for part in gather(x, last, candidates).sort(last, True))
+    return values, gather(candidates, last, places)
+
+
 @aten("topk")
 def top(x: Tensor, count: Size, dim: Axis, largest: bool = True, *_: object) -> Pair:
-    values, positions = (narrow(part, dim, 0, count) if x.rank else part for part in x.sort(dim, largest))
-    return values, positions
+    if not x.rank:
+        return x.sort(dim)
+    length, last = x.shape[dim], x.rank - 1
+    if largest and isinstance(length, int) and isinstance(count, int) and count > 0 and length > max(16 * count, _FEW):
+        parts = [move_dim(part, last, dim) for part in _greatest(move_dim(x.widened(), dim, last), count, length)]
+    else:
+        parts = [narrow(part, dim, 0, count) for part in x.sort(dim, largest)]
+    return parts[0].to(x.dtype), parts[1]
 
 
 def _ranked(x: Tensor, dim: int, place: Tensor, keep: bool) -> Pair:
@@ -114,5 +134,11 @@ def bucketize(x: Tensor | Scalar, bounds: Tensor, narrow: bool = False, right: b
 
 @aten("isin.Tensor_Tensor", "isin.Tensor_Scalar", "isin.Scalar_Tensor")
 def is_in(x: Operand, members: Operand, assume_unique: bool = False, invert: bool = False) -> Tensor:
-    found = x.unsqueeze(x.rank).eq(ravel(members)).amax([x.rank])
+    members = ravel(members)
+    if isinstance(count := members.shape[0], int) and count <= _FEW:
+        found = x.unsqueeze(x.rank).eq(members).amax([x.rank])
+    else:
+        ordered = members.sort(0)[0]
+        place = search(ordered.binary("fmin", math.inf) if x.is_float else ordered, x)  # NaN would mislead it
+        found = ordered.pad([0], [1]).gather([place]).eq(x) & (place < count)
     return ~found if invert else found

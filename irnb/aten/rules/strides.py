@@ -13,17 +13,26 @@ from irnb.dialects import torch
 from irnb.ir import Error, Op, Value
 
 
+def _inherits_strides(op: Op) -> bool:
+    stem, family = torch.stem_of(op), getattr(rule_named(torch.name_of(op)), "family", None)
+    if stem in ("clone", "contiguous", "_to_copy"):
+        return op.operands[-1].constant != 0  # the format that makes it row-major
+    return stem in torch.VIEWS or torch.name_of(op) in torch.FORWARDING or family in ("pointwise", "activations")
+
+
 def _require_row_major(value: Value) -> None:
     """Refuses a tensor to which PyTorch may have given other strides, rather than read the wrong elements."""
-    while isinstance(source := value.owner, Op) and source.operands:
-        name, stem = torch.name_of(source), torch.stem_of(source)
-        if stem in torch.REARRANGEMENTS:
-            raise Error(f"it depends on the strides that {name} leaves, which the IR does not record")
-        family = getattr(rule_named(name), "family", None)
-        inherits = stem in torch.VIEWS or name in torch.FORWARDING or family in ("pointwise", "activations")
-        if not inherits or stem == "contiguous":
-            return
-        value = source.operands[0]
+    pending, seen = [value], set()
+    while pending:
+        if not isinstance(source := pending.pop().owner, Op) or source in seen:
+            continue
+        seen.add(source)
+        stem = torch.stem_of(source)
+        is_channels_last = stem in ("clone", "contiguous", "_to_copy", "to") and source.operands[-1].constant in (2, 3)
+        if stem in torch.REARRANGEMENTS or is_channels_last:
+            raise Error(f"it depends on the strides that {torch.name_of(source)} leaves, which the IR does not record")
+        if _inherits_strides(source):
+            pending += source.operands
 
 
 def _places(x: Tensor, shape: Shape, strides: Shape, offset: Size | None, op: Op) -> Tensor:
