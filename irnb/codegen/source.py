@@ -45,7 +45,7 @@ def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
 
 
 def _imports(text: str) -> str:
-    used, own = set(), set(_BUILTINS)
+    used, own = set[str](), set(_BUILTINS)
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Name):
             (own if isinstance(node.ctx, ast.Store) else used).add(node.id)

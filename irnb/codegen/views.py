@@ -33,7 +33,7 @@ def times(a: Term, b: Term) -> Term:
 
 
 def product(terms: Sequence[Term]) -> Term:
-    return reduce(times, terms, 1)
+    return reduce(times, [1, *terms])
 
 
 def row_major(sizes: Sequence[Term], unit: Term = 1) -> list[Term]:

@@ -365,7 +365,8 @@ define(
     "affine.if",
     " $condition&map_operands(%arguments*){{ -> &results}} &region{{ else &region(1)}}&attrs",
     verify=_verify_if,
-    **_LOOP | {"regions": 2},
+    regions=2,
+    implicit_terminator="affine.yield",
 )
 define(
     "affine.parallel",

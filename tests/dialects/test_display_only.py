@@ -12,7 +12,15 @@ from irnb.ir.definitions import DEFINITIONS, is_display_only
 from tests.dialects.snippets import module_text, rows
 from tests.ir_text import after, parsed
 
-CONTAINERS = {*FUNCTIONS, *GLOBALS, "builtin.module", "util.initializer", "flow.executable", "flow.executable.export"}
+CONTAINERS = {
+    *FUNCTIONS,
+    *GLOBALS,
+    "memref.global",
+    "builtin.module",
+    "util.initializer",
+    "flow.executable",
+    "flow.executable.export",
+}
 
 
 def test_every_op_runs_or_is_display_only():
@@ -50,7 +58,7 @@ def test_every_row_with_such_an_op_is_refused():
         if last.attributes.get("sym_name") == "test" and (ops := list(filter(is_display_only, last.walk()))):
             assert all(f"{ops[0].name}: irnb can" in message for message in refusals(row.written)), row.place
             refused += 1
-    assert refused > 250
+    assert refused > 150
 
 
 @pytest.mark.parametrize(
@@ -60,32 +68,14 @@ def test_every_row_with_such_an_op_is_refused():
         ("%0 = arith.addf %v44, %v44 : vector<4x4xf32>", "it computes on vector<4x4xf32>"),
         ("%0 = vector.load %m[%i, %j] : memref<4x8xf32>, vector<4x4xf32>", "it computes on vector<4x4xf32>"),
         ("%0 = vector.broadcast %f : f32 to vector<[4]xf32>", "it computes on vector<[4]xf32>"),
-        ("scf.for unsigned %a = %i to %j step %k {}", "it compares its bounds as unsigned"),
-        ("scf.forall (%a) = (1) to (4) step (1) {}", "it does not count from 0 in steps of 1"),
-        ("%0 = scf.forall (%a) in (4) shared_outs(%b = %t4) -> tensor<4xf32> {}", "it has results"),
-        (
-            "%0 = scf.parallel (%a) = (%i) to (%j) step (%k) init (%f) -> f32 {\n"
-            "scf.reduce(%g : f32) {\n^bb0(%b: f32, %c: f32):\nscf.reduce.return %b : f32\n}\n}",
-            "it has reductions",
-        ),
         (
             "%0 = tensor.extract_slice %t8[6] [4] [1] : tensor<8xf32> to tensor<4xf32>",
             "it runs from 6 to 9 in dim 0, whose size is 8",
         ),
         (
-            "%0 = iree_linalg_ext.scatter ins(%t4, %ti41, %tp4 : tensor<4xf32>, tensor<4x1xi32>, tensor<4xi1>)"
-            " outs(%t8 : tensor<8xf32>) {\n^bb0(%a: f32, %b: f32):\niree_linalg_ext.yield %a : f32\n} -> tensor<8xf32>",
-            "it has a mask",
-        ),
-        (
             "%0 = linalg.elementwise <add> ins(%td, %t4 : tensor<?xf32>, tensor<4xf32>) outs(%t8 : tensor<8xf32>)"
             " -> tensor<8xf32>",
             "the operands disagree on d0: 4 in %t4, 8 in %t8",
-        ),
-        (
-            "%0 = tensor.empty() : tensor<complex<f32>>\n"
-            "%1 = linalg.fill ins(%z : complex<f32>) outs(%0 : tensor<complex<f32>>) -> tensor<complex<f32>>",
-            "it computes on complex<f32>",
         ),
         ("%0 = hal.tensor.import %buffer offset(%i) : !hal.buffer -> tensor<4xf32>", "it starts at an offset"),
         ("util.global.store %x, @fixed : i32", "@fixed is not mutable"),

@@ -55,7 +55,7 @@ def test_everything_that_cannot_run_is_listed_first():
       func.func @main() {
         call @external() : () -> ()
         call @inner() : () -> ()
-        %t = tensor.empty() : tensor<2xi4>
+        %t = tensor.empty() : tensor<2xi128>
         return
       }""")
     with pytest.raises(ErrorList) as caught:
@@ -63,7 +63,7 @@ def test_everything_that_cannot_run_is_listed_first():
     assert [(error.line, error.message) for error in caught.value.errors] == [
         (4, "my.op: irnb cannot run this op"),
         (6, "func.call: @external has no body in this module"),
-        (8, "tensor.empty: NumPy has no dtype for i4"),
+        (8, "tensor.empty: NumPy has no dtype for i128"),
     ]
 
 

@@ -177,8 +177,8 @@ class _Guard:
         if "mask" not in op.definition.groups:
             for dim, position in enumerate(op.indices):
                 self._index(position, dim)
-            if isinstance(vector, VectorType) and vector.size > 1:
-                end = build.op("arith.addi", [op.indices[last], build.constant(vector.size - 1)])
+            if isinstance(vector, VectorType) and (width := vector.size or 1) > 1:
+                end = build.op("arith.addi", [op.indices[last], build.constant(width - 1)])
                 self.note(end)
                 self._index(end.result, last)
             return
@@ -283,7 +283,7 @@ class _Guard:
         lanes = host().lanes(byte_width(op.outputs[0].type))
         if op.name == "linalg.matmul":
             (_, k), _, (m, n) = shapes
-            wanted = [(m, k), (k, n), (m, n)]
+            wanted = [[m, k], [k, n], [m, n]]
         else:
             wanted = [shapes[0], shapes[0][::-1]]
         for number, (value, shape, needed) in enumerate(zip(op.operands, shapes, wanted, strict=True)):
@@ -291,8 +291,10 @@ class _Guard:
                 self.require(size, "eq", other, "the operands' sizes disagree")
             padded = [sizes.multiply(build, sizes.ceil_divide(build, size, lanes), lanes) for size in shape]
             counts = padded if op.name == "linalg.transpose" else [shape[0], padded[1]] if number else shape
-            room = sizes.product(build, sizes.sizes_of(build, value.op.source))  # type: ignore[union-attr]
-            self._reach(0, counts, mixed(value.op, "strides"), room, f"{value} is not padded to whole vectors")  # type: ignore[arg-type]
+            assert value.op is not None
+            (offset,), _, strides = tensor.slice_of(value.op)
+            room = sizes.product(build, sizes.sizes_of(build, value.op.source))
+            self._reach(offset, counts, strides, room, f"{value} is not padded to whole vectors")
 
     def run(self, function: Op) -> None:
         for op in function.walk():
@@ -317,13 +319,13 @@ def _outside(base: Value, dim: int) -> str:
 
 
 def _is_block_routine(op: Op) -> bool:
-    """Whether it is a matmul or transpose within scratch, in the form that irnb's own kernels have."""
+    """Whether it is a matmul or transpose into scratch, in the form that irnb's own kernels have."""
     if op.name not in ("linalg.matmul", "linalg.transpose") or op.attributes.keys() & {"indexing_maps", "cast"}:
         return False
     views = [value.defined_by("memref.reinterpret_cast") for value in op.operands]
-    if not all(view and mixed(view, "offsets") == [0] and mixed(view, "strides")[1:] == [1] for view in views):
+    if not all(view and mixed(view, "strides")[1:] == [1] for view in views):
         return False
-    if not all(view and view.source.defined_by("memref.alloca") for view in views):
+    if not (views[-1] and views[-1].source.defined_by("memref.alloca")):  # the padding is overwritten
         return False
     return len({element_of(value.type) for value in op.operands}) == 1 and op.attributes.get("permutation") != (
         0,
@@ -331,14 +333,13 @@ def _is_block_routine(op: Op) -> bool:
     )
 
 
-def _is_task_loop(op: Op) -> bool:
+def _is_task_loop(op: Op, function: Op) -> bool:
     """What stands beside the loop over tasks runs once for each chunk of them, so it may have no effects."""
-    others = [other for other in op.block.ops[:-1] if other is not op]  # type: ignore[union-attr]
-    is_plain = (
-        op.parent and GUARDED in op.parent.attributes and TASK_COST in op.parent.attributes and op.next is op.block.last
-    )  # type: ignore[union-attr]
-    is_quiet = all((one.is_pure and not one.regions) or one.name in ("cf.assert", "memref.alloca") for one in others)
-    return bool(is_plain) and is_quiet and "static_lower" not in op.attributes and not op.outputs
+    if TASK_COST not in function.attributes or op is not function.body.terminator.previous:
+        return False
+    before = function.body.ops[:-2]
+    is_quiet = all((one.is_pure and not one.regions) or one.name in ("cf.assert", "memref.alloca") for one in before)
+    return is_quiet and "static_lower" not in op.attributes and not op.outputs
 
 
 def _copy_by_loops(op: Op) -> None:
@@ -361,7 +362,7 @@ def _to_plain_loops(function: Op) -> None:
     for op in reversed(function.walk()):
         if op.name == "scf.parallel":
             op.replace(parallel_to_for(op, Builder.before(op)))
-        elif op.name == "scf.forall" and not _is_task_loop(op):
+        elif op.name == "scf.forall" and not _is_task_loop(op, function):
             op.replace(forall_to_for(op, Builder.before(op)) or [])
         elif op.name == "memref.copy":
             _copy_by_loops(op)

@@ -102,3 +102,20 @@ def test_an_endless_loop_can_be_interrupted(loop):
     with pytest.raises(KeyboardInterrupt):
         program(x)
     assert program(np.zeros(4000, np.float32)) is None
+
+
+@pytest.mark.parametrize("rows", ["50", "?"])
+def test_checks_let_irnbs_own_matmul_through(rows):
+    a, b, c = f"tensor<{rows}x70xf32>", "tensor<70x37xf32>", f"tensor<{rows}x37xf32>"
+    body = f"%y = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c} return %y : {c}"
+    program = irnb.compile(irnb.parse(str(after(text(f"(%a: {a}, %b: {b}, %c: {c}) -> {c}", body)))))
+    x, y, z = numbers(50, 70), numbers(70, 37), numbers(50, 37)
+    np.testing.assert_array_equal(program(x, y, z), x @ y + z)
+    assert any(op.name == "linalg.matmul" for op in program.module.walk())
+
+
+def test_memrefs_that_alias_are_read_in_order():
+    body = f"affine.for %i = 0 to 60 {{ %v = affine.load %x[%i] : {V} affine.store %v, %y[%i] : {V} }} return"
+    x = np.arange(1, 62, dtype=np.float32)
+    irnb.compile(irnb.parse(text(f"(%x: {V}, %y: {V})", body)))(x[:-1], x[1:])
+    np.testing.assert_array_equal(x, np.ones(61))
