@@ -1,5 +1,7 @@
 """The shared PyTorch exports, compiled."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -28,3 +30,12 @@ def test_one_compiled_program_matches_pytorch_at_every_size(name):
             np.testing.assert_allclose(
                 result.astype(np.float64), expected.astype(np.float64), strict=True, **tolerances(path.parent)
             )
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", ["bert", "gpt2", "llama", "resnet", "vit", "vae_decoder_f16", "vae_decoder_f32"])
+def test_no_more_dispatches_than_iree(name):
+    (case,) = (case for case in json.loads((SHARED / "models/cases.json").read_text()) if case["name"] == name)
+    for form, key in (("torch", "iree"), ("composite", "iree_on_composite"), ("linalg", "iree_on_linalg")):
+        most = case[key].get("dispatches") or case["iree"]["dispatches"]
+        assert len(irnb.graph(irnb.load(SHARED / "models" / name / f"{form}.mlir")).dispatches) <= most

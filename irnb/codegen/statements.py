@@ -178,7 +178,13 @@ class Statements:
     _vector_maskedload, _vector_maskedstore = _vector_load, _vector_store
 
     def _vector_gather(self, op: Op) -> None:
-        self._values[op.result] = self._assign("v", self._access("gather", op, self._whole(op.offsets)))
+        scaled = op.offsets.defined_by("arith.muli")
+        stride = scaled and scaled.lhs.defined_by("vector.step") and self._get(scaled.rhs).text
+        if stride in ("2", "4"):
+            access = self._access("load_every", op, stride, op.type.shape[0])
+        else:
+            access = self._access("gather", op, self._whole(op.offsets))
+        self._values[op.result] = self._assign("v", access)
 
     def _vector_scatter(self, op: Op) -> None:
         self._line(self._access("scatter", op, self._whole(op.offsets), self._whole(op.value)))

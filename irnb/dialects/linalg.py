@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from irnb.dialects import sizes, structured, tensor
+from irnb.dialects import arith, sizes, structured, tensor
 from irnb.dialects.directives import YIELD, Size, enum
 from irnb.dialects.spellings import keyword_of, removed, shown
 from irnb.dialects.structured import STRUCTURES, Structure
@@ -188,3 +188,11 @@ def fill(build: Builder, value: Value, shape: Sequence[Size]) -> Value:
 
 def loop_index(build: Builder, loop: int) -> Value:
     return build.value("linalg.index", type=index, dim=loop)
+
+
+def transposed(build: Builder, source: Value, order: Sequence[int], output: Value | None = None) -> Value:
+    """As NumPy's `transpose`. Into `output`, it also converts the elements."""
+    shape, rank = sizes.sizes_of(build, source), len(order)
+    output = output or tensor.empty(build, [shape[dim] for dim in order], source.type.element)
+    maps = [AffineMap.projection(rank, order).inverse(), AffineMap.identity(rank)]
+    return generic(build, [source], [output], maps, lambda inner, x: [arith.convert(inner, x[0], x[1].type)]).result

@@ -40,6 +40,12 @@ class Target:
         """Whether an LLVM feature, such as `avx2`, is on."""
         return f",+{feature}," in f",{self.features},"
 
+    @property
+    def dot_products(self) -> dict[str, str]:
+        """The narrow elements that `matmul` multiplies without widening them, each with the type of its sums."""
+        offered = (("avx512bf16", "bf16", "f32"), ("avx512vnni", "i8", "i32"))
+        return {factor: total for feature, factor, total in offered if self.has(feature) and self.has("avx512bw")}
+
     def lanes(self, itemsize: int) -> int:
         """The lanes in which `matmul` and `transpose` work. Narrow elements are computed 32 bits wide."""
         return self.vector_bytes // max(itemsize, 4)

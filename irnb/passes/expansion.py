@@ -13,7 +13,8 @@ from irnb.dialects.sizes import sizes_of
 from irnb.dialects.structured import indexing_maps
 from irnb.ir import AffineExpr, AffineMap, Builder, Op, ShapedType, Value
 from irnb.passes import concatenation, unit_dims
-from irnb.passes.host import behind_views, is_loose, on_host
+from irnb.passes.fusion import fold_into_map, only_rearranges
+from irnb.passes.host import VIEWS, behind_views, is_loose, on_host
 from irnb.passes.linalg_rules import copy_body, keep_names
 from irnb.rewrite import Patterns, register_pass
 
@@ -92,18 +93,27 @@ def _fuses_with_producers(op: Op) -> bool:
     return op.name == "iree_linalg_ext.scatter" or (structured.is_structured(op) and not structured.as_contraction(op))
 
 
-@_patterns.on("linalg.generic")
+def _is_broadcast(op: Op | None) -> bool:
+    return op is not None and is_loose(op) and only_rearranges(op) and not indexing_maps(op)[0].is_permutation
+
+
+@_patterns.on(*structured.STRUCTURES)
 def sink_collapse(op: Op, build: Builder) -> list[Value] | None:
     """An op that reads a collapsed result works on the finer shape, and its own result is collapsed."""
-    if not is_loose(op) or not _fuses_with_producers(op):
+    if not is_loose(op):
         return None
+    maps = indexing_maps(op)
     for i, value in enumerate(op.inputs):
-        collapse = value.defined_by("tensor.collapse_shape")
-        if not collapse or not is_loose(behind_views(value).op) or not op.indexing_maps[i].is_permutation:
+        collapse, producer = value.defined_by("tensor.collapse_shape"), behind_views(value).op
+        if structured.as_contraction(op):  # it takes in only a broadcast, such as of the keys that heads share
+            could_fuse = _is_broadcast(producer)
+        else:
+            could_fuse = op.name == "linalg.generic" and is_loose(producer) and maps[i].is_permutation
+        if not collapse or not could_fuse:
             continue
         splits = _splits(build, collapse)
         if results := _split_loops(build, op, i, splits):
-            loops = {op.indexing_maps[i].positions[dim]: split for dim, split in splits.items()}
+            loops = {maps[i].positions[dim]: split for dim, split in splits.items()}
             return [
                 _merge_value(
                     build, new, old, {dim: loops[loop] for dim, loop in enumerate(map.positions) if loop in loops}
@@ -111,6 +121,31 @@ def sink_collapse(op: Op, build: Builder) -> list[Value] | None:
                 for new, old, map in zip(results, op.results, structured.output_maps(op), strict=True)
             ]
     return None
+
+
+@_patterns.on("linalg.generic")
+def compute_before_broadcasting(op: Op, build: Builder) -> Op | None:
+    """An elementwise op on the way to a contraction skips the loops that its inputs do not vary along."""
+    if not is_loose(op) or not structured.is_elementwise(op) or len(op.results) > 1 or only_rearranges(op):
+        return None
+    *reads, written = op.indexing_maps
+    varying = [loop for loop in written.positions if any(loop in map.dims for map in reads)]
+    users = [inner for user in op.result.uses for inner in (user.result.uses if user.name in VIEWS else [user])]
+    if len(varying) in (0, op.type.rank) or not all(map(structured.as_contraction, users)) or not op.is_pure:
+        return None
+    if op.body.arguments[-1].uses or any(inner.name == "linalg.index" for inner in op.walk()):
+        return None
+    loops = AffineMap.of(
+        len(varying), (AffineExpr.dim(varying.index(d)) if d in varying else 0 for d in range(op.type.rank))
+    )
+    kept = AffineMap.projection(op.type.rank, (loop or 0 for loop in varying))
+    small = tensor.empty(build, kept.evaluate(structured.loop_sizes(build, op)), op.type.element)
+    maps = [*(map.compose(loops) for map in reads), AffineMap.identity(len(varying))]
+    value = linalg.generic(build, op.inputs, [small], maps, lambda inner, values: copy_body(inner, op, values)).result
+    return linalg.generic(build, [value], op.outputs, [kept, written], lambda _, values: values[:1])
+
+
+_patterns.on(*structured.STRUCTURES)(fold_into_map)
 
 
 def _merge_value(build: Builder, value: Value, like: Value, splits: Splits) -> Value:

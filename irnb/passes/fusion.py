@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
-from irnb.dialects import linalg, structured
+from irnb.dialects import linalg, sizes, structured, tensor
+from irnb.dialects.directives import mixed
 from irnb.dialects.structured import STRUCTURES, indexing_maps
 from irnb.ir import AffineMap, Builder, IntegerType, Op, Value, byte_width
 from irnb.ir.types import static_product
@@ -78,6 +80,26 @@ def fold_into_map(op: Op, build: Builder) -> Op | None:
     return _fuse(op, build, worthwhile)
 
 
+@_transposes.on("tensor.pad")
+def pad_before_transposing(op: Op, build: Builder) -> Op | None:
+    """The transpose can then fold into the pad's readers."""
+    turn, padding = op.source.op, tensor.uniform_padding(op)
+    if not turn or not padding or not is_loose(turn) or not only_rearranges(turn) or len(op.source.uses) > 1:
+        return None
+    read, written = maps = indexing_maps(turn)
+    if (
+        not read.is_permutation
+        or not written.is_permutation
+        or turn.body.terminator.operands[0] is not turn.body.arguments[0]
+    ):
+        return None
+    low, high = (
+        [mixed(op, side)[written.positions.index(loop)] for loop in read.positions] for side in ("low", "high")
+    )
+    padded = tensor.pad(build, turn.inputs[0], low, high, padding)
+    return linalg.generic(build, [padded], [tensor.empty_like(build, op.result)], maps, lambda _, x: x[:1])
+
+
 @register_pass("iree-global-opt-propagate-linalg-transpose")
 def propagate_transposes(root: Op) -> Counter[str]:
     """Folds transposes and broadcasts into the indexing maps of the ops that read them."""
@@ -118,6 +140,36 @@ def fuse_producer(op: Op, build: Builder) -> Op | None:
         return only_counts(producer) or (is_small and producer.result.uses == {consumer: 1} and map.is_permutation)
 
     return _fuse(op, build, worthwhile)
+
+
+@_elementwise.on("linalg.generic")
+def adopt_readers_layout(op: Op, build: Builder) -> bool | None:
+    """A convolution or pooling whose result would be transposed at once computes it that way round."""
+    if not is_loose(op) or not structured.is_elementwise(op):
+        return None
+    maps = list(op.indexing_maps)
+    for i, (value, read) in enumerate(zip(op.inputs, maps, strict=False)):
+        window = value.op
+        if not window or not is_loose(window) or len(window.results) > 1 or value.uses != {op: 1} or not window.is_pure:
+            continue
+        *others, written = indexing_maps(window)
+        start = window.outputs[0].defined_by("linalg.fill")
+        is_turned = read.is_permutation and read.positions[-1:] != maps[-1].positions[-1:]
+        if start and is_turned and written.is_projection and not all(map.is_projection for map in others):
+            order = maps[-1].compose(read.inverse())
+            empty = tensor.empty(build, order.evaluate(sizes.sizes_of(build, value)), value.type.element)
+            output = build.value("linalg.fill", start.inputs, [empty])
+            new = linalg.generic(
+                build, window.inputs, [output], [*others, order.compose(written)], partial(_same_body, window)
+            )
+            op.attributes["indexing_maps"] = (*maps[:i], maps[-1], *maps[i + 1 :])
+            op.set_groups(inputs=[*op.inputs[:i], new.result, *op.inputs[i + 1 :]])
+            return True
+    return None
+
+
+def _same_body(op: Op, build: Builder, arguments: list[Value]) -> list[Value]:
+    return copy_body(build, op, arguments)
 
 
 @register_pass("iree-dispatch-creation-elementwise-op-fusion")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 
 from irnb.dialects import linalg, reshapes, sizes, structured, tensor
+from irnb.dialects.directives import mixed
 from irnb.dialects.structured import STRUCTURES
 from irnb.ir import AffineExpr, AffineMap, Builder, Op, Value
 from irnb.ir.types import shape_of
 from irnb.passes import canonicalize
-from irnb.passes.host import is_loose
+from irnb.passes.host import is_loose, on_host
 from irnb.passes.linalg_rules import copy_body, keep_names, loops_through
 from irnb.rewrite import Patterns, register_pass
 
@@ -52,6 +53,19 @@ def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
         _with_dims(build, result, dims, old)
         for result, dims, old in zip(new.results, dropped[count:], op.results, strict=True)
     ]
+
+
+@patterns.on("tensor.pad")
+def pad_without_unit_dims(op: Op, build: Builder) -> Value | None:
+    """No reshape then stands between a pad and what computes its source."""
+    low, high, padding = mixed(op, "low"), mixed(op, "high"), tensor.uniform_padding(op)
+    dims = [dim for dim, size in enumerate(op.source.type.shape) if (size, low[dim], high[dim]) == (1, 0, 0)]
+    if not dims or not padding or not on_host(op):
+        return None
+    low, high = ([size for dim, size in enumerate(side) if dim not in dims] for side in (low, high))
+    return _with_dims(
+        build, tensor.pad(build, without_dims(build, op.source, dims), low, high, padding), dims, op.result
+    )
 
 
 def _trimmed(build: Builder, op: Op, value: Value, loops: dict[int, int]) -> Value:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def _padded(build: Builder, value: Value, shape: Sequence[int]) -> Value:
     return tensor.pad(build, value, [0] * len(shape), high, build.constant(0, value.type.element))
 
 
-def _transformed_filters(build: Builder, conv: Convolution, filters: Value) -> Value:
+def _transformed_filters(conv: Convolution, build: Builder, filters: Value) -> Value:
     (panels, *_, width), loops = conv.filter_shape, structured.indexing_maps(conv.op)[conv.filter].positions
     filters = _padded(
         build,
@@ -102,22 +103,22 @@ def use_winograd(module: Op) -> Counter[str]:
         ):
             continue
         if is_constant:
-            form = hoister.derive(filters, lambda build, value, conv=conv: _transformed_filters(build, conv, value))  # type: ignore[misc]
+            form = hoister.derive(filters, partial(_transformed_filters, conv))
             budget -= size
         else:
-            form = _transformed_filters(Builder.before(op), conv, filters)
+            form = _transformed_filters(conv, Builder.before(op), filters)
         _offer(op, conv.filter, form, WINOGRAD)
         fired["at load time" if is_constant else "in each call"] += 1
     return fired
 
 
-def _in_panels(build: Builder, packed: PackedContraction, weights: Value) -> Value:
+def _in_panels(packed: PackedContraction, build: Builder, weights: Value) -> Value:
     """See `PackedContraction.panel_shape`."""
     op, shape, tile = packed.op, structured.loop_shape(packed.op), packed.depth_tile
     order = [*packed.batch, *packed.columns, *packed.depth]
     loops = AffineMap.of(len(order), (AffineExpr.dim(order.index(d)) if d in order else 0 for d in range(len(shape))))
     maps = [structured.indexing_maps(op)[packed.right].compose(loops), AffineMap.identity(len(order))]
-    empty = tensor.empty(build, [shape[loop] or 0 for loop in order], op.type.element)
+    empty = tensor.empty(build, [shape[loop] or 0 for loop in order], packed.factor)
     plain = linalg.generic(
         build, [weights], [empty], maps, lambda inner, x: [_widened(inner, packed, packed.right, x[0])]
     ).result
@@ -143,8 +144,29 @@ def _in_panels(build: Builder, packed: PackedContraction, weights: Value) -> Val
     )
     maps = [AffineMap.of(len(result), read), AffineMap.identity(len(result))]
     return linalg.generic(
-        build, [padded], [tensor.empty(build, result, op.type.element)], maps, lambda _, x: x[:1]
+        build, [padded], [tensor.empty(build, result, packed.factor)], maps, lambda _, x: x[:1]
     ).result
+
+
+def _turn_filters(op: Op, operand: int, hoister: Hoister) -> bool:
+    """Lanes run along the channels of a channels-last depthwise convolution, so its filters should lie that way too."""
+    maps, filters = list(structured.indexing_maps(op)), op.inputs[operand]
+    loops, last = maps[operand].positions, maps[2].positions[-1:]
+    is_depthwise = not maps[1 - operand].is_projection and set(last) <= maps[1 - operand].dims.intersection(loops[:-1])
+    if (
+        op.name != "linalg.generic"
+        or not last
+        or not is_depthwise
+        or not maps[operand].is_projection
+        or not hoister.is_constant(filters)
+    ):
+        return False
+    order = sorted(range(len(loops)), key=lambda dim: loops[dim] in last)
+    inputs, maps[operand] = list(op.inputs), AffineMap.projection(len(order), order).compose(maps[operand])
+    inputs[operand] = hoister.derive(filters, lambda build, value: linalg.transposed(build, value, order))
+    op.set_groups(inputs=inputs)
+    op.attributes["indexing_maps"] = tuple(maps)
+    return True
 
 
 @register_pass("irnb-pack-weights", whole_module=True)
@@ -153,11 +175,11 @@ def pack_weights(module: Op) -> Counter[str]:
     fired, budget = Counter[str](), _MOST_BYTES
     for op, hoister in _contractions(module):
         for operand in range(2):
+            if _turn_filters(op, operand, hoister):
+                fired["turned"] += 1
             packed = hoister.is_constant(op.inputs[operand]) and PackedContraction.with_panels(op, operand)
-            if packed and (size := math.prod(packed.panel_shape or ()) * byte_width(op.type)) <= budget:
-                form = hoister.derive(
-                    op.inputs[operand], lambda build, value, packed=packed: _in_panels(build, packed, value)
-                )  # type: ignore[misc]
+            if packed and (size := math.prod(packed.panel_shape or ()) * byte_width(packed.factor)) <= budget:
+                form = hoister.derive(op.inputs[operand], partial(_in_panels, packed))
                 _offer(op, operand, form, PANELS)
                 fired["packed"], budget = fired["packed"] + 1, budget - size
                 break

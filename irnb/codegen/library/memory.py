@@ -5,6 +5,7 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from irnb.codegen.library.control import branch
+from irnb.codegen.library.lanes import iota
 from irnb.codegen.library.values import (
     POINTER,
     VOID,
@@ -70,6 +71,18 @@ def gather(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -
     return _masked("gather", base, _addresses(base + i, offsets), _lanes_of(mask, offsets.lanes, base.builder), None)
 
 
+def load_every(base: Pointer, i: Value, stride: Value, lanes: Value, mask: Value | None = None) -> Value:
+    """`base[i + stride * iota(lanes)]`. Loading a short stride's whole stretch and shuffling it beats a gather."""
+    step, count = stride.as_lanes(), lanes.as_lanes()
+    if base.element.part or not _masks_cheaply(base.element, "load"):
+        return gather(base, i, iota(lanes) * step, mask)
+    off = constant(base.builder, 0, i1, count)
+    wanted = _lanes_of(mask, count, base.builder).shuffle(
+        [count if j % step else j // step for j in range(count * step)], off
+    )
+    return _masked("load", base + i, (base + i).raw, wanted, None).shuffle(range(0, count * step, step))
+
+
 def scatter(base: Pointer, i: Value, offsets: Value, value: Value, mask: Value | None = None) -> None:
     """`base[i + offsets] = value`. Of lanes that collide, the last wins."""
     lanes = offsets.lanes
@@ -127,8 +140,8 @@ def _if_masked(
         flat = None if value is None else place.encode(value)
         return _masked(access, _parts(place)[0], place.raw, doubled, flat).deinterleaved()
 
-    if place.element.itemsize < 4:
-        cheap = host().has("avx512bw")
-    else:
-        cheap = host().has("avx512f" if access == "store" else "avx")
-    return masked() if cheap and mask.lanes > 1 else branch(mask.all(), plain, masked)
+    return masked() if _masks_cheaply(place.element, access) and mask.lanes > 1 else branch(mask.all(), plain, masked)
+
+
+def _masks_cheaply(element: Element, access: str) -> bool:
+    return host().has("avx512bw" if element.itemsize < 4 else "avx512f" if access == "store" else "avx")

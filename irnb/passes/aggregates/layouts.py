@@ -15,21 +15,9 @@ from irnb.rewrite import Patterns
 patterns = Patterns()
 
 
-def _transposed(build: Builder, source: Value, order: Sequence[int], output: Value | None = None) -> Value:
-    """Into `output`, it also converts the elements."""
-    shape, rank = sizes_of(build, source), len(order)
-    output = output or tensor.empty(build, [shape[dim] for dim in order], source.type.element)
-    maps = [AffineMap.projection(rank, order).inverse(), AffineMap.identity(rank)]
-    return linalg.generic(
-        build, [source], [output], maps, lambda inner, x: [arith.convert(inner, x[0], x[1].type)]
-    ).result
-
-
 def _padded(build: Builder, source: Value, shape: Sequence[Size], padding: Value) -> Value:
-    if (own := sizes_of(build, source)) == list(shape):
-        return source
-    source = tensor.cast(build, source, source.type.with_shape(sizes.as_shape(own)))
-    return tensor.insert_slice(build, source, linalg.fill(build, padding, shape), [0] * len(own), own)
+    high = [sizes.subtract(build, new, old) for new, old in zip(shape, sizes_of(build, source), strict=True)]
+    return tensor.pad(build, source, [0] * len(high), high, padding)
 
 
 @patterns.on("linalg.pack")
@@ -39,13 +27,13 @@ def decompose_pack(op: Op, build: Builder) -> Value:
     if op.padding_value:
         covered = [sizes.product(build, (split[dim] for dim in group)) for group in packing.groups]
         source = _padded(build, source, covered, op.padding_value)
-    return _transposed(build, tensor.expand(build, source, packing.groups, split), packing.order, op.dest)
+    return linalg.transposed(build, tensor.expand(build, source, packing.groups, split), packing.order, op.dest)
 
 
 @patterns.on("linalg.unpack")
 def decompose_unpack(op: Op, build: Builder) -> Value:
     packing, shape = Packing.of(op), sizes_of(build, op.dest)
-    covered = tensor.collapse(build, _transposed(build, op.source, packing.inverse_order), packing.groups)
+    covered = tensor.collapse(build, linalg.transposed(build, op.source, packing.inverse_order), packing.groups)
     return tensor.cast(build, tensor.extract_slice(build, covered, [0] * len(shape), shape), op.type)
 
 
@@ -74,8 +62,8 @@ def decompose_winograd_transform(op: Op, build: Builder) -> Value:
         _, _, count, rows, columns, channels = sizes_of(build, source)
         tiles = _transform_tiles(op, build, source, [count, rows, 6, columns, 6, channels], "ijnhwc", "nhawbc")
         image = tensor.collapse(build, tiles, [[0], [1, 2], [3, 4], [5]])
-        return _transposed(build, image, [order.index(dim) for dim in range(4)], output)
-    source, shape = _transposed(build, source, order), sizes_of(build, output)
+        return linalg.transposed(build, image, [order.index(dim) for dim in range(4)], output)
+    source, shape = linalg.transposed(build, source, order), sizes_of(build, output)
     if op.name == WINOGRADS[1]:
         result = _transform_tiles(op, build, source, shape, "ijcf", "abcf")
     else:
@@ -84,4 +72,4 @@ def decompose_winograd_transform(op: Op, build: Builder) -> Value:
             padded[dim] = sizes.maximum(build, padded[dim], sizes.add(build, sizes.multiply(build, steps, 6), 2))
         source = _padded(build, source, padded, build.constant(0, source.type.element))
         result = _transform_tiles(op, build, source, shape, "nHWc", "abnhwc")
-    return _transposed(build, result, range(len(shape)), output)
+    return linalg.transposed(build, result, range(len(shape)), output)

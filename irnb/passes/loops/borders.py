@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import groupby
 
+from irnb.dialects.directives import Size
 from irnb.ir import Type, Value
 from irnb.ir.types import i1, index
 from irnb.passes.loops.addressing import Border, Index, View
@@ -23,6 +24,8 @@ class BorderedEmitter(Emitter):
         ]
         with self.only_where(both([inside for _, inside in layers])):
             value = super().load(view, position, element)
+        if len(layers) == 1 and repr(layers[0][0].constant) in ("0", "0.0") and any(view.strides):
+            return value  # lanes that load nothing hold 0
         for padding, inside in layers:
             value = self.compute("arith.select", inside, value, padding)
         return value
@@ -31,11 +34,16 @@ class BorderedEmitter(Emitter):
 def _is_inside(emitter: Emitter, border: Border, position: Sequence[Index]) -> Value:
     place = emitter.address(border.ruler, position)
     shared, varying = place.split()
-    if not varying.terms or varying.terms != {emitter.value("vector.step", type=emitter.vector(index)): 1}:
-        return emitter.compute("arith.cmpi", *map(emitter.materialize, (place, border.size)), predicate="ult")
-    # Two masks cost less than a comparison of 64-bit lanes.
-    before, within = (
-        emitter.value("vector.create_mask", emitter.materialize(Index.of(end) - shared), type=emitter.vector(i1))
-        for end in (0, border.size)
+    stride = (
+        varying.terms.get(emitter.value("vector.step", type=emitter.vector(index))) if len(varying.terms) == 1 else None
     )
-    return emitter.compute("arith.xori", before, within)
+    if stride not in (1, 2, 4):
+        return emitter.compute("arith.cmpi", *map(emitter.materialize, (place, border.size)), predicate="ult")
+
+    def lanes_below(end: Size) -> Value:
+        count = emitter.materialize(Index.of(end) - shared + (stride - 1))
+        count = emitter.compute("arith.shrsi", count, emitter.constant(stride // 2)) if stride > 1 else count
+        return emitter.value("vector.create_mask", count, type=emitter.vector(i1))
+
+    # Two masks cost less than a comparison of 64-bit lanes.
+    return emitter.compute("arith.xori", lanes_below(0), lanes_below(border.size))

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from irnb.dialects import sizes, structured
-from irnb.ir import FloatType, MemRefType, Op, Value, byte_width
+from irnb.ir import FloatType, MemRefType, Op, TensorType, Type, Value, byte_width
 from irnb.ir.target import host
-from irnb.ir.types import static_product
+from irnb.ir.types import element_of, static_product
 from irnb.passes.host import PREPARED
 from irnb.passes.loops.addressing import Box, Span, View, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
@@ -27,6 +27,7 @@ _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
 # Below these sizes packing costs more than it saves, and the plain reduction reads each operand in place.
 _FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_DEPTH = 6, 8, 4
 _LEAST_DEPTH_TO_TURN = 128
+_MOST_STREAMING_ROWS, _STREAMS, _STREAM_LENGTH = 24, 16, 2048
 _BLOCKS_PER_SUM = 64  # a longer float sum is added up in two levels
 _WORTH_A_THREAD = 1 << 20  # in multiply-adds
 
@@ -41,7 +42,8 @@ class PackedContraction:
     rows: list[int]
     columns: list[int]
     depth: list[int]
-    panels: Value | None = None  # the right operand, packed beforehand
+    is_prepared: bool = False  # whether the right operand is packed beforehand
+    panels: Value | None = None  # and into what
 
     @staticmethod
     def of(op: Op) -> PackedContraction | None:
@@ -51,7 +53,7 @@ class PackedContraction:
         for operand, value in enumerate(op.inputs):
             packed = (form := prepared_form(value, PANELS)) and PackedContraction.with_panels(op, operand)
             # Any other shape was packed for another machine.
-            if form and packed and form.type == op.type.with_shape(packed.panel_shape):
+            if form and packed and form.type == TensorType(packed.panel_shape or (), packed.factor):
                 return replace(packed, panels=form)
         *maps, output = structured.indexing_maps(op)
         # Lanes run along the output's rows in memory.
@@ -73,7 +75,13 @@ class PackedContraction:
     def with_panels(op: Op, operand: int) -> PackedContraction | None:
         """With lanes along a constant operand, if it pays to pack that beforehand."""
         packed = op.type.element.text in _ELEMENTS and PackedContraction._with_right(op, operand)
-        if not packed or not packed.panel_shape:
+        if not packed:
+            return None
+        # Weights can be packed in any order, so the depth runs as the other operand lies in memory.
+        read = structured.indexing_maps(op)[packed.left].results
+        place = {loop: dim for dim, expr in enumerate(read) for loop in expr.dims()}
+        packed = replace(packed, is_prepared=True, depth=sorted(packed.depth, key=lambda loop: place.get(loop, -1)))
+        if not packed.panel_shape:
             return None
         if packed.columns[-1] == structured.output_maps(op)[0].positions[-1]:
             return packed
@@ -93,7 +101,16 @@ class PackedContraction:
 
     @property
     def depth_tile(self) -> dict[int, int]:
-        return self._tile(self.depth, host().block_k)
+        group = byte_width(self.op.type) // byte_width(self.factor)
+        return self._tile(self.depth, (_STREAMS if self._streams else host().block_k) * group, group)
+
+    @property
+    def _streams(self) -> bool:
+        """Whether it is bound by reading the right operand's rows once. A few long ones at a time are fastest."""
+        rows, columns = self._count(self.rows), self._count(self.columns)
+        along = structured.indexing_maps(self.op)[self.right].positions[-1:] == tuple(self.columns[-1:])
+        is_large = columns is None or columns * (self._count(self.depth) or 1 << 12) > 1 << 18
+        return along and is_large and not self.is_prepared and rows is not None and rows <= _MOST_STREAMING_ROWS
 
     @property
     def _columns_per_step(self) -> int:
@@ -113,8 +130,20 @@ class PackedContraction:
         blocks = [-(-(shape[loop] or 0) // size) for loop, size in tile.items()]
         return (*(shape[loop] or 0 for loop in self.batch), *blocks, -(-columns // width), *tile.values(), width)
 
+    @property
+    def factor(self) -> Type:
+        """The element that blocks are packed in: the result's, unless the CPU has dot products of the operands'."""
+        left, right = (element_of(value.type) for value in self.op.inputs)
+        names = [cast.name for operand in range(2) for cast in self._conversions(operand)]
+        is_widened = left is right and names in (["arith.extf"] * 2, ["arith.extsi"] * 2)
+        is_dot = is_widened and host().dot_products.get(left.text) == self.op.type.element.text
+        return left if is_dot else self.op.type.element
+
     def casts(self, operand: int) -> list[Op]:
-        """The conversions that a factor goes through."""
+        """The conversions that a factor goes through as it is packed."""
+        return self._conversions(operand) if self.factor is self.op.type.element else []
+
+    def _conversions(self, operand: int) -> list[Op]:
         casts, factor = [], structured.body(self.op).arguments[operand]
         while len((cast := next(iter(factor.uses))).operands) == 1:
             casts.append(cast)
@@ -142,16 +171,15 @@ class PackedContraction:
         """The largest blocks that give each thread as many tasks, or so many that it hardly matters."""
         target, shape = host(), structured.loop_shape(self.op)
         shrink = max(byte_width(self.op.type) // 4, 1)
-        rows, columns = target.block_m // shrink, target.block_n // shrink
+        rows, columns = target.block_m // shrink, (_STREAM_LENGTH if self._streams else target.block_n) // shrink
         work = static_product(shape)
         while True:
             tile = self._tile(self.rows, rows, 2) | self._column_tile(columns)
             tasks = math.prod(
                 -(-(size or 1) // tile.get(loop, 1)) for loop, size in enumerate(shape) if loop not in self.depth
             )
-            is_even = tasks % target.threads == 0 or tasks >= 6 * target.threads
             if (
-                is_even
+                is_balanced(tasks)
                 or (work is not None and work < _WORTH_A_THREAD * tasks)
                 or max(rows, columns) <= (64 if work else 256)
             ):
@@ -192,11 +220,19 @@ class PackedContraction:
 
     def _accumulate(self, bodies: Bodies, box: Box, result: Matrix) -> None:
         with bodies.emitter.tiles(box, self.depth_tile) as box:
-            left = self._in_place(bodies, box) or self._pack(bodies, "a", box, self.left, self.rows, self.depth)
+            left = self._in_place(bodies, box, self.left, self.rows, self.depth)
+            left = left or self._pack(bodies, "a", box, self.left, self.rows, self.depth)
             if self.panels:
                 self._multiply_panels(bodies.emitter, bodies.views[self.panels], box, left, result)
             else:
-                right = self._pack(bodies, "b", box, self.right, self.depth, self.columns)
+                # `matmul` reads whole vectors, unless it takes dot products.
+                is_whole = self.factor is not self.op.type.element or not (
+                    self._count(self.columns[-1:]) or 1
+                ) % host().lanes(4)
+                in_place = (
+                    self._streams and is_whole and self._in_place(bodies, box, self.right, self.depth, self.columns)
+                )
+                right = in_place or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
                 bodies.emitter.build.op("linalg.matmul", [[left, right], [result.as_memref()]])
 
     def _multiply_panels(self, emitter: Emitter, panels: View, box: Box, left: Value, result: Matrix) -> None:
@@ -216,29 +252,34 @@ class PackedContraction:
             target = window(emitter, result.access.view, [height, panel.extent], result.leading, panel.start)
             emitter.build.op("linalg.matmul", [[left, right], [target]])
 
-    def _in_place(self, bodies: Bodies, box: Box) -> Value | None:
-        """The left block where it lies, if it is a matrix there."""
-        access = bodies.accesses(self.op)[self.left]
+    def _in_place(self, bodies: Bodies, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value | None:
+        """An operand's block where it lies, if it is a matrix there."""
+        access = bodies.accesses(self.op)[operand]
         base, is_linear = access.view.base, all(expr.linear() for expr in access.map.results)
         if (
             not base
             or not isinstance(base.type, MemRefType)
             or access.view.borders
-            or self.casts(self.left)
+            or self.casts(operand)
             or not is_linear
         ):
             return None
-        leading = even_stride(access, box, self.rows)
-        if not leading or leading < 0 or even_stride(access, box, self.depth) != 1:
+        leading = even_stride(access, box, rows)
+        if not leading or leading < 0 or even_stride(access, box, columns) != 1:
             return None
-        return as_matrix(bodies.emitter, access, box, self.rows, self.depth, leading)
+        return as_matrix(bodies.emitter, access, box, rows, columns, leading)
 
     def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value:
         def converted(point: Point) -> Value:
             return self.widened(bodies.emitter, operand, bodies.read(self.op, operand, point))
 
         source = bodies.accesses(self.op)[operand]
-        return pack(bodies.emitter, name, self.op.type.element, box, rows, columns, source, converted).as_memref()
+        return pack(bodies.emitter, name, self.factor, box, rows, columns, source, converted).as_memref()
+
+
+def is_balanced(tasks: int) -> bool:
+    """Whether each thread gets as many equal tasks, or so many that it hardly matters."""
+    return tasks % host().threads == 0 or tasks >= 6 * host().threads
 
 
 def prepared_form(value: Value, kind: str) -> Value | None:

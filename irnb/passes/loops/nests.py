@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from irnb.dialects import sizes, structured
 from irnb.dialects.vector import REDUCTION_KINDS
@@ -22,6 +22,7 @@ _BLOCK = 32
 _LONGEST_PLAIN_SUM = 64
 _LONGEST_PLAIN_DOT = 256
 _TRANSPOSE_TILE = 64
+_LARGEST_WINDOW, _MOST_ROWS = 49, 7
 
 
 def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
@@ -109,12 +110,33 @@ def _identity(combiner: str, element: Type) -> float | int:
     return (floats | integers).get(combiner.removeprefix("arith."), 0)
 
 
+def _sliding_loops(op: Op, box: Box, vector: int | None) -> tuple[int, int] | None:
+    """A loop that a small window slides along, and the window's own. Unrolling both lets neighbours share loads."""
+    reductions = structured.reduction_loops(op)
+    if vector in reductions or math.prod(box[loop].most or math.inf for loop in reductions) > _LARGEST_WINDOW:
+        return None
+    for expr in (expr for map in structured.indexing_maps(op) for expr in map.results):
+        loops = sorted(expr.dims(), key=reductions.__contains__)
+        if [loop in reductions for loop in loops] == [False, True] and loops[0] != vector and expr.linear():
+            extent = box[loops[1]].extent
+            return (
+                (loops[0], loops[1])
+                if isinstance(extent, int) and 0 < extent <= 7 and box[loops[0]].most != 0
+                else None
+            )
+    return None
+
+
 def _plan(op: Op, box: Box, accesses: Sequence[Access]) -> tuple[int | None, dict[int, int]]:
     """The vector loop, and each loop's step: enough independent accumulators to hide the latency of each."""
     parallel, reductions = _parallel_loops(op), structured.reduction_loops(op)
     vector = choose_vector_loop(box, parallel + (reductions if _combiners(op) else []), accesses, reductions)
     if vector is None:
         return None, {}
+    if sliding := _sliding_loops(op, box, vector):
+        rows = box[sliding[0]].extent
+        dividing = [count for count in range(_MOST_ROWS, 2, -1) if isinstance(rows, int) and rows % count == 0]
+        return vector, {sliding[0]: min([*dividing, 4][0], box[sliding[0]].most or 4), vector: lanes_for(box[vector])}
     if not structured.as_contraction(op):
         return vector, {vector: lanes_for(box[vector], 4 if len(structured.body(op).ops) < 12 else 1)}
     wide = host().vector_registers // 8
@@ -136,8 +158,10 @@ class _Reduction:
         for loops in (_parallel_loops(op), self.loops):
             self.box = merge_loops(self.emitter, self.box, loops, accesses, _counted_loops(op))
         self.vector, self.steps = _plan(op, self.box, accesses)
-        self.loops.sort(key=lambda loop: (loop == self.vector, self.box[loop].extent != 1))
         self.combiners = _combiners(op)
+        sliding = _sliding_loops(op, self.box, self.vector)
+        self.unrolled = sliding[1] if sliding and self.combiners else None
+        self.loops.sort(key=lambda loop: (loop in (self.vector, self.unrolled), self.box[loop].extent != 1))
         self.lanes = 1 if self.vector is None else self.steps[self.vector]
 
     def _is_blocked(self) -> bool:
@@ -207,6 +231,8 @@ class _Reduction:
             moved = [[*point[:loop], point[loop] + offset, *point[loop + 1 :]] for point in points]
             return self._sweep(inner, moved, values, blocks) if inner else self._accumulate(moved, values)
 
+        if loop == self.unrolled and isinstance(extent, int):
+            return reduce(lambda values, counter: iteration(counter, values), range(extent), carried)
         if inner or blocks is None:
             return emitter.fold(0, extent, step, carried, iteration)
         combiners, elements = blocks

@@ -12,6 +12,7 @@ from irnb.passes.loops.addressing import Access, Box, Index, Span
 from irnb.passes.loops.emitter import Emitter
 
 MOST_LANES = 64
+_LOAD_COSTS: dict[int | None, float] = {0: 1, 1: 1, 2: 3, 4: 7}  # by stride
 _GATHER_COST = 0.8  # for each lane, against one whole vector load
 _HORIZONTAL_COST = 8
 
@@ -62,7 +63,7 @@ def choose_vector_loop(
     def cost(loop: int) -> float:
         lanes, extent = lanes_for(box[loop]), box[loop].most or 256
         steps = -(-extent // lanes)
-        each = 2 + sum(1 if access.stride(loop) in (0, 1) else _GATHER_COST * lanes for access in accesses)
+        each = 2 + sum(_LOAD_COSTS.get(access.stride(loop), _GATHER_COST * lanes) for access in accesses)
         return (each * steps + _HORIZONTAL_COST * (loop in reductions)) / extent
 
     best = min((loop for loop in reversed(candidates) if box[loop].most not in (0, 1)), key=cost, default=None)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from irnb.ir.target import host
 from irnb.ir.types import f32
 from irnb.passes.loops.addressing import Access, Border, Box, Index, Span, View, choose_tile
 from irnb.passes.loops.bodies import Bodies
-from irnb.passes.loops.contraction import PackedContraction, prepared_form
+from irnb.passes.loops.contraction import PackedContraction, is_balanced, prepared_form
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.packing import Matrix, pack, window
 from irnb.passes.loops.vectorization import each_point
@@ -29,7 +30,7 @@ WINOGRAD = "irnb.winograd"
 # These points lose about a quarter of the precision that the usual 0, ±1 and ±2 do.
 IMAGE_TRANSFORM, FILTER_TRANSFORM, RESULT_TRANSFORM = winograd_matrices([0, 0.625, -0.625, 1.5, -1.5], 3)
 _OUT, _IN = RESULT_TRANSFORM.shape
-_TILES_PER_TASK, _FEWEST_TILES_PER_TASK = 48, 18
+_TILES_PER_TASK, _FEWEST_TILES_PER_TASK = 64, 18
 _CHANNELS_AT_ONCE = 32
 MOST_CHANNELS = 1280  # the transformed image of a task fits in scratch
 
@@ -54,38 +55,27 @@ class Convolution:
     def of(op: Op) -> Convolution | None:
         direct = PackedContraction.of(op)
         start = op.outputs[0].defined_by("linalg.fill")
-        if not direct or op.type.element is not f32 or not start or start.inputs[0].constant != 0:
+        if not direct or direct.factor is not f32 or not start or start.inputs[0].constant != 0:
             return None
-        maps, shape = structured.indexing_maps(op), structured.loop_shape(op)
+        maps, shape, depth = structured.indexing_maps(op), structured.loop_shape(op), set(direct.depth)
         image = int(maps[0].is_projection)
-        sums = [expr.linear() for expr in maps[image].results if expr.position is None]
-        pairs = [
-            sorted(terms[0], key=direct.depth.__contains__)
-            for terms in sums
-            if terms and not terms[1] and [*terms[0].values()] == [1, 1]
-        ]
-        if len(pairs) != 2 or len(sums) != 2 or not maps[1 - image].is_projection:
+        read, filters, written = maps[image], maps[1 - image], maps[2].positions
+        windows = [sorted(expr.dims(), key=depth.__contains__) for expr in read.results if expr.position is None]
+        if [[loop in depth for loop in window] for window in windows] != [[False, True]] * 2:
             return None
-        places, taps = ([pair[side] for pair in pairs] for side in range(2))
-        channels, features = set(direct.depth) - set(taps), maps[1 - image].dims - set(direct.depth)
-        outputs = [loop for loop in maps[2].positions if loop in (*places, *features)]
-        if (
-            len(direct.depth) != 3
-            or len(channels) != 1
-            or len(features) != 1
-            or [shape[tap] for tap in taps] != [3, 3]
-            or not maps[1 - image].dims >= set(direct.depth)
-            or not features.isdisjoint(maps[image].dims)
-            or outputs not in ([*features, *places], [*places, *features])
-            or outputs[-1] != maps[2].positions[-1]
-            or len({*places, *taps})
-            + 1
-            + sum(loop in maps[image].dims for loop in range(len(shape)) if loop not in (*places, *direct.depth))
-            != len(maps[image].results) + 2
-        ):
-            return None
-        found = Convolution(direct, image, 1 - image, places, taps, *channels, *features)
-        return found if None not in (shape[found.channel], shape[found.feature]) else None
+        places, taps = ([window[side] for window in windows] for side in range(2))
+        channels, features = depth - set(taps), filters.dims - depth
+        is_plain = (
+            [expr.linear() for expr in read.results if expr.position is None] == [({a: 1, b: 1}, 0) for a, b in windows]
+            and [shape[tap] for tap in taps] == [3, 3]
+            and (len(channels), len(features), len(filters.results)) == (1, 1, 4)
+            and filters.is_projection
+            and all(shape[loop] for loop in filters.dims)
+            and len(read.dims) == len(read.results) + 2  # no loop comes twice
+            and read.dims.isdisjoint(features)
+            and written[-3:] in ((*features, *places), (*places, *features))
+        )
+        return Convolution(direct, image, 1 - image, places, taps, channels.pop(), features.pop()) if is_plain else None
 
     @staticmethod
     def prepared(op: Op) -> Convolution | None:
@@ -102,25 +92,16 @@ class Convolution:
 
     def task_tile(self) -> dict[int, int]:
         """Fewer tiles, and then fewer filters, until each thread has as many tasks, or many."""
-        shape, (panels, *_, width), threads = structured.loop_shape(self.op), self.filter_shape, host().threads
-        counts = [None if (size := shape[loop]) is None else -(-size // _OUT) for loop in self.places]
-        batch = math.prod(
-            size or 1 for loop, size in enumerate(shape) if loop not in (*self.places, *self.direct.depth, self.feature)
-        )
-        for parts in range(1, panels + 1):
-            for budget in range(_TILES_PER_TASK, _FEWEST_TILES_PER_TASK - 1, -1):
-                tile = choose_tile(counts, budget) if None not in counts else [_TILES_PER_TASK // 8, 8]
-                tasks = (
-                    batch
-                    * parts
-                    * math.prod(-(-(count or 1 << 10) // size) for count, size in zip(counts, tile, strict=True))
-                )
-                if tasks % threads == 0 or tasks >= 6 * threads:
-                    break
-            else:
-                continue
-            break
-        return {loop: size * _OUT for loop, size in zip(self.places, tile, strict=True)} | {
+        shape, (panels, *_, width) = structured.loop_shape(self.op), self.filter_shape
+        counts = [-(-(shape[loop] or 0) // _OUT) for loop in self.places]
+        images = math.prod(shape[loop or 0] or 1 for loop in structured.output_maps(self.op)[0].positions[:-3])
+        tile, parts = [_TILES_PER_TASK // 8, 8], 1
+        choices = product(range(1, panels + 1), range(_TILES_PER_TASK, _FEWEST_TILES_PER_TASK - 1, -1))
+        for parts, budget in choices if all(counts) else ():
+            tile = choose_tile(counts, budget)
+            if is_balanced(images * parts * math.prod(-(-count // n) for count, n in zip(counts, tile, strict=True))):
+                break
+        return {loop: n * _OUT for loop, n in zip(self.places, tile, strict=True)} | {
             self.feature: -(-panels // parts) * width
         }
 

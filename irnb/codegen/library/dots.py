@@ -1,0 +1,137 @@
+"""`matmul` of bf16 or i8 blocks on x86's dot products, which take two or four steps of the depth at once.
+
+Both operands are first copied as words that each hold that many steps, with zeros past the end.
+"""
+
+from functools import partial
+
+from llvmlite import ir
+
+from irnb.codegen.library.control import define, loop
+from irnb.codegen.library.lanes import first_lanes
+from irnb.codegen.library.memory import load
+from irnb.codegen.library.system import stack_words
+from irnb.codegen.library.tiles import Product, define_matmul
+from irnb.codegen.library.values import (
+    INTEGERS,
+    Element,
+    Pointer,
+    Value,
+    bf16,
+    call,
+    constant,
+    f32,
+    i32,
+    index,
+    multiply_add,
+)
+
+_ROWS, _WORDS, _LANES, _PANEL = 192, 192, 16, 64
+_LEADING = _WORDS + _LANES
+# The instruction takes subnormals for 0. Products of numbers from 2**-56 up, and sums of those, are never subnormal.
+_LEAST_SAFE_BITS = (127 - 56) << 7
+
+
+def _instruction(name: str, total: Value, a: Value, b: Value) -> Value:
+    return total.derive(call(total.builder, f"llvm.x86.{name}.512", total.raw.type, total.raw, a.raw, b.raw))
+
+
+def _pairs_exactly(total: Value, a: Value, b: Value) -> Value:
+    total = multiply_add((a << 16).view(f32), (b << 16).view(f32), total)
+    return multiply_add((a & -(1 << 16)).view(f32), (b & -(1 << 16)).view(f32), total)
+
+
+_PAIRS = Product(i32, f32, partial(_instruction, "avx512bf16.dpbf16ps"))
+_QUADS = Product(i32, i32, partial(_instruction, "avx512.vpdpbusd"))  # its left factors are unsigned
+
+
+def _as_words(x: Value) -> Value:
+    return Value(x.builder, x.builder.bitcast(x.raw, ir.VectorType(ir.IntType(32), _LANES)), i32, _LANES)
+
+
+def _note(least: Value, x: Value) -> Value:
+    """Keeps the least magnitude other than 0 among bf16 bits, less one."""
+    return least.intrinsic("umin", (x & 0x7FFF) - 1) if least.element.bits == 16 else least
+
+
+def _copy_left(words: Pointer, a: Pointer, lda: Value, m: Value, k: Value, least: Value) -> Value:
+    """For i8, it adds 128 to each element."""
+    group = least.lanes // _LANES
+
+    def row(i: Value, least: Value) -> list[Value]:
+        def vector(j: Value, least: Value) -> list[Value]:
+            x = load(a, i * lda + j, j.like(least.lanes), first_lanes(k - j, j.like(least.lanes)))
+            (words + (i * _LEADING + j.binary("udiv", group))).write(_as_words(x if group == 2 else x ^ -128))
+            return [_note(least, x)]
+
+        return loop(k.like(0), k, least.lanes, vector, least)[1:]
+
+    return loop(m.like(0), m, 1, row, least)[1]
+
+
+def _copy_right(words: Pointer, b: Pointer, ldb: Value, n: Value, k: Value, least: Value) -> list[Value]:
+    """Also gives, for i8, 128 times the sum of each column, in vectors."""
+    group, width = least.lanes // _LANES, least.lanes
+    masks = [first_lanes(n - start, n.like(width)) for start in range(0, _PANEL, width)]
+    offset = constant(n.builder, -0x7F7F7F80, i32, _LANES)  # 0x80 in each byte
+
+    def step(i: Value, least: Value, *excess: Value) -> list[Value]:
+        vectors: list[Value] = []
+        for start, mask in zip(range(0, _PANEL, width), masks, strict=True):
+            rows = [load(b, (i + r) * ldb + start, n.like(width), mask & (i + r < k)) for r in range(group)]
+            for x in rows:
+                least = _note(least, x)
+            while len(rows) > 1:
+                half, lanes = len(rows) // 2, rows[0].lanes
+                order = [lane // 2 + lanes * (lane % 2) for lane in range(2 * lanes)]
+                rows = [x.shuffle(order, y) for x, y in zip(rows[:half], rows[half:], strict=True)]
+            vectors += [_as_words(rows[0].shuffle(range(j * width, (j + 1) * width))) for j in range(group)]
+        for j, vector in enumerate(vectors):
+            (words + (i * (_PANEL // group) + j * _LANES)).write(vector)
+        return [least, *(_QUADS.step(total, offset, x) for total, x in zip(excess, vectors, strict=False))]
+
+    return loop(k.like(0), k, group, step, least, *[offset.like(0)] * (_PANEL // _LANES if group == 4 else 0))[1:]
+
+
+def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
+    product, group, bits = _PAIRS if element is bf16 else _QUADS, 4 // element.itemsize, INTEGERS[element.bits]
+    quick = define_matmul(module, f"{symbol}.words", product, is_internal=True)
+    exact = (
+        define_matmul(module, f"{symbol}.exact", product._replace(step=_pairs_exactly), True, 2)
+        if group == 2
+        else quick
+    )
+    c, ldc, a, lda, b, ldb, m, n, k = define(module, symbol, [None, index] * 3 + [index] * 3, bits)
+    builder, c = m.builder, c.view(product.total)
+    left, right = (_aligned_words(m, count) for count in (_ROWS * _LEADING, _WORDS * _PANEL))
+    nothing = constant(builder, -1, bits, group * _LANES)
+
+    def block(depth: Value, row: Value) -> None:
+        steps, height = (k - depth).intrinsic("smin", group * _WORDS), (m - row).intrinsic("smin", _ROWS)
+        least_left = _copy_left(left, a + (row * lda + depth), lda, height, steps, nothing)
+
+        def panel(column: Value) -> None:
+            width, corner = (n - column).intrinsic("smin", _PANEL), c + (row * ldc + column)
+            least, *excess = _copy_right(right, b + (depth * ldb + column), ldb, width, steps, least_left)
+            sizes = height, width, (steps + (group - 1)).binary("udiv", group)
+            arguments = [x.raw for x in (corner, ldc, left, m.like(_LEADING), right, m.like(_PANEL), *sizes)]
+            is_tiny = least.compare("<", _LEAST_SAFE_BITS - 1, unsigned=True).any().raw if group == 2 else None
+            builder.call(builder.select(is_tiny, exact, quick) if is_tiny else quick, arguments)
+            for j, amount in enumerate(excess):
+                with builder.if_then((width > j * _LANES).raw):
+                    loop(m.like(0), height, 1, partial(_subtract, corner + j * _LANES, ldc, amount))
+
+        loop(n.like(0), n, _PANEL, panel)
+
+    loop(k.like(0), k, group * _WORDS, lambda depth: loop(m.like(0), m, _ROWS, partial(block, depth)) and None)
+    builder.ret_void()
+
+
+def _subtract(column: Pointer, leading: Value, amount: Value, row: Value) -> None:
+    (column + row * leading).write((column + row * leading).read(_LANES) - amount)
+
+
+def _aligned_words(like: Value, count: int) -> Pointer:
+    room = stack_words(like.like(count // 2))
+    room.raw.operands[0].align = 64
+    return room.view(i32)

@@ -1,0 +1,80 @@
+"""The register tiles of `matmul`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from irnb.codegen.library.control import define, loop, repeat
+from irnb.codegen.library.narrow import round_to, widen
+from irnb.codegen.library.values import Element, Value, constant, index, multiply_add, where
+from irnb.ir.target import host
+
+
+def _accumulate(total: Value, a: Value, b: Value | None = None) -> Value:
+    """`total + a * b`, or `total + a`, in the type of `total`; the others are already widened."""
+    exact = a + widen(total) if b is None else multiply_add(a, b, widen(total))
+    return round_to(exact, total.element) if total.element.is_narrow else exact
+
+
+class Product(NamedTuple):
+    """The elements of the operands and of the result, and `step(total, left, right)` on vectors of them."""
+
+    factor: Element
+    total: Element
+    step: Callable[[Value, Value, Value], Value] = _accumulate
+
+
+def _tile_heights() -> dict[int, int]:
+    """The rows of the register tile for each width in vectors. Its sums, a row of B and one of A fill the registers."""
+    return {4: 6, 3: 8, 2: 8, 1: 8} if host().vector_registers >= 32 else {2: 6, 1: 8}
+
+
+def define_matmul(
+    module: ir.Module, symbol: str, product: Product, is_internal: bool = False, most_rows: int = 8
+) -> ir.Function:
+    c, ldc, a, lda, b, ldb, m, n, k = define(module, symbol, [None, index] * 3 + [index] * 3, product.factor)
+    builder, lanes, heights = m.builder, host().lanes(product.total.itemsize), _tile_heights()
+    c, widest = c.view(product.total), max(heights)
+    # Weights that were packed at load time lie panel after panel, far away. The tiles take turns to fetch the next.
+    following, share = b + k * ldb, (m + (heights[widest] - 1)).binary("udiv", heights[widest]).intrinsic("smax", 1)
+    pace = where(ldb == widest * lanes, (share + (widest * lanes - 1)).binary("udiv", share), 0)
+
+    def tile(column: Value, rows: int, vectors: int, row: Value) -> None:
+        a_rows = [a + (row + i) * lda for i in range(rows)]
+        places = [c + ((row + i) * ldc + column + j * lanes) for i in range(rows) for j in range(vectors)]
+        ahead = following + row.binary("udiv", heights[vectors]) * (k * pace)
+
+        def step(depth: Value, *sums: Value) -> list[Value]:
+            rights = [widen((b + (depth * ldb + column + j * lanes)).read(lanes)) for j in range(vectors)]
+            if not is_internal:
+                (ahead + depth * pace).prefetch()
+            updated: list[Value] = []
+            for a_row in a_rows:
+                left = widen((a_row + depth).read().splat(lanes))
+                updated += [
+                    product.step(total, left, right) for total, right in zip(sums[len(updated) :], rights, strict=False)
+                ]
+            return updated
+
+        _, *sums = loop(k.like(0), k, 1, step, *[constant(builder, 0, product.total, lanes)] * len(places))
+        for place, total in zip(places, sums, strict=True):
+            place.write(_accumulate(place.read(lanes), widen(total)))
+
+    def panel(column: Value) -> list[Value]:
+        left = (n - column + (lanes - 1)).binary("udiv", lanes)
+        # Narrow tiles load more for each product, so the last two panels share their vectors evenly.
+        width = where(left <= widest, left, where(left < 2 * widest, (left + 1) >> 1, widest))
+        for vectors, height in heights.items():
+            with builder.if_then((width == vectors).raw):
+                row = m.like(0)
+                for rows in (rows for rows in (height, 4, 2, 1) if rows <= most_rows):
+                    (row,) = loop(row, m - (rows - 1), rows, partial(tile, column, rows, vectors))
+        return [column + width * lanes]
+
+    with builder.if_then((k > 0).raw):
+        repeat([n.like(0)], lambda column: column < n, panel)
+    builder.ret_void()
+    builder.function.linkage = "internal" if is_internal else ""
+    return builder.function

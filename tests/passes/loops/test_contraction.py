@@ -1,0 +1,74 @@
+"""Each way that a contraction or a window can be compiled, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import irnb
+from tests.passes.test_weights import tensor_type, with_weights
+
+RNG = np.random.default_rng(0)
+NARROW = {
+    "bf16": (ml_dtypes.bfloat16, "f32", np.float32),
+    "i8": (np.int8, "i32", np.int32),
+    "f32": (np.float32, "f32", np.float32),
+}
+
+
+def matmul(a, b, element, is_constant=False):
+    _, wide, dtype = NARROW[element]
+    A, B, C = tensor_type(a.shape, element), tensor_type(b.shape, element), tensor_type((len(a), b.shape[1]), wide)
+    head, argument, load = with_weights(b, element, is_constant)
+    module = irnb.parse(f"""{head} func.func @main(%a: {A}, %c: {C}{argument}) -> {C} {{ {load}
+      %r = linalg.matmul ins(%a, %w : {A}, {B}) outs(%c : {C}) -> {C}
+      return %r : {C} }}""")
+    return irnb.compile(module, {"w": b} if is_constant else None)(
+        a, np.ones((len(a), b.shape[1]), dtype), *[b] * (not is_constant)
+    )
+
+
+@pytest.mark.parametrize("element", NARROW)
+@pytest.mark.parametrize(
+    ("m", "k", "n", "is_constant"),
+    [(7, 5, 9, False), (201, 777, 81, False), (8, 601, 1100, False), (8, 150, 4112, False), (13, 1555, 70, True)],
+)
+def test_products_are_exact(m, k, n, is_constant, element):
+    low, high = (-128, 128) if element == "i8" else (-9, 10)
+    a, b = RNG.integers(low, high, (m, k)), RNG.integers(low, high, (k, n))
+    np.testing.assert_array_equal(
+        matmul(a.astype(NARROW[element][0]), b.astype(NARROW[element][0]), element, is_constant), a @ b + 1
+    )
+
+
+@pytest.mark.parametrize("side", range(2))
+def test_bf16_subnormals_and_infinities_count(side):
+    a, b = np.zeros((16, 17)), np.zeros((17, 16))
+    a[3, 16], b[16, 5] = [2.0**-130, 2.0**127][:: 1 - 2 * side]
+    a[4, 15], b[15] = np.inf, 1
+    expected = np.ones((16, 16))
+    expected[3, 5], expected[4] = 1.125, np.inf
+    np.testing.assert_array_equal(matmul(a.astype(ml_dtypes.bfloat16), b.astype(ml_dtypes.bfloat16), "bf16"), expected)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("stride", "size"), [(1, 14), (2, 37), (3, 20), (4, 70)])
+@pytest.mark.parametrize(("name", "padding"), [("depthwise_conv_2d_nchw_chw", 0.0), ("pooling_nchw_max", -2.0)])
+def test_windows_read_their_padding_in_place(name, padding, stride, size, dynamic):
+    x, w = (RNG.integers(-9, 9, shape).astype(np.float32) for shape in ((2, 3, size, size + 1), (3, 3, 3)))
+    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 2), (2, 1)], constant_values=padding), (3, 3), (2, 3))[
+        :, :, ::stride, ::stride
+    ]
+    w = w if padding == 0 else w[0]
+    expected = np.einsum("nchwij,cij->nchw", windows, w) - 20 if padding == 0 else windows.max((4, 5))
+    X, P, Y = (
+        tensor_type((2, 3, "?", "?") if dynamic else shape)
+        for shape in (x.shape, (2, 3, size + 3, size + 4), expected.shape)
+    )
+    module = irnb.parse(f"""func.func @main(%x: {X}, %w: {tensor_type(w.shape)}, %y: {Y}) -> {Y} {{
+      %edge = arith.constant {padding} : f32
+      %p = tensor.pad %x low[0, 0, 1, 2] high[0, 0, 2, 1] {{ ^bb0(%i: index, %j: index, %k: index, %l: index): tensor.yield %edge : f32 }} : {X} to {P}
+      %r = linalg.{name} {{strides = dense<{stride}> : tensor<2xi64>}} ins(%p, %w : {P}, {tensor_type(w.shape)}) outs(%y : {Y}) -> {Y}
+      return %r : {Y} }}""")
+    assert len(irnb.graph(module).dispatches) == 1
+    np.testing.assert_array_equal(irnb.compile(module)(x, w, np.full(expected.shape, -20, np.float32)), expected)
