@@ -75,7 +75,7 @@ class Convolution:
             and read.dims.isdisjoint(features)
             and written[-3:] in ((*features, *places), (*places, *features))
         )
-        return Convolution(direct, image, 1 - image, places, taps, channels.pop(), features.pop()) if is_plain else None
+        return Convolution(direct, image, 1 - image, places, taps, min(channels), min(features)) if is_plain else None
 
     @staticmethod
     def prepared(op: Op) -> Convolution | None:
