@@ -100,6 +100,8 @@ class Statements:
     def block(self, block: Block) -> None:
         """All but its terminator."""
         for op in block.ops[:-1]:
+            if self.is_guarded:
+                _require_lanes(op)
             if statement := getattr(self, "_" + op.name.replace(".", "_"), None):
                 statement(op)
             elif op.name in memref.VIEWS:
@@ -203,6 +205,12 @@ class Statements:
     def _linalg_transpose(self, op: Op) -> None:
         places, (_, source) = self._matrices([*op.outputs, *op.inputs])
         self._line(call("transpose", *places, *source))
+
+
+def _require_lanes(op: Op) -> None:
+    for type in (value.type for value in (*op.operands, *op.results) if isinstance(value.type, VectorType)):
+        if type.shape not in [(1 << power,) for power in range(7)]:
+            raise op.error(f"a kernel cannot hold a {type}: its size must be a power of two, up to 64")
 
 
 def _is_all(vector: Value, number: int) -> bool:

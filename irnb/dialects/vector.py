@@ -21,6 +21,7 @@ from irnb.ir import (
     VectorType,
     define,
     require,
+    require_types,
 )
 from irnb.ir.types import ComplexType, element_of, index
 
@@ -43,6 +44,10 @@ def combiner(op: Op) -> str:
     return next(name for name in names if name.endswith("f") == isinstance(op.type, FloatType))
 
 
+def is_in_bounds(transfer: Op) -> bool:
+    return all(transfer.attributes.get("in_bounds") or [False])
+
+
 def _obstacle(op: Op) -> str | None:
     for value in (*op.results, *op.operands):
         if "base" in op.definition.groups and value is op.base:
@@ -59,10 +64,18 @@ def _runnable(name: str, *formats: str, **traits: Any) -> None:
     define(f"vector.{name}", *formats, **traits)
 
 
+def _verify_access(op: Op) -> None:
+    require_indices(op, op.base)
+    if not _obstacle(op):
+        type = op.value.type if "value" in op.definition.groups else op.type
+        fits = isinstance(type, VectorType) and type.element is op.base.type.element
+        require(op, fits, f"{op.base.type} does not hold the elements of a {type}")
+        others = [op.group(name)[0] for name in ("mask", "offsets", "pass_through") if name in op.definition.groups]
+        require(op, all(value.type.shape == type.shape for value in others), "its vectors must have the same size")
+
+
 def _access(name: str, spelling: str, **traits: Any) -> None:
-    _runnable(
-        name, spelling, upgrade=without(nontemporal=False), verify=lambda op: require_indices(op, op.base), **traits
-    )
+    _runnable(name, spelling, upgrade=without(nontemporal=False), verify=_verify_access, **traits)
 
 
 _PLAIN = ALIGNMENT + "{{ nontemporal = $nontemporal}}&attrs : &type(base), "
@@ -150,7 +163,13 @@ def _outer_product(op: Op) -> list[Type]:
 _CONTRACT = " %lhs, %rhs, %acc&attrs : &type(lhs), &type(rhs) into &type(results)"
 shown("vector.contract", f"&trait{_CONTRACT.replace('&attrs', '')}", f"&trait{_CONTRACT}", upgrade=_upgrade_contract)
 shown("vector.outerproduct", " %lhs, %rhs{{, %acc?}}&attrs : &type(lhs), &type(rhs)", infer=_outer_product)
-shown("vector.fma", " %lhs, %rhs, %acc&attrs : &type(results)")
+_runnable(
+    "fma",
+    " %lhs, %rhs, %acc&attrs : &type(results)",
+    results=1,
+    pure=True,
+    verify=lambda op: require_types(op, op.operands, [op.type] * 3, "its result calls for"),
+)
 
 
 def _extracted(op: Op) -> list[Type]:
@@ -237,12 +256,28 @@ shown(
     upgrade=_upgrade_print,
 )
 
-shown("vector.transfer_read", " %base[%indices*], %padding{{, %mask?}}&attrs : &type(base), &type(results)")
+
+def _transfer_obstacle(op: Op) -> str | None:
+    if cause := _obstacle(op):
+        return cause
+    type, rank, map = (
+        (op.type if op.results else op.value.type),
+        op.base.type.rank,
+        op.attributes.get("permutation_map"),
+    )
+    fits = isinstance(type, VectorType) and type.element is op.base.type.element and len(op.indices) == rank
+    return None if fits and (map is None or map.positions == (rank - 1,)) else "it does not run along the last dim"
+
+
+# Declared as `shown` for the generic forms of other versions, which then stay opaque.
+shown(
+    "vector.transfer_read", " %base[%indices*], %padding{{, %mask?}}&attrs : &type(base), &type(results)"
+).display_only = _transfer_obstacle
 shown(
     "vector.transfer_write",
     " %value, %base[%indices*]{{, %mask?}}&attrs : &type(value), &type(base)",
     infer=lambda op: [] if isinstance(op.base.type, MemRefType) else [op.base.type],
-)
+).display_only = _transfer_obstacle
 
 
 def _yield_masked(op: Op, build: Builder) -> None:

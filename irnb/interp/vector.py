@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irnb.dialects.elementwise import evaluate
-from irnb.dialects.vector import combiner
+from irnb.dialects.vector import combiner, is_in_bounds
 from irnb.interp import grid
 from irnb.interp.arrays import strided
 from irnb.interp.interpreter import Interpreter
@@ -128,3 +128,31 @@ def scatter(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) 
     *indices, offsets, mask, value = operands
     active = _active_lanes(interpreter, mask)
     grid.store(op, op.operands[0], require_writable(op, base), _per_lane(indices, offsets), value, active)
+
+
+def _as_scalar_fma(op: Op) -> Op:
+    return Op("math.fma", [Value(op.type) for _ in op.operands], [op.type])
+
+
+@rule("vector.fma", on_grids=True)
+def fma(interpreter: Interpreter, op: Op, *operands: Any) -> Any:
+    return evaluate(interpreter.prepared(_as_scalar_fma, op), *operands)
+
+
+def _transferred(op: Op, base: np.ndarray, start: Any, lanes: int, mask: Sequence[Any]) -> np.ndarray:
+    """Lanes past the end are left out, unless the op says that there are none."""
+    inside = np.arange(lanes) < (lanes if is_in_bounds(op) else base.shape[-1] - int(start))
+    return inside & mask[0] if mask else inside
+
+
+@rule("vector.transfer_read")
+def transfer_read(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) -> Any:
+    indices, (padding, *mask) = operands[: base.ndim], operands[base.ndim :]
+    active = _transferred(op, base, indices[-1], op.type.size, mask)
+    return np.where(active, _load(op, base, indices, active), padding)
+
+
+@rule("vector.transfer_write")
+def transfer_write(interpreter: Interpreter, op: Op, value: np.ndarray, base: np.ndarray, *operands: Any) -> None:
+    indices, mask = operands[: base.ndim], operands[base.ndim :]
+    _store(op, base, indices, value, _transferred(op, base, indices[-1], len(value), mask))

@@ -86,10 +86,8 @@ class Recording:
             pairs = zip(op.operands, operands, strict=True)
             recorded = [self._buffer(v, x) if isinstance(x, np.ndarray) else x for v, x in pairs]
             self.is_replayable &= not (kernel and kernel.strided)
-            for storage in (each.storage for each in recorded if isinstance(each, Buffer)):
-                if kernel is None and storage is recorded[1].storage and storage.size == operands[1].nbytes:
-                    continue
-                if kernel is None or kernel.is_guarded:
+            if kernel.is_guarded if kernel else op.target.defined_by("memref.subview"):
+                for storage in (each.storage for each in recorded if isinstance(each, Buffer)):
                     self._clear(storage)
             self._command(kernel, recorded)
         elif op.name in memref.ALLOCATIONS:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from irnb.dialects import cf, memref, sizes, structured
-from irnb.dialects.directives import Size
 from irnb.dialects.elementwise import is_elementwise
 from irnb.ir import UNIT, Builder, MemRefType, Op, ScalarType, TensorType, Value
 from irnb.ir.definitions import is_display_only
@@ -33,19 +32,13 @@ def _require_equal_sizes(op: Op, build: Builder) -> None:
             cf.check(build, same, f"{op.name}: {first[0]} and {other[0]} disagree on the size of {name}")
 
 
-def _is_narrow(count: Size) -> bool:
-    """Whether a loop is known to be shorter than a vector, as a small tile's is."""
-    bounds = clamp.operands if isinstance(count, Value) and (clamp := count.defined_by("arith.minsi")) else [count]
-    return any(isinstance(bound, int) and bound < 8 for bound in map(sizes.static, bounds))
-
-
 def to_loops(op: Op) -> None:
     """A contraction's innermost loop runs along its output, which keeps the order of each sum and can be vectorised."""
     build, maps, block = Builder.before(op), structured.indexing_maps(op), structured.body(op)
     _require_equal_sizes(op, build)
     counts = structured.loop_sizes(build, op)
     last = maps[-1].positions[-1:] if structured.as_contraction(op) else ()
-    order = sorted(range(len(counts)), key=lambda loop: loop in last and not _is_narrow(counts[loop]))
+    order = sorted(range(len(counts)), key=lambda loop: loop in last)
 
     def body(build: Builder, counters: list[Value], _: list[Value]) -> Sequence[Value]:
         point = [counters[order.index(loop)] for loop in range(len(order))]

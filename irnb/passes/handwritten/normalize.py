@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from irnb.dialects import affine, index, memref, scf, sizes, tensor
+from irnb.dialects import affine, index, memref, scf, sizes, tensor, vector
 from irnb.dialects.directives import Size
 from irnb.dialects.func import CALLS, GUARDED, KERNEL
 from irnb.ir import UNIT, Builder, Op, Value, types
@@ -148,6 +148,31 @@ def drop_hint(op: Op, build: Builder) -> Sequence[Value]:
 @_loops.on("bufferization.alloc_tensor")
 def allocate_by_empty(op: Op, build: Builder) -> Value:
     return op.copy or build.value("tensor.empty", op.dynamic_sizes, type=op.type)
+
+
+@_loops.on("vector.fma")
+def fma_elementwise(op: Op, build: Builder) -> Value | None:
+    return None if is_display_only(op) else build.value("math.fma", *op.operands, type=op.type)
+
+
+@_loops.on("vector.transfer_read", "vector.transfer_write")
+def transfer_by_mask(op: Op, build: Builder) -> Op | None:
+    if is_display_only(op):
+        return None
+    type, mask, place = (op.type if op.results else op.value.type), op.mask, [op.base, op.indices]
+    if not vector.is_in_bounds(op):
+        left = sizes.subtract(build, sizes.size_of(build, op.base, len(op.indices) - 1), op.indices[-1])
+        inside = build.value("vector.create_mask", sizes.as_value(build, left), type=type.with_element(types.i1))
+        mask = build.value("arith.andi", mask, inside) if mask else inside
+    if mask is None:
+        return (
+            build.op("vector.load", place, [type]) if op.results else build.op("vector.store", [op.value, *place], [])
+        )
+    if op.results:
+        return build.op(
+            "vector.maskedload", [*place, mask, build.value("vector.broadcast", op.padding, type=type)], [type]
+        )
+    return build.op("vector.maskedstore", [*place, mask, op.value], [])
 
 
 @_updates.on(*memref.ATOMICS)

@@ -40,7 +40,7 @@ def _split_into_tasks(loop: Op) -> tuple[Op, int]:
     ranges = list(zip(loop.lower, loop.upper, loop.step, strict=True))
     for _, _, step in ranges:
         cf.check(host, sizes.compare(host, "sgt", step, 0), f"{loop.name}: its step must be positive")
-    counts = [scf.trip_count(host, *bounds) for bounds in ranges]
+    counts = [scf.trip_count(host, lower, upper, sizes.maximum(host, step, 1)) for lower, upper, step in ranges]
     run = max(_TASK_OPS // cost, 1)
     static, dynamic = split([*counts[:-1], sizes.ceil_divide(host, counts[-1], run)])
     block = Block([index] * len(counts))

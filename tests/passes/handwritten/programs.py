@@ -219,3 +219,47 @@ program("masked vectors", f"(%x: {V}) -> f32", f"""%n = memref.dim %x, %c0 : {V}
   scf.yield %u : f32
 }}
 return %r : f32""", [numbers(9)], lambda x: x.sum() + 3)  # fmt: skip
+program("transfers", f"(%x: {V}) -> {V}", f"""%n = memref.dim %x, %c0 : {V}
+%pad = arith.constant 0.0 : f32
+%head = vector.transfer_read %x[%c0], %pad {{in_bounds = [true]}} : {V}, vector<4xf32>
+%y = memref.alloc(%n) : {V}
+affine.for %i = 0 to %n step 4 {{
+  %v = vector.transfer_read %x[%i], %pad : {V}, vector<4xf32>
+  %w = vector.fma %v, %v, %v : vector<4xf32>
+  vector.transfer_write %w, %y[%i] : vector<4xf32>, {V}
+}}
+vector.transfer_write %head, %y[%c0] {{in_bounds = [true]}} : vector<4xf32>, {V}
+return %y : {V}""", [numbers(9)], lambda x: np.r_[x[:4], (x * x + x)[4:]])  # fmt: skip
+
+
+def escape_times(points):
+    z, counts, inside = np.zeros_like(points), np.zeros(points.shape, int), np.ones(points.shape, bool)
+    for _ in range(20):
+        inside &= abs(z) < 2
+        z, counts = np.where(inside, z * z + points, z), counts + inside
+    return counts
+
+
+C = "complex<f64>"
+program("mandelbrot", f"(%p: memref<5x7x{C}>) -> memref<5x7xi32>", f"""%out = memref.alloc() : memref<5x7xi32>
+%origin = complex.constant [0.0, 0.0] : {C}
+%radius = arith.constant 2.0 : f64
+%most = arith.constant 20 : i32
+affine.parallel (%i, %j) = (0, 0) to (5, 7) {{
+  %c = affine.load %p[%i, %j] : memref<5x7x{C}>
+  %r:2 = scf.while (%w = %origin, %k = %z) : ({C}, i32) -> ({C}, i32) {{
+    %size = complex.abs %w : {C}
+    %near = arith.cmpf olt, %size, %radius : f64
+    %early = arith.cmpi slt, %k, %most : i32
+    %go = arith.andi %near, %early : i1
+    scf.condition(%go) %w, %k : {C}, i32
+  }} do {{
+  ^bb0(%w: {C}, %k: i32):
+    %square = complex.mul %w, %w : {C}
+    %next = complex.add %square, %c : {C}
+    %l = arith.addi %k, %one : i32
+    scf.yield %next, %l : {C}, i32
+  }}
+  affine.store %r#1, %out[%i, %j] : memref<5x7xi32>
+}}
+return %out : memref<5x7xi32>""", [np.linspace(-1.9, 0.6, 7) + 1j * np.linspace(-1, 1, 5)[:, None]], escape_times)  # fmt: skip

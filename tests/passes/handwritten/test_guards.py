@@ -119,3 +119,8 @@ def test_memrefs_that_alias_are_read_in_order():
     x = np.arange(1, 62, dtype=np.float32)
     irnb.compile(irnb.parse(text(f"(%x: {V}, %y: {V})", body)))(x[:-1], x[1:])
     np.testing.assert_array_equal(x, np.ones(61))
+
+
+def test_a_parallel_loop_needs_a_positive_step():
+    with pytest.raises(irnb.Error, match="its step must be positive"):
+        irnb.compile(irnb.parse(text("()", "scf.parallel (%i) = (%c0) to (%c2) step (%c0) {} return")))()

@@ -32,3 +32,17 @@ def test_lowered_code_compiles_again(name):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_iree_accepts_what_the_passes_leave(name):
     assert "func.func" in iree_opt(str(after(PROGRAMS[name][0])))
+
+
+@pytest.mark.iree
+@pytest.mark.parametrize("name", ["collatz", "gcd"])
+def test_iree_computes_the_same(name):
+    """IREE takes no memrefs from its caller, so these are programs on scalars."""
+    from iree import compiler, runtime
+
+    text, arguments, _ = PROGRAMS[name]
+    module = irnb.parse(text)
+    given = text.replace("index.casts", "arith.index_cast")  # iree-compile lacks the index dialect
+    binary = compiler.compile_str(given, target_backends=["vmvx"])
+    expected = runtime.load_vm_flatbuffer(binary, driver="local-sync").main(*map(int, arguments))
+    assert irnb.compile(module)(*arguments) == expected
