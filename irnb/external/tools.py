@@ -61,7 +61,7 @@ def run_tool(tool: str | os.PathLike[str], source: Path | str, flags: Sequence[s
     dumping = unless(("mlir-print-ir-before", "mlir-print-ir-after=", "mlir-print-ir-after-"), dumping)
     added = [*dumping, *unless("mlir-disable-threading", ["--mlir-disable-threading"])]
     if "compile" in name:
-        added += unless(("iree-hal-target", "iree-hal-local-target"), _THIS_CPU[: 3 - _names_cpu(given)])
+        added += target_flags(flags)
     else:  # its pipeline may never print the whole module otherwise
         added += unless("mlir-print-ir-module-scope", ["--mlir-print-ir-module-scope"])
     if not any(flag == "o" or flag.startswith("o=") for flag in given):
@@ -70,21 +70,26 @@ def run_tool(tool: str | os.PathLike[str], source: Path | str, flags: Sequence[s
         added += unless("mlir-elide", _ELIDE) if path.stat().st_size > _LARGE_INPUT else []
         log = tempfile.TemporaryFile()  # noqa: SIM115  (the trace closes it)
         try:
-            status = _run([program, str(path), *flags, *added], subprocess.DEVNULL, log)
+            status = run_process([program, str(path), *flags, *added], subprocess.DEVNULL, log)
         except BaseException:
             log.close()
             raise
     dumps = LogFile(name, log)
     if not dumps.heads:
         if status:
-            raise Error(f"{_ending(name, status)} before any pass ran:\n{dumps.preamble}")
+            raise Error(f"{ending_of(name, status)} before any pass ran:\n{dumps.preamble}")
         raise Error(f"{name} ran no pass with the flags '{shlex.join(flags)}'; name some, as in --canonicalize")
-    steps = _passes(trace_of(dumps), _ending(name, status) if status else None, only_after=bool(dumping))
+    steps = _passes(trace_of(dumps), ending_of(name, status) if status else None, only_after=bool(dumping))
     return Trace(steps)
 
 
-def _names_cpu(given: list[str]) -> bool:
-    return any(flag.startswith(("iree-llvmcpu-target-cpu", "iree-llvmcpu-target-triple")) for flag in given)
+def target_flags(flags: Sequence[str]) -> list[str]:
+    """Those that make IREE compile for this CPU, as far as some flags leave the target open."""
+    given = [flag.lstrip("-") for flag in flags]
+    if any(flag.startswith(("iree-hal-target", "iree-hal-local-target")) for flag in given):
+        return []
+    names_cpu = any(flag.startswith(("iree-llvmcpu-target-cpu", "iree-llvmcpu-target-triple")) for flag in given)
+    return _THIS_CPU[: 3 - names_cpu]
 
 
 def _passes(dumps: Trace, ending: str | None, only_after: bool) -> list[Step]:
@@ -121,12 +126,12 @@ def as_text(tool: str | os.PathLike[str], path: Path) -> str:
     """A file, such as one of bytecode, as an opt tool prints it."""
     program = find_tool(tool)
     with _input_file(path) as file, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
-        status = _run([program, str(file)], output, log)
+        status = run_process([program, str(file)], output, log)
         printed = log if status else output
         printed.seek(0)
         text = printed.read().decode(errors="replace")
     if status:
-        raise Error(f"{_ending(Path(program).stem, status)} on '{path}':\n{text.strip()}")
+        raise Error(f"{ending_of(Path(program).stem, status)} on '{path}':\n{text.strip()}")
     return text
 
 
@@ -146,14 +151,14 @@ def _input_file(source: Path | str) -> Iterator[Path]:
         yield path
 
 
-def _run(command: list[str], output: IO[bytes] | int, log: IO[bytes]) -> int:
+def run_process(command: list[str], output: IO[bytes] | int, log: IO[bytes], timeout: float | None = None) -> int:
     """A tool from pip is a script that starts the real one, so an interrupt must end its whole group."""
     try:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log, start_new_session=True)
     except (OSError, ValueError) as error:
         raise Error(f"cannot run '{command[0]}': {getattr(error, 'strerror', None) or error}") from None
     try:
-        return process.wait()
+        return process.wait(timeout)
     except BaseException:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
@@ -161,7 +166,7 @@ def _run(command: list[str], output: IO[bytes] | int, log: IO[bytes]) -> int:
         raise
 
 
-def _ending(name: str, status: int) -> str:
+def ending_of(name: str, status: int) -> str:
     """A script passes on its child's signal as 256 less its number, and a shell as 128 more."""
     number = -status if status < 0 else 256 - status if 224 < status < 255 else status - 128
     if number in set(signal.Signals):
