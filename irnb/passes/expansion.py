@@ -41,7 +41,7 @@ def _split_value(build: Builder, value: Value, splits: Splits) -> Value:
     return tensor.expand(build, value, _groups(value.type.rank, splits), shape)
 
 
-def _split_loops(build: Builder, op: Op, operand: int, splits: Splits) -> list[Value] | None:
+def split_loops(build: Builder, op: Op, operand: int, splits: Splits) -> list[Value] | None:
     """The op with its loops split as one operand's dims are. Its results keep the finer shape."""
     maps = indexing_maps(op)
     positions = maps[operand].positions
@@ -80,7 +80,7 @@ def bubble_up_expansion(op: Op, build: Builder) -> Value | None:
         return None
     if producer.block is not op.block or not any(_fuses_with_producers(user) for user in op.result.uses):
         return None
-    results = _split_loops(build, producer, len(producer.inputs), _splits(build, op))
+    results = split_loops(build, producer, len(producer.inputs), _splits(build, op))
     if results is None:
         return None
     value = tensor.cast(build, reshapes.reshape(build, results[0], sizes_of(build, op.result)), op.type)
@@ -112,7 +112,7 @@ def sink_collapse(op: Op, build: Builder) -> list[Value] | None:
         if not collapse or not could_fuse:
             continue
         splits = _splits(build, collapse)
-        if results := _split_loops(build, op, i, splits):
+        if results := split_loops(build, op, i, splits):
             loops = {maps[i].positions[dim]: split for dim, split in splits.items()}
             return [
                 _merge_value(

@@ -15,10 +15,11 @@ import numpy as np
 
 from irnb.dialects import linalg, structured, tensor
 from irnb.dialects.func import FUNCTIONS
-from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, Op, TensorType, Value, byte_width
+from irnb.dialects.util import LOADS, initial_value, parameter_key
+from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, Op, SymbolTable, TensorType, Value, byte_width
 from irnb.ir.types import f32, static_product
 from irnb.passes.hoisting import Hoister
-from irnb.passes.host import PREPARED, is_loose
+from irnb.passes.host import PREPARED, VIEWS, is_loose
 from irnb.passes.loops.contraction import PANELS, PackedContraction
 from irnb.passes.loops.winograd import FILTER_TRANSFORM, MOST_CHANNELS, WINOGRAD, Convolution
 from irnb.rewrite import register_pass
@@ -169,15 +170,25 @@ def _turn_filters(op: Op, operand: int, hoister: Hoister) -> bool:
     return True
 
 
+def _is_parameter(value: Value, table: SymbolTable) -> bool:
+    """Parameters stay in the user's arrays and files, which may be larger than memory."""
+    while view := value.defined_by(*VIEWS, "tensor.extract_slice"):
+        value = view.source
+    load = value.defined_by(*LOADS)
+    initial = initial_value(table.resolve(load.attributes["global"], load)) if load else None
+    return initial is not None and parameter_key(initial) is not None
+
+
 @register_pass("irnb-pack-weights", whole_module=True)
 def pack_weights(module: Op) -> Counter[str]:
     """Lays constant weights out at load time as the matmul reads them, so that no call has to."""
-    fired, budget = Counter[str](), _MOST_BYTES
+    fired, budget, table = Counter[str](), _MOST_BYTES, SymbolTable()
     for op, hoister in _contractions(module):
         for operand in range(2):
             if _turn_filters(op, operand, hoister):
                 fired["turned"] += 1
-            packed = hoister.is_constant(op.inputs[operand]) and PackedContraction.with_panels(op, operand)
+            is_own = hoister.is_constant(op.inputs[operand]) and not _is_parameter(op.inputs[operand], table)
+            packed = is_own and PackedContraction.with_panels(op, operand)
             if packed and (size := math.prod(packed.panel_shape or ()) * byte_width(packed.factor)) <= budget:
                 form = hoister.derive(op.inputs[operand], partial(_in_panels, packed))
                 _offer(op, operand, form, PANELS)

@@ -15,14 +15,12 @@ def tensor_type(shape, element="f32"):
 
 
 def with_weights(weights, element, is_constant):
-    """A module's first lines, its extra argument, and the op that defines %w."""
+    """A function's extra argument, or else the op that defines %w."""
     type = tensor_type(weights.shape, element)
-    if not is_constant:
-        return "", f", %w: {type}", ""
     return (
-        f'util.global private @w = #flow.parameter.named<"s"::"w"> : {type}',
-        "",
-        f"%w = util.global.load @w : {type}",
+        ("", f'%w = arith.constant dense<"0x{weights.tobytes().hex()}"> : {type}')
+        if is_constant
+        else (f", %w: {type}", "")
     )
 
 
@@ -43,8 +41,8 @@ def convolution(x, w, layout, pad=1, dynamic=False, is_constant=True):
         tensor_type(["?" if dim in hidden else size for dim, size in enumerate(each)], type)
         for each, type in ((shape, element), (padded, element), (result, "f32"))
     )
-    head, argument, load = with_weights(w, element, is_constant)
-    module = irnb.parse(f"""{head}
+    argument, load = with_weights(w, element, is_constant)
+    module = irnb.parse(f"""
     func.func @main(%x: {X}, %y: {Y}{argument}) -> {Y} {{
       {load}
       %zero = arith.constant 0.0 : f32 %edge = arith.constant 0.0 : {element}
@@ -54,7 +52,7 @@ def convolution(x, w, layout, pad=1, dynamic=False, is_constant=True):
       %r = arith.addf %c, %y : {Y}
       return %r : {Y}
     }}""")
-    program = irnb.compile(module, {"w": w} if is_constant else None)
+    program = irnb.compile(module)
     return module, lambda x: program(
         x.transpose(order), np.zeros(result, np.float32), *[w] * (not is_constant)
     ).transpose(np.argsort(order))
@@ -113,12 +111,22 @@ def test_weights_in_panels(maps, sizes, element):
     terms, dtype = maps.replace("->", ",").split(","), np.dtype(element[0] + str(int(element[1:]) // 8))
     x, w, y = (RNG.integers(-3, 4, [{"?": 50}.get(sizes[d], sizes[d]) for d in term]).astype(dtype) for term in terms)
     X, W, Y = (tensor_type([sizes[d] for d in term], element) for term in terms)
-    head, _, load = with_weights(w, element, True)
+    _, load = with_weights(w, element, True)
     body = f"%p = arith.mul{element[0]} %a, %b : {element}\n%r = arith.add{element[0]} %out, %p : {element}"
     product = generic("%c", [f"%x: {X}", f"%w: {W}"], f"%y: {Y}", maps, body)
-    module = irnb.parse(f"{head} func.func @main(%x: {X}, %y: {Y}) -> {Y} {{ {load}\n{product}\nreturn %c : {Y} }}")
+    module = irnb.parse(f"func.func @main(%x: {X}, %y: {Y}) -> {Y} {{ {load}\n{product}\nreturn %c : {Y} }}")
     assert fired(module, "irnb-pack-weights") == 1
     saved = irnb.parse(irnb.lower(module, to="flow")[-1].text)
     assert "matmul(" in irnb.lower(saved)[-1].text
     for each in (module, saved):
-        np.testing.assert_array_equal(irnb.compile(each, {"w": w})(x, y), y + np.einsum(maps, x, w, optimize=True))
+        np.testing.assert_array_equal(irnb.compile(each)(x, y), y + np.einsum(maps, x, w, optimize=True))
+
+
+def test_parameters_are_not_copied_to_be_packed():
+    module = irnb.parse("""util.global private @w = #flow.parameter.named<"s"::"w"> : tensor<64x64xf32>
+    func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+      %w = util.global.load @w : tensor<64x64xf32>
+      %y = linalg.matmul ins(%x, %w : tensor<64x64xf32>, tensor<64x64xf32>) outs(%x : tensor<64x64xf32>) -> tensor<64x64xf32>
+      return %y : tensor<64x64xf32>
+    }""")
+    assert not irnb.lower(module, to="dispatch-creation")["irnb-pack-weights"].changed

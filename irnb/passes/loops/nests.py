@@ -90,7 +90,7 @@ def _accesses(bodies: Bodies, op: Op) -> list[Access]:
     return [access for access in (*read, *written) if any(access.view.strides) or access.view.borders]
 
 
-def _combiners(op: Op) -> list[str] | None:
+def combiners_of(op: Op) -> list[str] | None:
     """The op that folds each output, if that is all the body does with it, so that terms may come in any order."""
     block, names = structured.body(op), []
     for accumulator, value in zip(block.arguments[len(op.inputs) :], block.terminator.operands, strict=True):
@@ -103,7 +103,7 @@ def _combiners(op: Op) -> list[str] | None:
     return names
 
 
-def _identity(combiner: str, element: Type) -> float | int:
+def identity_of(combiner: str, element: Type) -> float | int:
     top = 1 << (getattr(element, "width", 1) - 1)
     floats = {"addf": -0.0, "maximumf": -math.inf, "minimumf": math.inf, "maxnumf": math.nan, "minnumf": math.nan}
     integers = {"mulf": 1, "muli": 1, "andi": -1, "minui": -1, "maxsi": -top, "minsi": top - 1}
@@ -130,7 +130,7 @@ def _sliding_loops(op: Op, box: Box, vector: int | None) -> tuple[int, int] | No
 def _plan(op: Op, box: Box, accesses: Sequence[Access]) -> tuple[int | None, dict[int, int]]:
     """The vector loop, and each loop's step: enough independent accumulators to hide the latency of each."""
     parallel, reductions = _parallel_loops(op), structured.reduction_loops(op)
-    vector = choose_vector_loop(box, parallel + (reductions if _combiners(op) else []), accesses, reductions)
+    vector = choose_vector_loop(box, parallel + (reductions if combiners_of(op) else []), accesses, reductions)
     if vector is None:
         return None, {}
     if sliding := _sliding_loops(op, box, vector):
@@ -158,7 +158,7 @@ class _Reduction:
         for loops in (_parallel_loops(op), self.loops):
             self.box = merge_loops(self.emitter, self.box, loops, accesses, _counted_loops(op))
         self.vector, self.steps = _plan(op, self.box, accesses)
-        self.combiners = _combiners(op)
+        self.combiners = combiners_of(op)
         sliding = _sliding_loops(op, self.box, self.vector)
         self.unrolled = sliding[1] if sliding and self.combiners else None
         self.loops.sort(key=lambda loop: (loop in (self.vector, self.unrolled), self.box[loop].extent != 1))
@@ -190,7 +190,7 @@ class _Reduction:
     def _identities(self, combiners: list[str], elements: Sequence[Type]) -> list[Value]:
         types = [VectorType([self.lanes], element) if self.lanes > 1 else element for element in elements]
         return [
-            self.emitter.constant(_identity(name, element_of(type)), type)
+            self.emitter.constant(identity_of(name, element_of(type)), type)
             for name, type in zip(combiners, types, strict=True)
         ]
 

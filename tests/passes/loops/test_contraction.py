@@ -6,6 +6,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import irnb
+from tests.passes.checking import generic
 from tests.passes.test_weights import tensor_type, with_weights
 
 RNG = np.random.default_rng(0)
@@ -19,13 +20,11 @@ NARROW = {
 def matmul(a, b, element, is_constant=False):
     _, wide, dtype = NARROW[element]
     A, B, C = tensor_type(a.shape, element), tensor_type(b.shape, element), tensor_type((len(a), b.shape[1]), wide)
-    head, argument, load = with_weights(b, element, is_constant)
-    module = irnb.parse(f"""{head} func.func @main(%a: {A}, %c: {C}{argument}) -> {C} {{ {load}
+    argument, load = with_weights(b, element, is_constant)
+    module = irnb.parse(f"""func.func @main(%a: {A}, %c: {C}{argument}) -> {C} {{ {load}
       %r = linalg.matmul ins(%a, %w : {A}, {B}) outs(%c : {C}) -> {C}
       return %r : {C} }}""")
-    return irnb.compile(module, {"w": b} if is_constant else None)(
-        a, np.ones((len(a), b.shape[1]), dtype), *[b] * (not is_constant)
-    )
+    return irnb.compile(module)(a, np.ones((len(a), b.shape[1]), dtype), *[b] * (not is_constant))
 
 
 @pytest.mark.parametrize("element", NARROW)
@@ -72,3 +71,16 @@ def test_windows_read_their_padding_in_place(name, padding, stride, size, dynami
       return %r : {Y} }}""")
     assert len(irnb.graph(module).dispatches) == 1
     np.testing.assert_array_equal(irnb.compile(module)(x, w, np.full(expected.shape, -20, np.float32)), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "maps", "dispatches"), [((3 << 17,), "i->", 2), ((70, 2, 2000), "ijk->j", 2), ((262147,), "i->", 1)]
+)
+@pytest.mark.parametrize(("name", "fold"), [("addf", np.sum), ("maximumf", np.max)])
+def test_a_long_reduction_is_split_for_threads(shape, maps, dispatches, name, fold):
+    x, start = RNG.integers(-9, 0, shape).astype(np.float32), np.full(shape[1:2], -20, np.float32)
+    X, Y = tensor_type(shape), tensor_type(start.shape)
+    reduction = generic("%0", [f"%x: {X}"], f"%y: {Y}", maps, f"%r = arith.{name} %a, %out : f32")
+    module = irnb.parse(f"func.func @main(%x: {X}, %y: {Y}) -> {Y} {{ {reduction}\nreturn %0 : {Y} }}")
+    assert len(irnb.graph(module).dispatches) == dispatches
+    np.testing.assert_array_equal(irnb.compile(module)(x, start), fold(x, tuple(range(0, x.ndim, 2)), initial=-20))
