@@ -32,7 +32,7 @@ def _binary(
     name: str, function: Callable[[int, int], int], identity: int | None, build: Builder, a: Size, b: Size
 ) -> Size:
     a, b = static(a), static(b)
-    if isinstance(a, int) and isinstance(b, int):
+    if isinstance(a, int) and isinstance(b, int) and (b or "div" not in name):
         return function(a, b)
     if b == identity or (a == identity and name in ("addi", "muli")):
         return a if b == identity else b

@@ -37,13 +37,13 @@ def _to_tensor(build: Builder, buffer: Value) -> Value:
     return build.value("bufferization.to_tensor", buffer, type=type, restrict=UNIT)
 
 
-def _to_buffer(build: Builder, value: Value) -> Value:
+def _to_buffer(build: Builder, value: Value, is_written: bool = False) -> Value:
     if not isinstance(value.type, TensorType):
         return value
     if converted := value.defined_by("bufferization.to_tensor"):
         return converted.source
     imported = value.defined_by("hal.tensor.import")
-    is_written = imported and aliases_of(imported)
+    is_written = is_written or bool(imported and aliases_of(imported))
     type = MemRefType(value.type.shape, value.type.element)
     return build.value("bufferization.to_buffer", value, type=type, **({} if is_written else {"read_only": UNIT}))
 
@@ -56,8 +56,9 @@ def _allocate(build: Builder, like: Value) -> Value:
 
 def _call(dispatch: Op, build: Builder, kernel: Op, constants: list[Op]) -> list[Value]:
     """Calls a dispatch's kernel, and gives the buffers that hold its results."""
-    arguments = [_to_buffer(build, value) for value in dispatch.arguments]
-    pairs = zip(dispatch.results, flow.tied_operands(dispatch), strict=True)
+    ties = flow.tied_operands(dispatch)
+    arguments = [_to_buffer(build, value, i in ties) for i, value in enumerate(dispatch.arguments)]
+    pairs = zip(dispatch.results, ties, strict=True)
     results = [_allocate(build, value) if tied is None else arguments[tied] for value, tied in pairs]
     arguments += [buffer for buffer in results if buffer not in arguments]
     arguments += [_to_buffer(build, build.insert(constant.clone()).result) for constant in constants]

@@ -19,6 +19,7 @@ _READERS = ("flow.dispatch", "flow.tensor.clone", "tensor.extract")  # they keep
 def materialize_copy_on_write(root: Op) -> Counter[str]:
     """Copies a tensor before an in-place update if it is still needed, and a result if it is not the call's own."""
     fired: Counter[str] = Counter()
+    carried: set[Value] = set()  # a loop's own tensors, which it may update from one iteration to the next
     for block in host_blocks(root):
         position = {op: i for i, op in enumerate(block.ops)}
         given_away: set[Value] = set()
@@ -33,9 +34,17 @@ def materialize_copy_on_write(root: Op) -> Counter[str]:
                 for tied in flow.tied_operands(op):
                     if tied is not None:
                         i = len(op.workload) + tied
-                        is_safe = _can_overwrite(operands[i], op, position)
+                        is_safe = _can_overwrite(operands[i], op, position, carried)
                         operands[i] = operands[i] if is_safe else _copy(Builder.before(op), operands[i])
                         fired["in place" if is_safe else "copied"] += 1
+            elif op.name == "scf.for":
+                for i, (argument, yielded) in enumerate(
+                    zip(op.body.arguments[1:], op.body.terminator.operands, strict=True), 3
+                ):
+                    is_alone = sum(_storage(other) is argument for other in op.body.terminator.operands) == 1
+                    if is_alone and yielded.defined_by("flow.dispatch", *VIEWS) and _storage(yielded) is argument:
+                        operands[i] = _copy(Builder.before(op), operands[i])
+                        carried.add(argument)
             elif op.name in (*RETURNS, *STORES, "hal.tensor.export"):
                 for i, value in enumerate(operands):
                     if isinstance(value.type, TensorType) and not _is_own(value, given_away):
@@ -79,14 +88,15 @@ def _is_overwritten_while_live(imported: Op, position: dict[Op, int]) -> bool:
     )
 
 
-def _can_overwrite(value: Value, writer: Op, position: dict[Op, int]) -> bool:
+def _can_overwrite(value: Value, writer: Op, position: dict[Op, int], carried: set[Value]) -> bool:
     base = behind_views(value)
-    if base.op is None or base.op.block is not writer.block:  # in a loop, the next iteration would see the change
+    home = base.owner if base in carried else base.op and base.op.block
+    if home is not writer.block:  # in a loop, the next iteration would see the change
         return False
     if imported := base.defined_by("hal.tensor.import"):
         if not any(_storage(alias.source) is base for alias in aliases_of(imported)):
             return False
-    elif not base.defined_by(*_FRESH):
+    elif base not in carried and not base.defined_by(*_FRESH):
         return False
     others = _users(base)
     others.remove(writer)

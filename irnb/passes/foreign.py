@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from itertools import count
 
-from irnb.dialects import flow, sizes, structured, tensor
+from irnb.dialects import cf, flow, sizes, structured, tensor
 from irnb.dialects.linalg_ext import WITH_BODIES
-from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, SymbolTable, TensorType, Value, symbols
+from irnb.ir import Block, Builder, Error, FunctionType, Op, SymbolRef, SymbolTable, TensorType, Value, symbols
+from irnb.ir.definitions import why_display_only
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import generalize, loop_groups, one_pass
 from irnb.passes.aggregates import outputs
@@ -29,17 +30,23 @@ def open_dispatches(module: Op) -> Counter[str]:
         if op.name == "flow.dispatch.workgroups":
             _outline(op, taken)
             fired["outlined"] += 1
-    table, opened = SymbolTable(), dict[Op, Op | None]()
+    table, bodies, opened = SymbolTable(), dict[Op, Block | None](), dict[Op, Op]()
     for dispatch in [op for op in host_ops(module) if op.name == "flow.dispatch"]:
         function = flow.dispatched_function(dispatch, table)
-        if function not in opened:
-            fired += _in_place.apply(function, tidy=False)
-            opened[function] = None if _is_one_kernel(function) else _open(function, dispatch, taken)
-        if callee := opened[function]:
-            _call(dispatch, callee)
-            fired["opened"] += 1
-    for executable in {_executable_of(function) for function, callee in opened.items() if callee}:
-        if all(opened.get(op) for op in executable.walk() if op.name == "func.func"):
+        with dispatch.reading():
+            if function not in bodies:
+                fired += _in_place.apply(function, tidy=False)
+                is_one = _is_one_kernel(function)
+                bodies[function] = body = None if is_one and _is_static(function) else _on_tensors(function, dispatch)
+                if body and not is_one:
+                    opened[function] = _function(function, body, taken)
+            if function in opened:
+                _call(dispatch, opened[function])
+                fired["opened"] += 1
+            elif body := bodies[function]:
+                _rehearse(dispatch, body)
+    for executable in set(map(_executable_of, opened)):
+        if all(op in opened for op in executable.walk() if op.name == "func.func"):
             executable.erase()
     return fired
 
@@ -86,8 +93,18 @@ def _is_one_kernel(function: Op) -> bool:
     return handed is not None and handed <= SCRATCH_BYTES
 
 
-def _open(function: Op, dispatch: Op, taken: set[str]) -> Op:
-    """A function on tensors that does the same. It takes a tensor for each binding, and gives those of the results."""
+def _is_static(function: Op) -> bool:
+    """Whether its types leave nothing about its sizes to check."""
+    ops = function.body.ops
+    types = (value.type for op in ops for value in (*op.operands, *op.results) if isinstance(value.type, TensorType))
+    slices = (op for op in ops if "static_offsets" in op.attributes)
+    return all(type.size is not None for type in types) and all(
+        op.name in (flow.LOAD, flow.STORE) and flow.accesses_whole(op) for op in slices
+    )
+
+
+def _on_tensors(function: Op, dispatch: Op) -> Block:
+    """A body that does the same. It takes a tensor for each binding, and gives those of the results."""
     types = [(flow.binding_of(value.type) or (None, value.type))[1] for value in function.body.arguments]
     body = Block(types)
     build, values = (
@@ -109,7 +126,14 @@ def _open(function: Op, dispatch: Op, taken: set[str]) -> Op:
             values[old.result] = tensor.cast(build, source, op.type)
         elif op.name == flow.STORE:
             binding, value = bindings[old.target], op.value
-            if not flow.accesses_whole(old):
+            if flow.accesses_whole(old):
+                for new, room in zip(*(sizes.sizes_of(build, x) for x in (value, values[binding])), strict=True):
+                    cf.check(
+                        build,
+                        sizes.compare(build, "eq", new, room),
+                        f"{op.name}: {old.value} is not the size of {old.target}",
+                    )
+            else:
                 value = tensor.insert_slice(build, value, values[binding], *tensor.slice_of(op))
             values[binding] = value
         else:
@@ -119,31 +143,51 @@ def _open(function: Op, dispatch: Op, taken: set[str]) -> Op:
     ties = flow.tied_operands(dispatch)
     results = [values[next(untied) if tied is None else function.body.arguments[tied]] for tied in ties]
     build.op("func.return", [results], [])
+    for op in body.ops:
+        if op.name in ("tensor.extract_slice", "tensor.insert_slice") and (cause := why_display_only(op)):
+            raise Error(f"this dispatch reaches outside its tensors{cause}", op.location)
+    return body
+
+
+def _function(function: Op, body: Block, taken: set[str]) -> Op:
     name = function.sym_name if function.sym_name not in taken else _fresh(function.sym_name, taken)
     taken.add(name)
-    type = FunctionType(types, [value.type for value in results])
+    type = FunctionType(*([value.type for value in values] for values in (body.arguments, body.terminator.operands)))
     outside = Builder.before(_executable_of(function))
     return outside.op("func.func", [], [], [body], sym_name=name, function_type=type, sym_visibility="private")
 
 
-def _call(dispatch: Op, callee: Op) -> None:
-    build, ties = Builder.before(dispatch), flow.tied_operands(dispatch)
-    blank = [
-        tensor.empty_like(build, value) for value, tied in zip(dispatch.results, ties, strict=True) if tied is None
+def _converted(dispatch: Op, value: Value, type: TensorType, like: Value) -> Value:
+    build = Builder.before(dispatch)
+    if value.type is type:
+        return value
+    if value.type.element is type.element and type.admits(value.type.shape):
+        return tensor.cast(build, value, type)
+    if like is value and type.size is None:
+        raise dispatch.error(f"irnb cannot pass {value}, a {value.type}, as a {type}")
+    dims = sizes.dynamic_sizes_of(build, value), [] if like is value else sizes.dynamic_sizes_of(build, like)
+    return build.value("flow.tensor.bitcast", value, *dims, type=type)
+
+
+def _arguments(dispatch: Op, body: Block) -> list[Value]:
+    pairs = zip(dispatch.results, flow.tied_operands(dispatch), strict=True)
+    given = [
+        *dispatch.arguments,
+        *(tensor.empty_like(Builder.before(dispatch), x) for x, tied in pairs if tied is None),
     ]
+    return [_converted(dispatch, value, own.type, value) for value, own in zip(given, body.arguments, strict=True)]
 
-    def converted(value: Value, type: TensorType, like: Value) -> Value:
-        if value.type is type:
-            return value
-        if value.type.element is type.element and type.admits(value.type.shape):
-            return tensor.cast(build, value, type)
-        if like is value and type.size is None:
-            raise dispatch.error(f"irnb cannot pass {value}, a {value.type}, as a {type}")
-        dims = sizes.dynamic_sizes_of(build, value), [] if like is value else sizes.dynamic_sizes_of(build, like)
-        return build.value("flow.tensor.bitcast", value, *dims, type=type)
 
-    pairs = zip((*dispatch.arguments, *blank), callee.body.arguments, strict=True)
-    arguments = [converted(value, argument.type, value) for value, argument in pairs]
-    types = [value.type for value in callee.body.terminator.operands]
-    call = build.op("func.call", [arguments], types, callee=SymbolRef((callee.sym_name,)))
-    dispatch.replace([converted(new, old.type, old) for new, old in zip(call.results, dispatch.results, strict=True)])
+def _call(dispatch: Op, callee: Op) -> None:
+    arguments, types = _arguments(dispatch, callee.body), [value.type for value in callee.body.terminator.operands]
+    call = Builder.before(dispatch).op("func.call", [arguments], types, callee=SymbolRef((callee.sym_name,)))
+    pairs = zip(call.results, dispatch.results, strict=True)
+    dispatch.replace([_converted(dispatch, new, old.type, old) for new, old in pairs])
+
+
+def _rehearse(dispatch: Op, body: Block) -> None:
+    """Kernels trust their sizes. A copy of the ops on the host gets them checked, and is then dropped as unused."""
+    arguments, build = _arguments(dispatch, body), Builder.before(dispatch)
+    build.inline(body, arguments)
+    for inner in [inner for op in build.created for inner in op.walk()[1:] if inner.name == "cf.assert"]:
+        inner.erase()

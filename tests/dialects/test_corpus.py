@@ -14,7 +14,7 @@ from tests.ir_text import parsed
 pytestmark = pytest.mark.shared
 
 FILES = sorted(SHARED.glob("**/*.mlir"))
-OPAQUE_DIALECTS = {"check", "vm"}
+OPAQUE_DIALECTS = {"vm"}
 for_each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(SHARED)))
 
 

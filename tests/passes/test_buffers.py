@@ -1,7 +1,9 @@
 import random
 
+import numpy as np
 import pytest
 
+import irnb
 from irnb.passes.arena import ALIGNMENT, Lifetime, pack
 from tests.passes.checking import check_pass
 
@@ -83,3 +85,22 @@ def test_buffers_that_live_together_never_overlap(seed):
         assert start + a.size <= total < sum(lifetime.size for lifetime in lifetimes) / 2
         for b, other in placed[:i]:
             assert a.last < b.first or b.last < a.first or start + a.size <= other or other + b.size <= start
+
+
+def test_a_loop_updates_its_own_tensor_in_place():
+    module = irnb.parse("""func.func @main(%x: tensor<6x4xf32>) -> tensor<6x4xf32> {
+      %c1 = arith.constant 1 : index
+      %c6 = arith.constant 6 : index
+      %y = scf.for %i = %c1 to %c6 step %c1 iter_args(%rows = %x) -> tensor<6x4xf32> {
+        %row = tensor.extract_slice %x[%i, 0] [1, 4] [1, 1] : tensor<6x4xf32> to tensor<4xf32>
+        %square = arith.mulf %row, %row : tensor<4xf32>
+        %next = tensor.insert_slice %square into %rows[%i, 0] [1, 4] [1, 1] : tensor<4xf32> into tensor<6x4xf32>
+        scf.yield %next : tensor<6x4xf32>
+      }
+      return %y : tensor<6x4xf32>
+    }""")
+    x, trace = np.arange(24, dtype=np.float32).reshape(6, 4), irnb.lower(module, to="stream")
+    assert trace["iree-stream-materialize-copy-on-write"].rules["in place"] == 1
+    for result in (irnb.compile(module)(x), irnb.interpret(trace[-1].module, x)):
+        np.testing.assert_array_equal(result, np.vstack([x[:1], x[1:] ** 2]))
+    assert x[5, 3] == 23
