@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from irnb.api import compile, from_torch, graph, interpret, load, load_log, lower, parse, replay, run_tool
+from irnb.api import compile, from_torch, graph, inspect, interpret, load, load_log, lower, parse, replay, run_tool
 from irnb.dataflow import Graph, Measure
 from irnb.explore import rewrite_pass, rewrite_rule
 from irnb.ir import Error, Module
@@ -16,16 +16,21 @@ __all__ = [
     "Graph",
     "Measure",
     "Module",
+    "Run",
     "Step",
     "Trace",
     "compile",
+    "find_bad_dispatch",
+    "find_bad_pass",
     "from_torch",
     "graph",
+    "inspect",
     "interpret",
     "load",
     "load_log",
     "lower",
     "parse",
+    "reduce",
     "replay",
     "rewrite_pass",
     "rewrite_rule",
@@ -33,6 +38,19 @@ __all__ = [
     "save_html",
     "summarize",
 ]
+
+# These bring the passes and the runtime with them, so each is imported on first use.
+_LAZY = {"Run": "inspection", "find_bad_dispatch": "bad_dispatch", "find_bad_pass": "bad_pass", "reduce": "reduction"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'irnb' has no attribute '{name}'")
+    return getattr(import_module(f"irnb.debug.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def save_html(shown: Module | Trace | Graph, path: str | os.PathLike[str]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +20,7 @@ from irnb.trace.dumps import open_dumps
 from irnb.trace.logs import trace_of
 
 if TYPE_CHECKING:
+    from irnb.debug.inspection import Run
     from irnb.runtime import Program
 
 FilePath = str | os.PathLike[str]
@@ -168,6 +169,27 @@ def interpret(
     return interp.interpret(
         module, *arguments, entry=entry, parameters=parameters, random_weights=random_weights, **named
     )
+
+
+def inspect(
+    module: Module,
+    /,
+    *arguments: Any,
+    entry: str | None = None,
+    parameters: Parameters = None,
+    random_weights: bool | int = False,
+    ignore: Iterable[int] = (),
+    **named: Any,
+) -> Run:
+    """Runs a function once, compiled, and finds the first op that makes a NaN or an infinity, inside a kernel too.
+
+    `ignore` lists lines on which that is no fault. Other options are as for `compile`.
+    """
+    _require_module(module, "inspect")
+    _require_text("inspect", entry=entry)
+    from irnb.debug import inspection
+
+    return inspection.inspect(module, arguments, named, entry, parameters, random_weights, ignore)
 
 
 def _require_module(given: object, function: str) -> None:

@@ -1,0 +1,64 @@
+"""Colours a run's graph."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from irnb.dataflow import Dispatch, Graph, Measure, Node
+from irnb.dataflow.measures import time_measure
+from irnb.debug.inspection.statistics import is_float
+from irnb.ir import Error
+
+if TYPE_CHECKING:
+    from irnb.debug.inspection.run import DispatchRun, Run
+
+_WORDS = {0.0: "healthy", 0.3: "all zeros", 0.4: "uninitialised", 0.5: "Inf", 0.6: "NaN", 1.0: "first fault"}
+
+
+class Health:
+    """`worst` has the execution of each node that most needs a look: in a host loop it has many."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._executions: dict[Dispatch, list[DispatchRun]] = {}
+        for record in run.initializers + run.dispatches:
+            self._executions.setdefault(record.node, []).append(record)
+        self.worst: dict[Node, DispatchRun] = {
+            node: max(runs, key=self._level) for node, runs in self._executions.items()
+        }
+
+    def _level(self, record: DispatchRun) -> float:
+        """Without a finding, masks and zeros are by design."""
+        run, outputs, fault = self._run, record.outputs, self._run.first_nonfinite
+        signs = {
+            "first fault": fault and fault.dispatch is record,
+            "NaN": fault and any(one.nans for one in outputs),
+            "Inf": fault and not all(one.could_be_mask for one in outputs),
+            "uninitialised": any(one.dispatch is record for one in run.uninitialized_reads),
+            "all zeros": run.first_zeros and any(one.zeros == 1 and is_float(one.dtype) for one in outputs),
+        }
+        return max(level for level, word in _WORDS.items() if signs.get(word, True))
+
+    def annotated(self, graph: Graph) -> Graph:
+        graph, worst = copy(graph), self.worst.values()
+        seconds = {node: sum(one.seconds for one in runs) for node, runs in self._executions.items() if node.function}
+        sizes = {x.node: [max(-one.min, one.max) for one in x.outputs if one.min <= one.max] for x in worst}
+        largest = {node: max(found) for node, found in sizes.items() if found}
+        graph.measures = {
+            "health": Measure({one.node: self._level(one) for one in worst}, _WORDS.__getitem__, max),
+            "magnitude": Measure(largest, combine=max, note="the largest finite output"),
+            "time": time_measure(seconds, "the given inputs"),
+            **graph.measures,
+        }
+        graph.tensors = self._tensors
+        return graph
+
+    def _tensors(self, node: Dispatch) -> dict[str, np.ndarray]:
+        if node not in self.worst:
+            raise Error("this dispatch did not run")
+        capture = self._run.capture(self.worst[node])
+        sides = {"gives": capture.outputs, "takes": capture.inputs}
+        return {f"{side} {name}": array for side, named in sides.items() for name, array in named.items()}
