@@ -18,6 +18,7 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from IPython.display import display
 
 from irnb import api
+from irnb.abi import Signature, entry_point
 from irnb.dataflow import Graph
 from irnb.ir import Error, Module, progress
 from irnb.syntax import clean
@@ -41,6 +42,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--to": {},
     "--graph": _SWITCH,
     "--run": {"nargs": "*"},
+    "--inspect": {"nargs": "*"},
     "--entry": {},
     "--parameters": {"action": "append"},
     "--random-weights": _SWITCH,
@@ -100,6 +102,9 @@ class MlirMagics(Magics):
         --run [VARIABLE ...]
           Compile, and run on the notebook's variables, or on random inputs if none are named.
           The result is the cell's value, and is shown with its statistics and its time.
+        --inspect [VARIABLE ...]
+          Like --run, and with its options, but name the first op that makes a NaN or an Inf.
+          The cell's value is what irnb.inspect gives.
         --entry FUNCTION
           The function to run or draw.
         --parameters [SCOPE=]VARIABLE_OR_PATH
@@ -145,12 +150,14 @@ class MlirMagics(Magics):
                 program = trace[-1].module
         elif not options.graph and options.run is None:
             display(module)
-        graph = api.graph(program, options.entry) if options.graph else None
+        graph = api.graph(program, options.entry) if options.graph and options.inspect is None else None
         result = None
-        if options.run is not None:
-            seed = options.seed or 0
-            settings = {"parameters": parameters, "random_weights": options.random_weights and seed}
-            result = self._run(program, arguments, graph, entry=options.entry, seed=seed, **settings)
+        seed = options.seed or 0
+        settings = {"entry": options.entry, "parameters": parameters, "random_weights": options.random_weights and seed}
+        if options.inspect is not None:  # a run shows its own graph
+            result = api.inspect(program, *(arguments or _random_arguments(program, options.entry, seed)), **settings)
+        elif options.run is not None:
+            result = self._run(program, arguments, graph, seed=seed, **settings)
         elif graph:
             display(graph)
         if name:
@@ -159,12 +166,10 @@ class MlirMagics(Magics):
 
     def _run(self, module: Module, arguments: list[Any], graph: Graph | None, **options: Any) -> Any:
         try:
-            if graph:
-                graph.profile(*arguments, **options)  # first, since the run may write its arguments
+            result, summary = timed_run(module, arguments, graph, **options)
         finally:
             if graph:
                 display(graph)
-        result, summary = timed_run(module, arguments, **options)
         if result is None or not self._is_notebook:
             display(summary)
         else:
@@ -185,7 +190,7 @@ class MlirMagics(Magics):
 
     def _open_foreign(self, options: argparse.Namespace, path: str, cell: str | None) -> Trace | Graph | None:
         """What another compiler made or makes. irnb does not parse its input, which may be anything."""
-        for_modules = ("run", "entry", "replay", "read_with")
+        for_modules = ("inspect", "run", "entry", "replay", "read_with")
         if options.tool is not None:
             from irnb.external import run_tool
 
@@ -249,6 +254,9 @@ def _read_options(line: str) -> argparse.Namespace:
     elif flags:
         raise Error("what follows -- goes to a tool, so it needs --tool")
     options = _PARSER.parse_intermixed_args(ours, argparse.Namespace(flags=flags))
+    if options.inspect is not None:
+        _refuse(options, "--inspect", "run")
+        options.run = options.inspect
     if options.seed is not None and ((options.run != [] and not options.random_weights) or options.seed < 0):
         raise Error("--seed takes a number from 0 up, and needs --run with no variables or with --random-weights")
     if (options.parameters or options.random_weights) and options.run is None:
@@ -281,6 +289,12 @@ def _name_and_path(words: list[str], wants_path: bool) -> tuple[str | None, str]
     if names and (not names[0].isidentifier() or keyword.iskeyword(names[0])):
         raise Error(f"'{names[0]}' cannot be the name of a Python variable")
     return names[0] if names else None, path
+
+
+def _random_arguments(module: Module, entry: str | None, seed: int) -> list[Any]:
+    if arguments := Signature.of(entry_point(module, entry)).random_arguments(seed):
+        print(f"On random inputs (seed {seed}). To use your own, name their variables after --inspect.")
+    return arguments
 
 
 def _warm_up() -> None:

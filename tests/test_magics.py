@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from safetensors.numpy import save_file
@@ -76,6 +77,45 @@ def test_nothing_in_the_cell_is_expanded(shell, run):
     assert "@f$x() attributes {x}" in str(shell.user_ns["model"])
 
 
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("%%mlir m --r", ["--random-weights", "--read-with", "--replay", "--run"]),
+        ("%mlir a.mlir --to st", ["stream"]),
+        ("%%mlir --pipeline func.func(cse,canonicaliz", ["canonicalize"]),
+    ],
+)
+def test_completion(shell, line, expected):
+    with provisionalcompleter():
+        found = list(shell.Completer.completions(line, len(line)))
+    assert sorted(one.text for one in found) == expected
+    assert all(one.text.startswith(line[one.start :]) for one in found)
+
+
+def test_inspect_gives_a_run(shell, run):
+    shell.user_ns["large"] = np.float32([1e30])
+    assert value_of(shell, "--inspect large").first_nonfinite.op.name == "arith.mulf"
+    assert value_of(shell, "--inspect").first_nonfinite is None
+    assert "--run does not go with --inspect" in str(run(f"%%mlir --inspect --run\n{TWICE}").error_in_exec)
+
+
+def test_missing_weights_can_be_made_up(shell, run):
+    first, other = (value_of(shell, f"--run x --entry scaled --random-weights --seed {n}", SCALED) for n in (0, 1))
+    assert np.isfinite(first).all() and not np.array_equal(first, other)
+
+
+def test_an_argument_that_is_written_is_written_once_though_the_run_is_timed(shell, run):
+    cell = """func.func @bump(%m: memref<f32>) {
+      %x = memref.load %m[] : memref<f32>
+      %y = arith.addf %x, %x : f32
+      memref.store %y, %m[] : memref<f32>
+      return
+    }"""
+    shell.user_ns["m"] = np.array(1, np.float32)
+    assert "ran in" in run(f"%%mlir --graph --run m\n{cell}").shown[-1]
+    assert shell.user_ns["m"] == 2
+
+
 def test_random_inputs_are_seeded_and_announced(shell, capsys):
     first, again, other = (value_of(shell, line) for line in ("--run", "--run --seed 0", "--seed 1 --run"))
     np.testing.assert_array_equal(first, again)
@@ -85,7 +125,7 @@ def test_random_inputs_are_seeded_and_announced(shell, capsys):
 
 def test_parameters_come_from_a_variable_or_a_file(shell, run, tmp_path):
     save_file(shell.user_ns["weights"], tmp_path / "w.safetensors")
-    for source in ("weights", tmp_path / "w.safetensors"):
+    for source in ("weights", tmp_path / "w.safetensors", f"model={tmp_path}/w.safetensors --parameters b=weights"):
         np.testing.assert_array_equal(value_of(shell, f"--run x --entry scaled --parameters {source}", SCALED), [3, 10])
 
 

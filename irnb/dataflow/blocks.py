@@ -13,7 +13,8 @@ from irnb.dataflow.nodes import Dispatch, Edge, Node
 
 _FEWEST_FOLDED = 8
 _MOST_DRAWN = 200  # dot takes about a second for so many nodes, and is superlinear
-_SECTION = 60
+_SECTION, _LOAD_SECTION = 60, 6  # initializers mostly stand side by side
+_MOST_RANKS = 10  # that fit a screen
 _PERIODS_TRIED = 24
 _RARITIES = (0, 1, 2, 4)  # nodes of a kind that occurs no more often may stand between repeats
 
@@ -23,10 +24,10 @@ class Block:
     """Consecutive parts, of which a drawing opens at most one.
 
     They are `repeats`, with the same kinds and shapes in the same order; the `sections` of a function that is too long
-    to draw and does not repeat; or the one part that runs at `load` time.
+    to draw and does not repeat; the `rest` before or after repeats; or what runs at `load` time.
     """
 
-    kind: Literal["repeats", "sections", "load"]
+    kind: Literal["repeats", "sections", "rest", "load"]
     parts: list[list[Node]]
 
     def __repr__(self) -> str:
@@ -46,10 +47,40 @@ def find_blocks(nodes: Sequence[Node], edges: Sequence[Edge]) -> list[Block]:
         numbers = [kinds.setdefault(node.signature, len(kinds)) for node in members]
         found = max((_repeats(members, numbers, rarity, sources) for rarity in _RARITIES), key=_saving)
         if function is None or len(members) - _saving(found) > _MOST_DRAWN:
-            parts = [members[start : start + _SECTION] for start in range(0, len(members), _SECTION)]
+            size = _SECTION if function else _LOAD_SECTION
+            parts = [members[start : start + size] for start in range(0, len(members), size)]
             found = [Block("sections" if function else "load", parts)]
+        elif _saving(found) > 0.8 * len(members) and _ranks(members, found, sources) > _MOST_RANKS:
+            found += _rest(members, found)
         blocks += found
-    return blocks
+    order = {node: place for place, node in enumerate(nodes)}
+    return sorted(blocks, key=lambda block: order[block.parts[0][0]])
+
+
+def _ranks(nodes: list[Node], blocks: list[Block], sources: dict[Node, list[Node]]) -> int:
+    """The length of the longest path, with each block as one node."""
+    block_of = {node: block for block in blocks for part in block.parts for node in part}
+    depths: Counter[Node | Block] = Counter()
+    for node in nodes:
+        own = block_of.get(node, node)
+        feeders = {block_of.get(source, source) for source in sources[node]} - {own}
+        depths[own] = max([depths[own], *(depths[feeder] + 1 for feeder in feeders)])
+    return max(depths.values())
+
+
+def _rest(nodes: list[Node], blocks: list[Block]) -> list[Block]:
+    """Fusion with their surroundings often keeps the first and the last layer from being like the others."""
+    folded, lasts = (
+        {node for block in blocks for part in block.parts for node in part},
+        {b.parts[-1][-1] for b in blocks},
+    )
+    stretches: list[list[Node]] = [[]]
+    for node in nodes:
+        if node in lasts:
+            stretches.append([])
+        elif node not in folded:
+            stretches[-1].append(node)
+    return [Block("rest", [stretch]) for stretch in stretches if len(stretch) >= _FEWEST_FOLDED]
 
 
 def _saving(blocks: list[Block]) -> int:
@@ -81,7 +112,7 @@ def _repeats(nodes: list[Node], numbers: list[int], rarity: int, sources: dict[N
             taken[start:stop] = b"\1" * (stop - start)
             parts = [[nodes[place] for place in places[at : at + period]] for at in range(start, stop, period)]
             blocks.append(Block("repeats", parts))
-    return sorted(blocks, key=lambda block: position[block.parts[0][0]])
+    return blocks
 
 
 def _runs(items: list[int]) -> Iterator[tuple[int, int, int]]:

@@ -12,6 +12,7 @@ from irnb.dialects import flow, structured
 from irnb.ir import FloatType, Op, ScalarType, ShapedType, Type
 
 _NOT_ARITHMETIC = ("constant", "select", "extf", "truncf", "sitofp", "uitofp", "bitcast")
+_ONLY_MOVE = ("pack", ".scatter", ".gather", ".sort", ".topk", ".im2col")
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -98,8 +99,10 @@ def _flops(op: Op) -> Amount | None:
             return Amount.of(structured.loop_shape(op), sum(map(_is_arithmetic, structured.body(op).ops)))
     if op.name.startswith(("arith.", "math.")) and op.results and isinstance(op.results[0].type, ShapedType):
         return Amount.of(op.results[0].type.shape, _is_arithmetic(op))
+    if op.name == "iree_linalg_ext.scan" and not op.is_opaque:
+        return Amount.of(op.operands[0].type.shape, sum(map(_is_arithmetic, op.body.ops)))
     computes = op.name.startswith(("linalg.", "iree_linalg_ext.", "scf.", "vector."))
-    return None if computes and not op.name.endswith(("pack", ".scatter", ".gather")) else Amount(Counter())
+    return None if computes and not op.name.endswith(_ONLY_MOVE) else Amount(Counter())
 
 
 def _is_arithmetic(op: Op) -> bool:

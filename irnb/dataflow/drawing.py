@@ -22,7 +22,7 @@ COLORS = {
     "block": "#2f6fde", "input": "#2da44e", "output": "#d1700f",
 }  # fmt: skip
 # dot is superlinear, so a large graph gets fewer rounds of refinement and straight edges.
-_LARGE = 120
+_LARGE, HUGE = 120, 240
 _HURRIED = {"nslimit": "2", "mclimit": "0.3"}
 _LAY_OUT = """
 import sys, pygraphviz
@@ -41,7 +41,7 @@ def write_dot(picture: Picture, node: Callable[[Card], Attributes], edge: Callab
 
     text = {"fontname": FONT, "fontsize": "10", "fontcolor": QUIET_INK}
     layout = {"ranksep": "0.16", "nodesep": "0.25"} | (_HURRIED if len(picture.cards) > _LARGE else {})
-    layout |= {"splines": "line"} if len(picture.cards) > 2 * _LARGE else {}
+    layout |= {"splines": "line", "ranksep": "0.45"} if len(picture.cards) > HUGE else {}
     dot = graphviz.Digraph(
         "dispatches", graph_attr=text | layout, node_attr=text | {"shape": "box"}, edge_attr=text | {"arrowsize": "0.6"}
     )

@@ -17,6 +17,7 @@ from irnb.dataflow.nodes import Dispatch, Edge, Node
 from irnb.dataflow.picture import Picture, count_dispatches
 from irnb.dataflow.streams import StreamDiscovery
 from irnb.ir import Error, Location, Module, Op, Source, plural
+from irnb.ir.collector import collector_paused
 
 _REFUSAL = re.compile(r"\S+ \(line ([0-9]+)\) is not fused: (.*)")
 
@@ -63,7 +64,8 @@ class Graph:
         sources: Mapping[Op, list[Location]] | None = None,
     ) -> Graph:
         """`sources` has the places in the user's text of those calls whose kernel may have been written for another."""
-        found = StreamDiscovery(module, functions)
+        with collector_paused():
+            found = StreamDiscovery(module, functions)
         for node in found.nodes:
             if sources and isinstance(node, Dispatch) and node.op and sources.get(node.op):
                 node.locations = sources[node.op]

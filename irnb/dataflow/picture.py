@@ -15,9 +15,10 @@ from irnb.ir import ShapedType, Type, plural
 from irnb.ir.types import UNKNOWN
 
 _WIDTH = 46  # characters in a line of a card
-_MOST_LINES = 3  # of ops, and of constants, in one card
+_MOST_LINES = 3  # of constants in one card
+_MOST_READERS = 12  # an input with more is listed like a weight, since long edges are what dot is slow at
 _MOST_ENDS = 3  # inputs and outputs that are drawn for a folded block
-_SUPPORTING = ("linalg.fill", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice")
+_SUPPORTING = (".fill", ".cast", "_cast", "_shape", ".extract_slice")  # the ends of the names of ops that say little
 
 
 @dataclass(eq=False)
@@ -64,16 +65,17 @@ class Picture:
             self._fold(block, opened)
         # Weights would double the cards, so each is listed in the one that reads it.
         constants: dict[Node, list[Node]] = defaultdict(list)
-        drawn = []
+        readers, drawn = Counter(edge.source for edge in edges if edge.source.kind == "input"), []
         for edge in edges:
-            if edge.source.is_quiet and (edge.target.kind == "dispatch" or edge.target in self.card_of):
+            is_listed = edge.source.is_quiet or readers[edge.source] > _MOST_READERS
+            if is_listed and (edge.target.kind == "dispatch" or edge.target in self.card_of):
                 constants[edge.target].append(edge.source)
             else:
                 drawn.append(edge)
         self._absorb_ends(drawn)
         sources = {edge.source for edge in drawn}
         for node in nodes:
-            if node not in self.card_of and (not node.is_quiet or node in sources):
+            if node not in self.card_of and (node in sources or not (node.is_quiet or readers[node] > _MOST_READERS)):
                 self.card_of[node] = _card(self._numbers[node], node, constants[node])
         self.cards = sorted(set(self.card_of.values()), key=lambda card: card.number)
         self.links = self._links(drawn)
@@ -85,7 +87,7 @@ class Picture:
         if place is None:
             return self._add_folded(block, 0, len(parts), 0)
         noun = "repeat" if block.kind == "repeats" else "section"
-        self._open, self.open_part = Frame(f"{noun} {place + 1} of {len(parts)}"), parts[place]
+        self._open, self.open_part = Frame(f"{noun} {place + 1} of {len(parts)}" if parts[1:] else " "), parts[place]
         self._add_folded(block, 0, place, place - 1)
         return self._add_folded(block, place + 1, len(parts), place + 1)
 
@@ -99,8 +101,9 @@ class Picture:
         else:
             title, each = count_dispatches(len(dispatches)), dispatches
             aside = f"sections {start + 1} to {stop}" if stop - start > 1 else f"section {stop}"
+            aside = {"rest": "outside the repeats", "load": ""}.get(block.kind, aside)
         kinds = Counter(dispatch.short_kind for dispatch in each).most_common()
-        lines = _wrap(", ".join(f"{count} {kind}" for kind, count in kinds), _MOST_LINES)
+        lines = _wrap(", ".join(f"{count}\N{MULTIPLICATION SIGN}{kind}" for kind, count in kinds), _MOST_LINES)
         cost = str(Cost.total([dispatch.cost for dispatch in dispatches]))
         number = self._numbers[block.parts[nearest][0]]
         card = Card(number, "block", title, nodes, aside, lines, cost=cost, tooltip="Click to open")
@@ -161,9 +164,12 @@ def _card(number: int, node: Node, constants: list[Node]) -> Card:
     if not isinstance(node, Dispatch):
         return Card(number, node.kind, _clip(node.name), [node], _clip(short_type(node.type)), tooltip=_safe(node.name))
     aside, title = node.name_parts
-    main = [op for op in node.work if op[0] not in _SUPPORTING] or node.work
-    ops = _first([line for op in main for line in _wrap(describe(*op), 1 if len(main) > 1 else 2)], "more ops")
-    weights = _first([f"{_clip(one.name, 30)} : {_clip(short_type(one.type))}" for one in constants], "more constants")
+    main = [op for op in node.work if not op[0].endswith(_SUPPORTING)] or node.work
+    ops = _wrap(", ".join(dict.fromkeys(name for name, _ in main if name != "linalg.generic")), 2)
+    if bodies := [inside for name, inside in main if name == "linalg.generic"]:  # a generic is known by its body
+        inner = ", ".join(dict.fromkeys(name.partition(".")[2] for body in bodies for name in body)) or "copy"
+        ops += _wrap(f"{len(bodies)} generics: {inner}" if len(bodies) > 1 else f"generic: {inner}", 2)
+    weights = _first([f"{_tail(one.name)} : {_clip(short_type(one.type))}" for one in constants], "more constants")
     return Card(
         number, "dispatch", _clip(title), [node], aside, ops, weights, str(node.cost), node.family, _safe(node.name)
     )
@@ -180,12 +186,6 @@ def short_type(type: Type | None) -> str:
     return type.text.partition("<")[2][:-1] if isinstance(type, ShapedType) else str(type)
 
 
-def describe(name: str, inside: Sequence[str]) -> str:
-    """An op's name. A generic is known by its body."""
-    inner = dict.fromkeys(inner.partition(".")[2] for inner in inside)
-    return f"generic: {', '.join(inner) or 'copy'}" if name == "linalg.generic" else name
-
-
 def _wrap(text: str, most: int) -> list[str]:
     return textwrap.wrap(_safe(text), _WIDTH, max_lines=most, placeholder=" …")
 
@@ -195,8 +195,13 @@ def _first(lines: Iterable[str], rest: str) -> list[str]:
     return lines if len(lines) <= _MOST_LINES else [*lines[:kept], f"and {len(lines) - kept} {rest}"]
 
 
-def _clip(text: str, width: int = _WIDTH) -> str:
-    return _safe(text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}")
+def _clip(text: str) -> str:
+    return _safe(text if len(text) <= _WIDTH else f"{text[: _WIDTH // 2]}…{text[1 - _WIDTH // 2 :]}")
+
+
+def _tail(name: str) -> str:
+    """The end of a weight's name tells the most."""
+    return _safe(name if len(name) <= 34 else f"…{name[-33:]}")
 
 
 def _safe(text: str) -> str:

@@ -6,7 +6,7 @@ import math
 from html import escape
 from typing import Any
 
-from irnb.dataflow.drawing import FONT, INK, LINE, QUIET_INK, color_of, lay_out, write_dot
+from irnb.dataflow.drawing import FONT, HUGE, INK, LINE, QUIET_INK, color_of, lay_out, write_dot
 from irnb.dataflow.measures import Measure
 from irnb.dataflow.picture import Card, Frame, Link, Picture
 
@@ -30,7 +30,7 @@ def _size(card: Card) -> tuple[int, int]:
     head = _width(card.title, 12.4) + _width(card.aside, 10) + 12 * bool(card.aside)
     rows = [_width(line, 10) for line in (*card.lines, *card.constants)]
     rows += [_width(card.cost, 10) + _MEASURE_ROOM] * (card.kind in ("dispatch", "block"))
-    return math.ceil(max([head, *rows])) + 2 * _PAD, _HEAD + _ROW * len(rows) + 6 * bool(rows)
+    return math.ceil(max([head, *rows])) + 2 * _PAD, _HEAD + _ROW * len(rows) + 7 * bool(rows)
 
 
 def _node(card: Card) -> dict[str, str]:
@@ -45,7 +45,8 @@ def _edge(link: Link) -> dict[str, str]:
 
 def to_svg(picture: Picture, measure: Measure | None = None) -> str:
     """Each frame, link and card is one line of the text."""
-    layout: dict[str, Any] = lay_out(write_dot(picture, _node, _edge)) if picture.cards else {"bb": "0,0,0,0"}
+    edge_of = _edge if len(picture.cards) <= HUGE else lambda link: {}  # room for labels doubles the ranks
+    layout: dict[str, Any] = lay_out(write_dot(picture, _node, edge_of)) if picture.cards else {"bb": "0,0,0,0"}
     objects = {each["name"]: each for each in layout.get("objects", ())}
     _, _, width, height = map(float, layout["bb"].split(","))
     pieces = []
@@ -58,11 +59,16 @@ def to_svg(picture: Picture, measure: Measure | None = None) -> str:
         tail, head = (objects[f"n{card.number}"]["_gvid"] for card in (link.source, link.target))
         pieces.append(_link(link, routes[tail, head]))
     values = {card: value for card in picture.cards if measure and (value := measure.of(card.nodes)) is not None}
-    most = max(filter(math.isfinite, values.values()), default=0) or 1
+    # The cards of an open repeat are compared with each other, or the folded ones would leave them all pale.
+    compared = [value for card, value in values.items() if card.kind != "block" or not picture.open_part]
+    most = max(filter(math.isfinite, compared), default=0) or 1
     for card in picture.cards:
         heat = None
         if measure and card in values:  # what is not finite is as bad as can be
-            heat = max(values[card] / most, 0) if math.isfinite(values[card]) else 1, measure.describe(values[card])
+            heat = (
+                min(max(values[card] / most, 0), 1) if math.isfinite(values[card]) else 1,
+                measure.describe(values[card]),
+            )
         pieces.append(_card(card, _point(objects[f"n{card.number}"]["pos"]), measure is not None, heat))
     width, height = round(width) + 2 * _MARGIN, round(height) + 2 * _MARGIN
     box = f'width="{width}" height="{height}" viewBox="{-_MARGIN} {_MARGIN - height} {width} {height}"'
@@ -83,7 +89,7 @@ def _text(x: float, y: float, text: str, attributes: str = "") -> str:
 def _frame(frame: Frame, box: str, is_open: bool) -> str:
     left, bottom, right, top = map(float, box.split(","))
     size = f'x="{left:g}" y="{-top:g}" width="{right - left:g}" height="{top - bottom:g}" rx="8"'
-    paint = f'fill="{LINE}" fill-opacity=".06" stroke="{LINE}" stroke-dasharray="4 3"'
+    paint = f'fill="{LINE}" fill-opacity="{0.08 * is_open:g}" stroke="{LINE}" stroke-dasharray="4 3"'
     title = _text(left + _PAD, 15 - top, frame.title, ' font-weight="bold"')
     return f'<g class="frame{" open" * is_open}"><rect {size} {paint}/>{title}</g>'
 
@@ -95,7 +101,7 @@ def _link(link: Link, route: dict[str, Any]) -> str:
     first, *rest = (f"{a:g},{b:g}" for a, b in points)
     dx, dy = x - points[-1][0], y - points[-1][1]
     corners = " ".join(f"{x - dx + side * dy:.1f},{y - dy - side * dx:.1f}" for side in (0.4, -0.4))
-    label_x, label_y = _point(route["lp"]) if "lp" in route else points[len(points) // 2]
+    label_x, label_y = _point(route["lp"]) if "lp" in route else (x - 2 * dx, y - 2 * dy)
     return (
         f'<g class="edge" data-from="{link.source.number}" data-to="{link.target.number}">'
         f'<path d="M{first}C{" ".join(rest)}" fill="none" stroke="{LINE}"{_DASHES[link.style]}/>'
@@ -116,9 +122,9 @@ def _card(card: Card, centre: tuple[float, float], is_measured: bool, heat: tupl
     pieces.append(f'<rect class="paper face" {paper}/>')
     if heat:
         share, text = heat
-        pieces.append(f'<rect {box} fill="{HEAT}" fill-opacity="{0.45 * share**0.7:.2f}"/>')
-        pieces.append(f'<rect x="3" y="{height - 4}" width="{(width - 6) * share:.1f}" height="3" fill="{HEAT}"/>')
-        pieces.append(_text(width - _PAD, height - 7, text, f' class="ink" fill="{INK}" font-weight="bold"{right}'))
+        pieces.append(f'<rect {box} fill="{HEAT}" fill-opacity="{0.34 * share**0.7:.2f}"/>')
+        pieces.append(f'<rect x="3" y="{height - 3.5}" width="{(width - 6) * share:.1f}" height="2.5" fill="{HEAT}"/>')
+        pieces.append(_text(width - _PAD, height - 8, text, f' class="ink" fill="{INK}" font-weight="bold"{right}'))
     elif _is_pill(card) or is_host:
         pieces.append(f'<rect {box} fill="{color}" fill-opacity=".1"/>')
     else:

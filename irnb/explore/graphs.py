@@ -12,11 +12,13 @@ from irnb.dataflow.streams import DISPATCHES as STREAM_DISPATCHES
 from irnb.dialects import flow
 from irnb.dialects.func import KERNEL, TASK_COST, functions
 from irnb.ir import Error, Location, Module, Op, SymbolTable, symbols
+from irnb.ir.collector import collector_paused
 from irnb.ir.progress import track
 
 
 def graph_of(module: Module, entry: str | None = None) -> Graph:
-    original = module.clone()
+    with collector_paused():
+        original = module.clone()
     names = {op.name for op in original.walk()}
     is_stream = not names.isdisjoint(STREAM_DISPATCHES)
     if any(KERNEL in op.attributes for op in original.op.body.ops) or ("hal.executable" in names and not is_stream):
@@ -24,7 +26,7 @@ def graph_of(module: Module, entry: str | None = None) -> Graph:
     is_stream = is_stream or "stream.tensor.export" in names
     outlined, sources = (original, {}) if is_stream or "flow.executable" in names else _outlined(original.clone())
     drawn = list(entry_points(outlined).values()) if entry is None else [entry_point(outlined, entry)]
-    return Graph.of(outlined, drawn or functions(outlined), None if is_stream else _Kernels(original), sources)
+    return Graph.of(outlined, drawn or functions(outlined), None if is_stream else ModuleKernels(original), sources)
 
 
 def _outlined(module: Module) -> tuple[Module, dict[Op, list[Location]]]:
@@ -40,7 +42,7 @@ def _outlined(module: Module) -> tuple[Module, dict[Op, list[Location]]]:
     return module, sources
 
 
-class _Kernels:
+class ModuleKernels:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._functions: dict[str, Op] = {}

@@ -19,7 +19,7 @@ from irnb.ir.progress import track
 from irnb.passes import lowered
 from irnb.runtime.executor import Commands, Fault
 from irnb.runtime.host import Host
-from irnb.runtime.program import Function
+from irnb.runtime.program import Function, Program
 
 _RUNS = 5
 _PATIENCE = 1.0  # seconds, after which no further run starts
@@ -27,8 +27,10 @@ _DIRECTIVE = re.compile(r"^\s+\.(?:cfi_\w+|file|globl|p2align|type|size|section|
 
 
 def assembly(source: str) -> str:
-    """That of a kernel's numba source, without the directives that only an assembler cares for."""
-    return _DIRECTIVE.sub("", cache.assembly(source)).expandtabs(8)
+    """That of a kernel's numba source, with the code before its constants, and no directives for the assembler."""
+    text = _DIRECTIVE.sub("", cache.assembly(source)).expandtabs(8)
+    start = text.rfind("\n", 0, max(text.find("irnb.function."), 0)) + 1
+    return text[start:] + text[:start]
 
 
 class _TimingHost(Host):
@@ -50,13 +52,16 @@ def kernel_times(
     parameters: Any = None,
     random_weights: bool | int = False,
     seed: int = 0,
+    compiled: Program | None = None,
 ) -> tuple[str, list[tuple[str, float | None]]]:
     """The entry point's name, and the kernel and best time of each call in its text. One that never ran has None.
 
-    Without arguments it runs on random ones. Those that are given stay as they were.
+    Without arguments it runs on random ones. Those that are given stay as they were. If the module has been
+    `compiled` with the same options, it is not lowered again.
     """
     signature, parameters = Signature.of(source := entry_point(module, entry)), Parameters(parameters)
-    program = lowered(with_weights(module, parameters, random_weights))
+    weighted = with_weights(module, parameters, random_weights)
+    program = compiled.module if compiled else lowered(weighted)
     function = symbols(program.op)[source.sym_name]
     require_runnable([function])
     host = _TimingHost(program, parameters)

@@ -14,8 +14,8 @@ _FUNCTION = re.compile(
     r' *+(?:(?:\w++\.)?func (?:\w++ )?@(?:([\w$.-]++)|"((?:[^"\\]|\\.)*+)")'
     r'|"\w++\.func".*?\bsym_name = "((?:[^"\\]|\\.)*+)"|def (\w++))'
 )
-_LOCATION = re.compile(r' loc\((?:"(?:[^"\\]|\\.)*+"|[^()"]++|\((?:"(?:[^"\\]|\\.)*+"|[^()"]++|\([^()]*+\))*+\))*+\)')
 _STRING = r'"(?:[^"\\]|\\.)*+"'
+_LOCATION_PIECE = re.compile(rf"{_STRING}| loc\(|[()]")
 _LARGE_CONSTANT = re.compile(rf"(?:dense<(?=[^>]{{160}})[^>]*+>?|({_STRING}))")
 
 
@@ -62,16 +62,25 @@ def function_lines(lines: Sequence[str], name: str) -> list[str]:
     return [line for start in function_starts(lines).get(name, ()) for line in lines[start : _end_of_op(lines, start)]]
 
 
+def _locations(line: str) -> list[slice]:
+    found, start, depth = [], 0, 0
+    for piece in _LOCATION_PIECE.finditer(line) if " loc(" in line else ():
+        if not depth and piece[0] == " loc(":
+            start, depth = piece.start(), 1
+        elif depth and not piece[0].startswith('"'):
+            depth += -1 if piece[0] == ")" else 1
+            found += [] if depth else [slice(start, piece.end())]
+    return found
+
+
 def location_in(line: str) -> str | None:
     """The `loc(...)` of the op on a line."""
-    found = _LOCATION.findall(line)
-    return found[-1].strip() if found else None
+    return next((line[span].strip() for span in reversed(_locations(line))), None)
 
 
 def without_locations(line: str) -> str:
-    if " loc(" not in line:
-        return line
-    return re.sub(f"({_STRING})|{_LOCATION.pattern}", lambda found: found[1] or "", line)
+    edges = [0, *(edge for span in _locations(line) for edge in (span.start, span.stop)), len(line)]
+    return "".join(line[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
 
 
 def without_constants(line: str) -> str:

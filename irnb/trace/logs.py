@@ -12,6 +12,7 @@ from irnb.trace.diff import Change, Diff
 from irnb.trace.dump_text import Printed, take_apart, without_aliases
 from irnb.trace.dumps import Dumps
 from irnb.trace.history import History
+from irnb.trace.phases import phases_of
 from irnb.trace.renumbering import find_real_changes
 from irnb.trace.snapshots import Snapshot
 from irnb.trace.steps import Status, Step, Trace
@@ -50,8 +51,8 @@ class DumpSnapshot(Snapshot):
 class DumpStep(Step):
     """One dump. It is compared with the previous state of the op that it prints."""
 
-    def __init__(self, history: History, number: int) -> None:
-        self._history, self._number = history, number
+    def __init__(self, history: History, number: int, phase: str | None) -> None:
+        self._history, self._number, self.phase = history, number, phase
         head = self._head = history.dumps.heads[number]
         self.name, self.when, self.options = head.name, head.when, head.options
         self.after = DumpSnapshot(history, number)
@@ -137,6 +138,7 @@ class _Steps(Sequence[Step]):
     def __init__(self, history: History) -> None:
         self._history = history
         self._made: dict[int, Step] = {}
+        self._phases = phases_of([head.name for head in history.dumps.heads])
 
     def __len__(self) -> int:
         return len(self._history.dumps.heads)
@@ -145,7 +147,7 @@ class _Steps(Sequence[Step]):
         if isinstance(number := range(len(self))[key], range):
             return [self[each] for each in number]
         if number not in self._made:
-            self._made[number] = DumpStep(self._history, number)
+            self._made[number] = DumpStep(self._history, number, self._phases[number])
         return self._made[number]
 
 

@@ -53,7 +53,7 @@ class Snapshot(ABC):
         """Those of `spelled_out`. The last few snapshots keep theirs, since a reader goes from one to the next."""
         lines = _unpacked.pop(self, None)
         _unpacked[self] = lines = self._split() if lines is None else lines
-        for oldest in list(_unpacked)[:-_KEPT_UNPACKED]:
+        for oldest in filter(None, [key() for key in _unpacked.keyrefs()[:-_KEPT_UNPACKED]]):
             _unpacked.pop(oldest, None)
         return lines
 

@@ -197,7 +197,8 @@ class Trace(Sequence[Step]):
     def compare(self, old: int | str, new: int | str) -> Step:
         """One step that leads from the state after `old` to that after `new`."""
         first, last = self[self.position(old)], self[self.position(new)]
-        return Step(f"{first.name} → {last.name}", last.after, first.after)
+        before = last.after if first.after.lines == last.after.lines else first.after
+        return Step(f"{first.name} → {last.name}", last.after, before)
 
     def search(self, text: str) -> Matches:
         """In which steps a text, such as an op's name, first and last appears."""

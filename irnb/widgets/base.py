@@ -51,11 +51,16 @@ class View(anywidget.AnyWidget):
     # The class of a static view on the same page. That one shows until this has heard from a kernel.
     _stands_in = traitlets.Unicode().tag(sync=True)
     _revision = traitlets.Int().tag(sync=True)
+    _is_offline = traitlets.Bool(help="It only answers for a saved page, so no front end hears of it")
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)
         self._jobs: dict[str, Job] = {}
         self.on_msg(self._answer)
+
+    def open(self) -> None:
+        if not self._is_offline:
+            super().open()
 
     def refresh(self) -> None:
         """Has the browser ask again for all that it shows."""
@@ -63,6 +68,8 @@ class View(anywidget.AnyWidget):
 
     def _answer(self, widget: View, request: dict[str, Any], buffers: object) -> None:
         id = request["id"]
+        if "for" not in request and id not in self._jobs:  # a view that closed has stopped what had just ended
+            return
         try:
             job = self._jobs.pop(id, None) or Job(partial(getattr(self, f"answer_{request['for']}"), **request["with"]))
             if progress := job.advance(request.get("stop", False)):

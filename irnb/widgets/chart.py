@@ -11,7 +11,7 @@ from irnb.widgets.step_text import label, opening_steps
 
 _MOST_COLUMNS = 120
 _SAMPLES = 40  # of a log that is too long to compare all of
-_MOST_DIALECTS = 9
+_MOST_DIALECTS = 14
 
 
 def chart(trace: Trace) -> dict[str, Any]:
@@ -27,6 +27,7 @@ def chart(trace: Trace) -> dict[str, Any]:
     peaks: Counter[str] = Counter()
     for each in counts:
         peaks |= Counter({dialect: 1000 * count // each.total() + 1 for dialect, count in each.items()})
+    del peaks["builtin"]
     chosen = dict(peaks.most_common(_MOST_DIALECTS))
     dialects = [dialect for dialect in peaks if dialect in chosen]
     columns = []

@@ -19,10 +19,10 @@ class OptionMatcher:
 
     matcher_api_version = 2
     matcher_priority = 100
-    matcher_identifier = __qualname__ = "irnb.options"
+    matcher_identifier = "irnb.options"
 
     def __init__(self, options: Collection[str]) -> None:
-        self._options = options
+        self._options, self.__qualname__ = options, self.matcher_identifier  # IPython takes it for a function
 
     def __call__(self, context: CompletionContext) -> dict[str, Any]:
         line = context.text_until_cursor

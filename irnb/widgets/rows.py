@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -19,7 +20,7 @@ from irnb.widgets.highlight import changed_stretches, clip, code_html
 
 FIRST_PAGE, PAGE = 40, 120  # rows in one answer
 _FEWEST_FOLDED = 3
-_MOST_PAIRED = 600  # lines at a time
+_MOST_PAIRED = 3000  # lines at a time
 _AROUND_FOCUS = 12  # positions
 # What tells that two lines are versions of one op. Results mostly keep their names from pass to pass.
 _RESULT, _OP = re.compile(r"\s*+([^\s(]*)"), re.compile(r"\s*+(?:%[^=]*+= )?([\w.]*)")
@@ -40,6 +41,7 @@ class Rows:
         self.diff, self.language, self._request = diff, language, request or {}
         self._dress = dress or (lambda line, number, is_new: line)
         self._end = len(diff.old) + len(diff.new)
+        self._paired_piece = lru_cache(maxsize=4)(lambda part: self._paired(part.old, part.new, (_RESULT, _OP)))
         self.is_text = diff.old is diff.new
         self.numbers: Sequence[int] = range(1, len(diff.new) + 1)
 
@@ -111,7 +113,7 @@ class Rows:
         for piece in range(count):
             part = Change(*(side[len(side) * piece // count : len(side) * (piece + 1) // count] for side in change))
             at = _start(part)
-            for pair in self._paired(*part, (_RESULT, _OP)) if _stop(part) > start else ():
+            for pair in self._paired_piece(part) if _stop(part) > start else ():
                 if at >= start:
                     yield at, pair
                 at += 2 - pair.count(None)

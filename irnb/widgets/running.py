@@ -10,6 +10,7 @@ from typing import Any
 
 from irnb import api
 from irnb.abi import entry_point
+from irnb.dataflow import Graph
 from irnb.dataflow.measures import duration
 from irnb.ir import Module
 from irnb.widgets.arrays import Summary, summarize
@@ -18,14 +19,22 @@ _QUICK = 0.2  # seconds; the first call of a program that is quicker says little
 
 
 def timed_run(
-    module: Module, arguments: Sequence[Any] = (), entry: str | None = None, seed: int = 0, **options: Any
+    module: Module,
+    arguments: Sequence[Any] = (),
+    graph: Graph | None = None,
+    entry: str | None = None,
+    seed: int = 0,
+    **options: Any,
 ) -> tuple[Any, Summary]:
-    """Without arguments it runs on random ones. `options` are those of `irnb.compile`."""
+    """Without arguments it runs on random ones. `options` are those of `irnb.compile`. A `graph` is profiled."""
     from irnb.runtime.profile import spare_arguments
 
     name, start = entry_point(module, entry).sym_name, time.perf_counter()
-    function = api.compile(module, **options)[name]
+    program = api.compile(module, **options)
+    function = program[name]
     notes = [f"compiled in {duration(time.perf_counter() - start)}"]
+    if graph:  # first, since the call may write its arguments
+        graph.profile(*arguments, entry=name, seed=seed, compiled=program, **options)
     if not arguments and (arguments := function.random_arguments(seed)):
         notes.append(f"on random inputs (seed {seed}): {', '.join(map(_describe, arguments[:6]))}")
         notes[-1] += ", …" * (len(arguments) > 6)

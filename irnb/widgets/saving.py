@@ -49,23 +49,22 @@ def save_html(shown: Module | Trace | Graph, path: str | os.PathLike[str]) -> No
                 raise Error(
                     "this log is too long for one page; save a part of it, as in trace[1000:1500].save_html(path)"
                 )
-            answers = _Answers(Stepper(shown))
+            answers = _Answers(Stepper(shown, _is_offline=True))
             _ask_stepper(answers, shown)
         case Graph():
-            answers = _Answers(GraphView(shown))
+            answers = _Answers(GraphView(shown, _is_offline=True))
             _ask_graph(answers, shown)
         case Module():
-            answers = _Answers(ModuleView(shown))
+            answers = _Answers(ModuleView(shown, _is_offline=True))
             answers.ask("module")
         case _:
             raise Error(
                 f"irnb.save_html takes a module, a trace or a graph, not a value of type {type(shown).__name__}"
             )
     view = answers.view
-    css, script = f"{view._css}{assets('saved.css')}", f"{view._esm}{assets('saved.js')}"
+    css, script = f"{view._css}{assets('saved.css')}", f"{view._esm}{assets('saved_search.js', 'saved.js')}"
     title = escape(repr(shown).strip("<>"))
     write_text(path, _PAGE.format(policy=_POLICY, title=title, css=css, answers=answers.packed(), script=script))
-    view.close()
 
 
 class _Answers:

@@ -11,6 +11,7 @@ from irnb.widgets.highlight import clip
 
 _SURVEYED = 16_000_000  # the work done on a log before anything is shown, in bytes read
 _LONGEST_MESSAGE = 200  # lines
+_MOST_RULES = 4
 
 
 def opening_steps(trace: Trace) -> list[Step]:
@@ -79,11 +80,14 @@ def notes(step: Step) -> list[str]:
 
 def about_html(step: Step) -> str:
     """What the pass does, which of its rules fired, and what it said."""
-    rules = "".join(
-        f'<span class="ir-rule">{escape(name)} <b>&times;{count}</b></span> '
+    fired = [
+        f'<span class="ir-rule">{escape(str(name))} <b>&times;{escape(str(count))}</b></span> '
         for name, count in Counter(step.rules).most_common()
         if count
-    )
+    ]
+    rules = "".join(fired[:_MOST_RULES])
+    if others := fired[_MOST_RULES:]:
+        rules += f"<details><summary>{len(others)} more</summary>{''.join(others)}</details>"
     options = step.options and f' <span class="ir-faint">{escape(clip(step.options))}</span>'
     pieces = [f'<div class="ir-about">{escape(step.summary)}{options}</div>']
     pieces += [f'<div class="ir-about">{note}</div>' for note in notes(step)]

@@ -141,6 +141,7 @@ class Stepper(View):
             "heading": heading,
             "rows": rows.opening(_first_position(rows, marks)),
             "marks": [[index + 1 for index in side] for side in marks],
+            "is_mlir": step.language == "mlir",
             "has_diff": step.has_diff and step.changed,
             "entry": _entry(index, self._narrowed(function)[index]),
         }

@@ -133,3 +133,29 @@ def test_irees_own_flow_modules_are_graphed(shared):
         assert [dispatch.name for dispatch in graph.initializers + graph.dispatches] == called
         connected = {edge.source for edge in graph.edges}
         assert all(node in connected for node in graph.dispatches + graph.inputs)
+
+
+def test_finding_and_following_dispatches():
+    graph = graph_of("%a = NEGATE(%x)", "%b = NEGATE(%a)", "%c = NEGATE(%x)", f"return %b : {T}")
+    a, b, c = graph.dispatches
+    assert (graph.find("NEGF"), graph.find("%x"), graph.find("matmul")) == ([a, b, c], [a, c], [])
+    assert graph.upstream(b) == [*graph.inputs, a] and graph.downstream(a) == [b, *graph.outputs]
+
+
+def test_scalar_code_stands_apart():
+    graph = graph_of(
+        "%m = arith.muli %n, %n : index",
+        "%a = NEGATE(%x)",
+        f"return %a : {T}",
+        signature=f"(%x: {T}, %n: index) -> {T}",
+    )
+    (code,) = [node for node in graph.nodes if node.kind == "scalar"]
+    assert code.text == "%m = arith.muli %n, %n : index" and "scalar code on the host" in texts(graph)
+
+
+def test_graphviz_reads_names_in_dot_literally():
+    import pygraphviz
+
+    dot = graph_of("%a = NEGATE(%x)", f"return %a : {T}", kernel=MARKUP_IN_MLIR).to_dot()
+    drawn = ElementTree.fromstring(pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot"))
+    assert MARKUP in [element.text for element in drawn.findall(".//{*}text")]

@@ -1,5 +1,6 @@
 """Drives a real JupyterLab, on loopback and with its own settings, in Chromium."""
 
+import ast
 import json
 import os
 import secrets
@@ -9,6 +10,9 @@ import sys
 import time
 from contextlib import contextmanager
 
+import nbformat
+
+KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
 LAPTOP = {"width": 1366, "height": 768}
 PATIENCE = 180_000  # milliseconds
 OPTIONS = [
@@ -26,17 +30,34 @@ SETTINGS = {
 }
 
 
-class Lab:
-    def __init__(self, page, url, token):
-        self.page, self._url, self._token = page, url, token
-        self.errors = []  # those of irnb's widgets, whose modules are loaded from blob: addresses
-        page.set_default_timeout(PATIENCE)
-        page.on("console", lambda message: message.type == "error" and self._note(f"{message.text} {message.location}"))
-        page.on("pageerror", lambda error: self._note(f"{error.message} {error.stack}"))
+EVALUATE = """async (code) => {
+  const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+  const { content } = await kernel.requestExecute({ code, silent: true, user_expressions: { value: "_value" } }).done;
+  return content;
+}"""
+REPLACE_CELLS = """(sources) => {
+  const notebook = jupyterapp.shell.currentWidget.content;
+  const { sharedModel } = notebook.model;
+  const old = sharedModel.cells.length;
+  sharedModel.insertCells(old, sources.map((source) => ({ cell_type: "code", source, metadata: { trusted: true } })));
+  notebook.activeCellIndex = old;
+  sharedModel.deleteCellRange(0, old);
+}"""
 
-    def _note(self, text):
-        if any(sign in text for sign in ("blob:", "anywidget", "irnb")):
-            self.errors.append(text)
+
+def watch(page):
+    """The list that every error of a page is added to."""
+    errors = []
+    page.on("console", lambda message: message.type == "error" and errors.append(f"{message.text} {message.location}"))
+    page.on("pageerror", lambda error: errors.append(f"{error.message} {error.stack}"))
+    return errors
+
+
+class Lab:
+    def __init__(self, page, url, token, folder):
+        self.page, self._url, self._token, self.folder = page, url, token, folder
+        self.errors = watch(page)
+        page.set_default_timeout(PATIENCE)
 
     def command(self, name, **arguments):
         self.page.evaluate(
@@ -52,6 +73,24 @@ class Lab:
 
     def run_all(self):
         self.command("notebook:run-all-cells")
+
+    def start(self):
+        """Opens a new notebook that has loaded irnb."""
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()], metadata=KERNEL)
+        nbformat.write(notebook, self.folder / "a.ipynb")
+        self.open("a.ipynb")
+        self.run("%load_ext irnb\nimport irnb, irnb.widgets, ipywidgets, numpy as np")
+
+    def run(self, *cells, wait=True):
+        """Runs the cells in place of those that were there."""
+        self.page.evaluate(REPLACE_CELLS, list(cells))
+        self.page.evaluate(f"async () => {{ {'await' * wait} jupyterapp.commands.execute('notebook:run-all-cells') }}")
+
+    def python(self, expression):
+        """Its value in the kernel, which must have a literal."""
+        reply = self.page.evaluate(EVALUATE, f"_value = ascii({expression})")
+        assert reply["status"] == "ok", reply
+        return ast.literal_eval(ast.literal_eval(reply["user_expressions"]["value"]["data"]["text/plain"]))
 
     def set_theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
@@ -78,7 +117,7 @@ def jupyter_lab(folder, **page_options):
         url = _address(server, home)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            yield Lab(browser.new_page(viewport=LAPTOP, **page_options), url, token)
+            yield Lab(browser.new_context(viewport=LAPTOP, **page_options).new_page(), url, token, folder)
     finally:
         server.terminate()
         server.wait()

@@ -15,8 +15,9 @@ def ask(view, what, **arguments):
     sent = []
     view.send = sent.append
     view._handle_custom_msg({"id": "1", "for": what, "with": arguments}, [])
-    (message,) = sent
-    return json.loads(json.dumps(message))
+    while "progress" in sent[-1]:
+        view._handle_custom_msg({"id": "1"}, [])
+    return json.loads(json.dumps(sent[-1]))
 
 
 def test_the_stepper_opens_at_the_first_change_and_checks_its_index():
@@ -29,30 +30,30 @@ def test_the_stepper_opens_at_the_first_change_and_checks_its_index():
         stepper.index = 3
 
 
-@pytest.mark.parametrize("mode", ["unified", "split", "text"])
-def test_the_stepper_answers_for_every_step(mode):
+@pytest.mark.parametrize("text", [False, True])
+def test_the_stepper_answers_for_every_step(text):
     trace = irnb.lower(irnb.parse(CHAIN))
     stepper = Stepper(trace)
     assert ask(stepper, "outline")["answer"]["html"].count("ir-unchanged") == sum(not step.changed for step in trace)
     for index, step in enumerate(trace):
-        answer = ask(stepper, "step", index=index, mode=mode)["answer"]
+        answer = ask(stepper, "step", index=index, text=text)["answer"]
         assert step.name in answer["heading"]
-        assert ("ir-sign" in answer["rows"]) == (mode != "text" and step.changed and step.before is not None)
+        assert any(len(row) == 4 for row in answer["rows"]) == (not text and step.changed and step.has_diff)
 
 
 def test_a_dispatch_shows_its_ir_its_kernel_and_its_lines():
     graph = irnb.graph(irnb.parse(CHAIN))
     view = GraphView(graph)
-    view.selected = number = ask(view, "drawing")["answer"]["dispatches"][1]
+    view.selected = number = ask(view, "about")["answer"]["dispatches"][1][0]
     assert view.dispatch is graph.dispatches[1]
-    assert graph.dispatches[1].not_fused[0] in ask(view, "heading", number=number)["answer"]
+    assert graph.neighbours(view.dispatch)[0].reasons[0] in ask(view, "node", number=number)["answer"]["heading"]
     for tab, expected in {"ir": "func.func", "numba": "def", "source": "%b"}.items():
-        assert f">{expected}<" in ask(view, "rows", number=number, tab=tab)["answer"]
+        assert f">{expected}<" in str(ask(view, "tab", number=number, tab=tab)["answer"])
 
 
 def test_an_error_goes_to_the_browser():
     text = outlined("%a = NEGATE(%x)\n%b = my.op %a : tensor<4xf32>\nreturn %b : tensor<4xf32>")
-    assert "my.op" in ask(GraphView(irnb.graph(irnb.parse(text))), "rows", number=1, tab="numba")["error"]
+    assert "my.op" in ask(GraphView(irnb.graph(irnb.parse(text))), "tab", number=1, tab="numba")["error"]
 
 
 def test_markup_in_the_ir_is_escaped_in_every_view():
@@ -61,12 +62,12 @@ def test_markup_in_the_ir_is_escaped_in_every_view():
     trace, graph = irnb.lower(module, "cse"), irnb.graph(module)
     pages = [value._repr_mimebundle_()["text/html"] for value in (module, trace, trace[0], graph)]
     pages += [
-        ask(ModuleView(module), "rows")["answer"],
-        ask(Stepper(trace), "rows", index=1, mode="split", fold=False)["answer"],
-        ask(GraphView(graph), "heading", number=1)["answer"],
-        ask(GraphView(graph), "rows", number=1, tab="ir")["answer"],
+        ask(ModuleView(module), "module")["answer"],
+        ask(Stepper(trace), "step", index=1)["answer"],
+        ask(GraphView(graph), "node", number=1)["answer"],
+        ask(GraphView(graph), "tab", number=1, tab="ir")["answer"],
     ]
-    for page in pages:
+    for page in map(str, pages):
         assert "&lt;script&gt;" in page and "<script" not in page
 
 
@@ -100,7 +101,7 @@ def test_a_long_log_is_listed_by_the_window_and_counted_on_request(tmp_path):
     assert "2,000 earlier" in outline["html"] and not trace[3000].is_counted
     assert "ir-unchanged" in ask(stepper, "entries", indices=[3001])["answer"]["entries"][0]
     bundle = trace._repr_mimebundle_()
-    assert "more steps" in bundle["text/html"] and len(json.dumps(bundle)) < 400_000
+    assert "more steps" in bundle["text/html"] and len(json.dumps(bundle)) < 140_000
 
 
 def test_markup_in_a_log_is_escaped(tmp_path):
@@ -110,10 +111,10 @@ def test_markup_in_a_log_is_escaped(tmp_path):
     for page in (
         trace._repr_mimebundle_()["text/html"],
         ask(stepper, "outline"),
-        ask(stepper, "step", index=0, mode="text"),
+        ask(stepper, "step", index=0, text=True),
     ):
         assert "&lt;script&gt;" in str(page) and "<script" not in str(page)
 
 
 def test_a_module_names_its_opaque_ops():
-    assert "2 opaque ops, which cannot run: my.op" in ask(ModuleView(irnb.parse("my.op\nmy.op")), "summary")["answer"]
+    assert "2 opaque ops, which cannot run: my.op" in str(ask(ModuleView(irnb.parse("my.op\nmy.op")), "module"))

@@ -1,4 +1,10 @@
-const DIALECT_COLORS = ["#8c959f", "#e8743b", "#3b7dd8", "#19a979", "#945ecf", "#e0b400", "#13a4b4", "#d9488b", "#7a9a2e"];
+// The usual dialects have the same colour in every chart.
+const DIALECT_COLORS = {
+  torch: "#e8743b", linalg: "#945ecf", arith: "#3b7dd8", tensor: "#19a979", flow: "#e0b400", stream: "#d9488b",
+  hal: "#13a4b4", util: "#a0714f", func: "#8c959f", memref: "#7a9a2e", scf: "#d64545", vector: "#f09ac0",
+  other: "var(--ir-edge)",
+};
+
 
 /** Ops by dialect along the trace, as stacked columns. The key has the numbers of the step on show or under the pointer. */
 class Chart {
@@ -26,7 +32,7 @@ class Chart {
   }
 
   swatch(number, style = "") {
-    const color = number === this.dialects.length - 1 ? "var(--ir-edge)" : DIALECT_COLORS[number];
+    const color = DIALECT_COLORS[this.dialects[number]] ?? `hsl(${number * 137} 35% 62%)`;
     return create("i", { style: `background: ${color}; ${style}` });
   }
 

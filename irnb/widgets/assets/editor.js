@@ -8,10 +8,11 @@ class Editor {
     const input = find(".ir-editor [list]");
     input.setAttribute("list", (find("datalist").id = `irnb-${Math.random()}`));
     input.onfocus = () => this.load().catch(context.alert); // a cell may have defined a pass since
-    find(".ir-editor").onsubmit = async (event) => {
-      event.preventDefault();
+    const add = async () => {
       if (input.value.trim() && (await this.edit("add", get("index"), input.value))) input.value = "";
     };
+    find(".ir-add").onclick = add;
+    input.addEventListener("keydown", ({ key }) => key === "Enter" && add());
     find(".ir-rerun").onclick = () => this.edit("rerun", get("index"));
   }
 

@@ -72,7 +72,7 @@ const widget = view("ir-graph", MARKUP, async (context) => {
   const draw = latest(async () => {
     const wanted = state();
     const answer = await ask("drawing", wanted).catch(alert);
-    if (!answer) return;
+    if (!answer) return wanted.fold || set({ fold: true }); // the whole layout was stopped
     drawing.innerHTML = answer.svg.join("");
     folded = new Map(answer.folded.flatMap(([card, numbers]) => numbers.map((number) => [number, card])));
     offer(find("select"), answer.measures.map((name) => [name, `Colour by ${name}`]), wanted.color_by);
@@ -131,7 +131,7 @@ const widget = view("ir-graph", MARKUP, async (context) => {
   for (const button of find(".ir-exports").children) {
     button.onclick = () => ask("export", { format: button.value, ...state() }).then(download, alert);
   }
-  query.onkeydown = ({ key, shiftKey }) => key === "Enter" && move(shiftKey ? -1 : 1);
+  query.addEventListener("keydown", ({ key, shiftKey }) => key === "Enter" && move(shiftKey ? -1 : 1));
   bindControls(context);
   onKeys(root, keys);
   on("selected", showSelected);

@@ -1,5 +1,7 @@
 // How a view gets its content. HTML comes only from these files and from Python, which escapes all IR.
 
+const PATIENCE = 400; // milliseconds before progress is shown
+
 function listen(model, signal, event, handler) {
   model.on(event, handler);
   signal.addEventListener("abort", () => model.off(event, handler));
@@ -8,10 +10,10 @@ function listen(model, signal, event, handler) {
 /** Returns `ask(what, arguments)`, which resolves to the result of the widget's `answer_<what>` in Python. */
 function connect(model, signal, bar) {
   const waiting = new Map();
-  const isShown = (request) => request.progress && !request.quiet && performance.now() - request.since > 300;
+  const isShown = (request) => !request.quiet && performance.now() - request.since > PATIENCE;
 
   function showProgress() {
-    const [text, done, total] = [...waiting.values()].findLast(isShown)?.progress ?? [];
+    const [text, done, total] = [...waiting.values()].find(isShown)?.progress ?? [];
     bar.hidden = !text;
     bar.querySelector("span").textContent = text ?? "";
     const meter = bar.querySelector("progress");
@@ -33,11 +35,13 @@ function connect(model, signal, bar) {
     showProgress();
   });
   bar.querySelector("button").onclick = () => waiting.forEach((request) => (request.stop ||= isShown(request)));
+  signal.addEventListener("abort", () => waiting.forEach((_, id) => model.send({ id, stop: true })));
 
   return (what, parameters = {}, { quiet = false } = {}) =>
     new Promise((resolve, reject) => {
       const id = Math.random().toString(36).slice(2);
-      waiting.set(id, { resolve, reject, quiet, since: performance.now() });
+      waiting.set(id, { resolve, reject, quiet, since: performance.now(), progress: ["Waiting for Python"] });
+      setTimeout(showProgress, PATIENCE + 20);
       model.send({ id, for: what, with: parameters });
     });
 }

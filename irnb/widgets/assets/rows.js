@@ -21,12 +21,14 @@ class Rows {
     this.watch();
   }
 
-  /** Side by side, the two versions of a line share a row. Otherwise a change's old lines come before its new ones. */
+  /** Side by side, the two versions of a line share a row. Otherwise new lines follow soon after those they replace. */
   html(rows) {
     const pieces = [];
     const added = [];
-    for (const row of rows) {
-      if (row.length !== 4) pieces.push(...added.splice(0));
+    const isPair = (row) => row?.length === 4 && row[0] && row[1];
+    for (const [place, row] of rows.entries()) {
+      const endsRun = row.length !== 4 || (isPair(rows[place - 1]) && (!isPair(row) || added.length >= 4));
+      if (endsRun) pieces.push(...added.splice(0));
       const [old, now, code, newCode] = row.gap ? [] : row;
       if (row.gap) {
         const data = `data-request="${this.requests.push(row.request) - 1}"`;

@@ -22,9 +22,11 @@ const model = {
   save_changes() {},
   on: (event, handler) => handlers.push([event, handler]),
   send(request) {
-    const reply = replies.get(keyOf(request.for, request.with));
+    const stored = replies.get(keyOf(request.for, request.with));
+    const compute = computed[request.for];
+    const reply = stored ? withStrings(stored) : compute && { answer: compute(request.with) };
     const missing = { error: "This is not in the saved page. It needs a notebook with a running kernel." };
-    queueMicrotask(() => emit("msg:custom", { id: request.id, ...(reply ? withStrings(reply) : missing) }));
+    queueMicrotask(() => emit("msg:custom", { id: request.id, ...(reply ?? missing) }));
   },
 };
 

@@ -6,7 +6,7 @@ const MARKUP = `
     </span>
     <input type="range" min="0" aria-label="Step">
     <span class="ir-faint ir-summary"></span>
-    <input type="search" class="ir-asks" data-trait="query" data-lazy placeholder="Find an op or text (/)">
+    <input type="search" data-trait="query" data-lazy placeholder="Find an op or text (/)">
     <select class="ir-asks" data-trait="function" aria-label="Function"><option value="">All functions</option></select>
     <span class="ir-buttons ir-modes" data-trait="mode">
       <button value="unified" title="Unified diff (U)">Unified</button>
@@ -18,15 +18,15 @@ const MARKUP = `
   <div class="ir-body">
     <div class="ir-side">
       <div class="ir-outline" role="listbox" aria-label="Passes"></div>
-      <form class="ir-editor">
+      <div class="ir-editor">
         <input list placeholder="A pass to add after this step" aria-label="Pass to add"><datalist></datalist>
-        <span class="ir-buttons"><button>Add</button></span>
+        <span class="ir-buttons"><button class="ir-add">Add</button></span>
         <input class="ir-pipeline" readonly aria-label="Pipeline" title="The pipeline, as --pipeline takes it">
         <span class="ir-buttons ir-take">
-          <button type="button" class="ir-rerun" title="Run again from this step">Rerun</button>
-          <button type="button" value="trace" title="Put the edited trace in a variable">Keep</button>
+          <button class="ir-rerun" title="Run again from this step">Rerun</button>
+          <button value="trace" title="Put the edited trace in a variable">Keep</button>
         </span>
-      </form>
+      </div>
       <div class="ir-bar ir-foot">
         <label><input type="checkbox" data-trait="show_unchanged"> Show unchanged</label>
         <label class="ir-edit" hidden><input type="checkbox" data-trait="editing"> Edit pipeline</label>
@@ -61,26 +61,39 @@ const widget = view("ir-stepper", MARKUP, async (context) => {
   const drawer = new Drawer(context, follow);
   let shown = null; // the request for the rows on show
   let focus = null; // the lines to open the next step at
+  let nearby = new Map(); // the answers for the steps before and after, by their requests
+
+  function askAhead(request) {
+    const indices = [1, -1].map((by) => outline.neighbour(by));
+    const known = indices.filter((index) => outline.entries.get(index)?.matches(":not(.ir-uncounted)"));
+    nearby = new Map(known.map((index) => {
+      const key = JSON.stringify({ ...request, index });
+      return [key, nearby.get(key) ?? ask("step", { ...request, index }, { quiet: true }).catch(() => null)];
+    }));
+  }
 
   const showStep = latest(async () => {
     const which = {
       index: get("index"), base: get("base"), function: get("function"), text: get("mode") === "text",
       locations: get("show_locations"), constants: get("show_constants"),
     };
-    const wanted = focus ?? (get("query") ? { text: get("query") } : null);
+    const sought = get("query") ? { text: get("query") } : null;
+    const request = { ...which, focus: focus ?? sought };
     focus = null;
     root.ariaBusy = true;
     try {
-      const step = await ask("step", { ...which, focus: wanted });
+      const step = (await nearby.get(JSON.stringify(request))) ?? (await ask("step", request));
       find(".ir-heading").innerHTML = step.heading;
       find(".ir-modes").classList.toggle("ir-idle", !step.has_diff);
+      rows.element.classList.toggle("ir-clickable", step.is_mlir && !root.matches(".ir-saved *"));
       if (which.function === get("function")) outline.replace(which.index, step.entry);
       outline.mark();
       if (JSON.stringify(which) !== JSON.stringify(shown)) drawer.close("value", "take");
       shown = which;
       rows.split = get("mode") === "split";
       rows.show(step.rows, step.marks);
-      if (wanted) rows.scrollTo(".ir-marked:is(.ir-added, .ir-removed)") || rows.scrollTo(".ir-marked");
+      if (request.focus) rows.scrollTo(".ir-marked:is(.ir-added, .ir-removed)") || rows.scrollTo(".ir-marked");
+      askAhead({ ...which, focus: sought });
     } catch (error) {
       rows.element.replaceChildren(errorElement(error));
     }
@@ -105,7 +118,7 @@ const widget = view("ir-stepper", MARKUP, async (context) => {
 
   rows.element.addEventListener("click", async ({ target }) => {
     const [token, row] = [".ir-op, .ir-value, .ir-constant, .ir-line", ".ir-row"].map((kind) => target.closest(kind));
-    if (!token || root.matches(".ir-saved *") || !getSelection().isCollapsed) return;
+    if (!token?.matches(".ir-clickable *") || !getSelection().isCollapsed) return;
     const place = { ...shown, line: Number(row.dataset.new || row.dataset.old), is_new: Boolean(row.dataset.new) };
     const name = token.textContent;
     if (name === "dense<…>") return set({ show_constants: true });
@@ -156,6 +169,7 @@ const widget = view("ir-stepper", MARKUP, async (context) => {
   on("query", () => search(true));
   on("_revision", () => {
     drawer.close();
+    nearby.clear();
     showTrace().catch(alert);
   });
   await showTrace();

@@ -1,0 +1,91 @@
+import re
+
+import pytest
+
+import irnb
+from irnb.explore.decorators import OWN_PASSES
+from irnb.rewrite import PASSES
+from tests.conftest import ROOT
+from tests.widgets.samples import DOUBLING, MLP, SHIFTING
+
+
+@pytest.fixture(autouse=True)
+def forget_own_passes():
+    yield
+    while OWN_PASSES:
+        del PASSES[OWN_PASSES.pop()]
+
+
+@pytest.fixture
+def trace():
+    return irnb.lower(irnb.parse(DOUBLING), "symbol-dce,func.func(canonicalize{top-down=true},cse)")
+
+
+def test_the_pipeline_reads_back(trace):
+    assert irnb.lower(trace[0].module, trace.pipeline).passes == trace.passes
+
+
+def test_switching_a_pass_off_keeps_the_steps_before_it(trace):
+    edited = trace.switched("cse", False)
+    assert edited[2] is trace[2] and edited["cse"].status == "off" and "cse" not in edited.pipeline
+    assert "%b" in edited[-1].text and "%b" not in trace[-1].text
+    assert edited.switched("cse", True)[-1].text == trace[-1].text
+
+
+def test_a_rule_from_a_cell_is_added_and_moved(trace):
+    exec(SHIFTING, names := {"irnb": irnb})
+    edited = trace.inserted(names["double_by_shifting"], after="cse")
+    assert (edited[-1].rules, edited[-1].summary) == ({"double_by_shifting": 1}, "Turns x + x into a shift.")
+    assert irnb.interpret(edited[-1].module, 3, entry="f") == 18
+    assert "shli" not in edited.moved(-1, to=1)[-1].text
+
+
+def test_a_pass_that_fails_is_a_step_and_runs_again_once_it_is_mended(trace):
+    @irnb.rewrite_pass
+    def mine(root):
+        return 1 / 0
+
+    edited = trace.inserted("mine", after=1)
+    assert [step.status for step in edited] == ["ok", "ok", "failed", "not run", "not run"]
+    assert "ZeroDivisionError" in edited["mine"].message
+
+    @irnb.rewrite_pass
+    def mine(root, *, count=1):  # noqa: F811
+        return {"seen": count}
+
+    assert edited.rerun()[-1].text == trace[-1].text
+    assert trace.inserted("mine{count=3}", 0)[1].rules == {"seen": 3}
+
+
+def test_a_pass_that_breaks_the_ir_is_the_one_blamed(trace):
+    @irnb.rewrite_rule("arith.addi")
+    def narrow(op, build):
+        return build.value(
+            "arith.constant", type=irnb.ir.types.integer(8), value=irnb.ir.Number(1, irnb.ir.types.integer(8))
+        )
+
+    assert trace.inserted(narrow, 0)[1].failed
+
+
+def test_an_edited_default_pipeline_still_ends_in_kernels():
+    trace = irnb.lower(irnb.parse(MLP))
+    assert trace.rerun(start=len(trace) // 2)[-1].text == trace[-1].text
+
+
+def test_mistakes_are_named(trace):
+    with pytest.raises(irnb.Error, match="is not a pass"):
+        trace.switched(0, False)
+    with pytest.raises(irnb.Error, match="no step 9"):
+        trace.moved(1, 9)
+    with pytest.raises(irnb.Error, match="name the ops"):
+        irnb.rewrite_rule(lambda op, build: None)
+    with pytest.raises(irnb.Error, match="give yours another name"):
+
+        @irnb.rewrite_pass
+        def cse(root):
+            pass
+
+
+def test_the_example_in_the_docs():
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/stepper.md").read_text(), re.DOTALL)[1], names := {})
+    assert names["trace"]["count-ops"].rules["ops"] > 0
