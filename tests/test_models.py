@@ -1,6 +1,8 @@
-"""The shared PyTorch exports, compiled."""
+"""The shared PyTorch exports and bug reports."""
 
 import json
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,26 +12,26 @@ from tests.aten.test_models import tolerances
 from tests.conftest import SHARED
 from tests.passes.checking import as_tuple
 
-FILES = [
-    str(path.relative_to(SHARED))
-    for form in ("torch", "composite", "linalg", "flow")
-    for path in sorted(SHARED.glob(f"models/*/{form}.mlir"))
-]
+PATTERNS = [*(f"models/*/{form}.mlir" for form in ("torch", "composite", "linalg", "flow")), "reports/*/program.mlir"]
+FILES = [str(path.relative_to(SHARED)) for pattern in PATTERNS for path in sorted(SHARED.glob(pattern))]
+REPORT_TOLERANCES = {"float16": 2e-3, "float32": 1e-4, "float64": 1e-12}
 
 
 @pytest.mark.shared
 @pytest.mark.parametrize("name", FILES)
-def test_one_compiled_program_matches_pytorch_at_every_size(name):
+def test_the_interpreter_and_one_compiled_program_match_at_every_size(name):
     path = SHARED / name
-    program = irnb.compile(irnb.load(path))
-    for io in map(np.load, path.parent.glob("io*.npz")):
+    module = irnb.load(path)
+    for run, io in product(
+        [irnb.compile(module), partial(irnb.interpret, module)], map(np.load, path.parent.glob("io*.npz"))
+    ):
         inputs, outputs = (
             [io[f"{way}{i}"] for i in range(sum(key.startswith(way) for key in io))] for way in ("in", "out")
         )
-        for result, expected in zip(as_tuple(program(*inputs)), outputs, strict=True):
-            np.testing.assert_allclose(
-                result.astype(np.float64), expected.astype(np.float64), strict=True, **tolerances(path.parent)
-            )
+        for result, expected in zip(as_tuple(run(*inputs)), outputs, strict=True):
+            most = REPORT_TOLERANCES.get(expected.dtype.name, 0)
+            limits = tolerances(path.parent) if name.startswith("models") and most else {"rtol": most, "atol": most}
+            np.testing.assert_allclose(result.astype(np.float64), expected.astype(np.float64), strict=True, **limits)
 
 
 @pytest.mark.shared

@@ -9,6 +9,7 @@ from irnb.ir import Block, FloatType, IntegerType, Op, TensorType, Value, define
 
 ATTENTIONS = ("iree_linalg_ext.attention", "iree_linalg_ext.online_attention", "tm_tensor.attention")
 INDEX = "iree_linalg_ext.index"
+_COUNTING = (*ATTENTIONS, "iree_linalg_ext.custom_op")
 
 
 class Indexed(NamedTuple):
@@ -99,5 +100,5 @@ define(
     " $dim:int&attrs : &type(results)",
     results=1,
     pure=True,
-    display_only=lambda op: not (op.parent and op.parent.name in ATTENTIONS) and "it is not in an attention's body",
+    display_only=lambda op: not any(outer.name in _COUNTING for outer in op.ancestors()) and "no op gives it loops",
 )

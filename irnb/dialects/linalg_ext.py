@@ -17,6 +17,7 @@ from irnb.ir import (
     DYNAMIC,
     Builder,
     DenseArray,
+    FloatType,
     IntegerType,
     MemRefType,
     Op,
@@ -27,6 +28,7 @@ from irnb.ir import (
     require_types,
 )
 from irnb.ir.ops import MALFORMED, SEGMENTS
+from irnb.ir.types import index
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -195,10 +197,29 @@ DIMENSION, BODY = "&attrs dimension($dimension:int)", f" &region{_RESULTS}"
 ANY_BODY, _COLON = "{{ &regions}}" + _RESULTS, "{{ : &type(results)}}"
 for _name in SCANS:
     declare(_name, f"{DIMENSION} inclusive($inclusive)", _scan_obstacle, 2, BODY)
-_shown("iree_linalg_ext.fft", "&attrs", 2, _COLON)
+
+
+@on_tensors
+def _fft_obstacle(op: Op) -> bool:
+    """One stage of butterflies along the last dim. It takes the stage's number, and perhaps its twiddle factors."""
+    (stage, *factors), (real, imaginary) = op.inputs, (value.type for value in op.outputs)
+    is_complex = real is imaginary and real.rank > 0 and isinstance(real.element, FloatType) and len(factors) in (0, 2)
+    return (
+        is_complex and stage.type is index and all((x.type.rank, x.type.element) == (1, real.element) for x in factors)
+    )
+
+
+@on_tensors
+def _custom_obstacle(op: Op) -> bool:
+    """Its body works on any tile of its operands, and so on the whole of them."""
+    pairs = zip((*op.operands, *op.results), (*op.body.arguments, *op.body.terminator.operands), strict=True)
+    return all(a.type is b.type or (a.type.element is b.type.element and a.type.admits(b.type.shape)) for a, b in pairs)
+
+
+declare("iree_linalg_ext.fft", "&attrs", _fft_obstacle, 2, _COLON)
 _shown("iree_linalg_ext.reverse", "&attrs dimensions($dimensions)", 1, _COLON)
 _LOOPS = " {indexing_maps = $indexing_maps, iterator_types = $iterator_types"
-_shown("iree_linalg_ext.custom_op", _LOOPS + "}&attrs(attributes)", 1, BODY)
+declare("iree_linalg_ext.custom_op", _LOOPS + "}&attrs(attributes)", _custom_obstacle, 1, BODY)
 _shown(
     "iree_linalg_ext.exp_reduction",
     _LOOPS + ", exp_reduced_operands = $exp_reduced_operands:ints}&attrs",

@@ -57,3 +57,18 @@ def softmax(interpreter: Interpreter, op: Op, source: np.ndarray, output: np.nda
     shifted = source - np.fmax.reduce(source.astype(np.float64), initial=-np.inf, **along).astype(dtype)
     powers = np.exp(shifted.astype(np.float64)).astype(dtype)
     return powers / powers.astype(np.float64).sum(**along).astype(dtype)
+
+
+@rule("iree_linalg_ext.fft")
+def fft(interpreter: Interpreter, op: Op, stage: Any, *operands: np.ndarray) -> list[Any]:
+    *factors, real, imaginary = operands
+    require_shape(op, len(operands), imaginary, real.shape)
+    if not 0 < stage < 63 or real.shape[-1] % (1 << int(stage)):
+        raise op.error(f"a length of {real.shape[-1]} has no stage {stage}")
+    half = 1 << int(stage) - 1
+    for number, factor in enumerate(factors, 1):
+        require_shape(op, number, factor, [half])
+    turns = factors[0] + 1j * factors[1] if factors else np.exp(-1j * np.pi * np.arange(half) / half)
+    even, odd = np.moveaxis((real + 1j * imaginary).reshape(-1, 2, half), 1, 0)
+    result = np.stack([even + turns * odd, even - turns * odd], 1).reshape(real.shape)
+    return [result.real.astype(real.dtype), result.imag.astype(real.dtype)]

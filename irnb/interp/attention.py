@@ -16,7 +16,11 @@ from irnb.interp.rules import rule
 from irnb.ir import IntegerType, Op
 from irnb.ir.types import dtype_of
 
-rule(INDEX, on_grids=True)(linalg.index)
+
+@rule(INDEX, on_grids=True)
+def index(interpreter: Interpreter, op: Op) -> Any:
+    """A `custom_op` runs as one tile, which starts at 0."""
+    return linalg.index(interpreter, op) if any(outer.name in ATTENTIONS for outer in op.ancestors()) else np.int64(0)
 
 
 def _along(array: np.ndarray, loops: Sequence[int], wanted: Sequence[int]) -> np.ndarray:

@@ -146,3 +146,9 @@ def bitcast(interpreter: Interpreter, op: Op, source: np.ndarray, *dims: Any) ->
 def trace(interpreter: Interpreter, op: Op, *operands: Any) -> None:
     """It prints, as it does in IREE."""
     print(f"=== {op.key} ===", *operands[: len(op.values)], sep="\n")
+
+
+@rule("iree_linalg_ext.custom_op")
+def custom_op(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
+    results = interpreter.run_region(op.regions[0], operands)
+    return [conforming(op, result, value.type) for result, value in zip(results, op.results, strict=True)]

@@ -136,6 +136,30 @@ PROGRAMS = {
     "winograd_output": program(
         "8x8x2x2x1x3xf32 2x3x12x6xf32", "2x3x12x6xf32", WINOGRAD.format("output", "image_dimensions([2, 3])")
     ),
+    "fft": program(
+        "3x16xf32 3x16xf32",
+        "3x16xf32 3x16xf32",
+        "%n = arith.constant 3 : index %R = iree_linalg_ext.fft ins(%n : index) outs(%a, %b : $a, $b) : $0, $1",
+    ),
+    "fft_with_factors": program(
+        "16xf32 16xf32 2xf32 2xf32",
+        "16xf32 16xf32",
+        "%n = arith.constant 2 : index %R = iree_linalg_ext.fft ins(%n, %c, %d : index, $c, $d) outs(%a, %b : $a, $b) : $0, $1",
+    ),
+    "custom_op": program(
+        "20xf32 20xf32",
+        "20xf32",
+        f"""%R = iree_linalg_ext.custom_op {{indexing_maps = [{maps("i", "i", "i")}], iterator_types = [#iree_linalg_ext.iterator_type<parallel>]}}
+          ins(%a : $a) outs(%b : $b) {body("%x: tensor<?xf32>, %y: tensor<?xf32>", "%z = linalg.map { math.exp } ins(%x : tensor<?xf32>) outs(%y : tensor<?xf32>)", "%z : tensor<?xf32>")} -> $0""",
+    ),
+    "pack_dynamic_tile": program(
+        "13x5xf32 4x5x4xf32",
+        "4x5x4xf32",
+        """%pad = arith.constant 2.5 : f32 %four = util.unfoldable_constant 4 : index
+        %dest = tensor.empty(%four, %four) : tensor<?x5x?xf32>
+        %p = linalg.pack %a padding_value(%pad : f32) inner_dims_pos = [0] inner_tiles = [%four] into %dest : $a -> tensor<?x5x?xf32>
+        %R = tensor.cast %p : tensor<?x5x?xf32> to $0""",
+    ),
     "softmax": program("6x50xf32", "6x50xf32", "%R = linalg.softmax dimension(1) ins(%a : $a) outs(%a : $a) -> $0"),
     "bitcast_wider": program("3x8xi8", "6xi32", "%R = flow.tensor.bitcast %a : $a -> $0"),
     "bitcast_narrower": program("3x2xf32", "24xi8", "%R = flow.tensor.bitcast %a : $a -> $0"),
@@ -150,7 +174,7 @@ PROGRAMS = {
     ),
 }
 # IREE 3.14 fails to compile these, or gets them wrong, so other tests check them against NumPy.
-NOT_IN_IREE = {"pack", "unpack", "softmax", "sort", "flow_tensors", "attention_causal"}
+NOT_IN_IREE = {"pack", "unpack", "softmax", "sort", "flow_tensors", "attention_causal", "fft"}
 
 
 def arguments_of(name):
@@ -170,7 +194,7 @@ def dynamic(text):
     return re.sub(r"tensor<\d+x", "tensor<?x", text)
 
 
-DYNAMIC = [name for name in PROGRAMS if not name.startswith(("bitcast", "flow"))]
+DYNAMIC = [name for name in PROGRAMS if not name.startswith(("bitcast", "flow", "fft"))]
 
 
 def assert_same(results, expected):
@@ -302,3 +326,10 @@ def test_outputs_with_any_map(hide):
         )
         for run in both(hide(text)):
             assert_same(run(x, np.zeros(3, np.float32)), [expected, x.sum(1)])
+
+
+def test_the_last_stage_of_an_fft_joins_two_halves():
+    x = np.random.default_rng(0).standard_normal((3, 2, 8))
+    halves = np.fft.fft(np.concatenate([x[..., None, ::2], x[..., None, 1::2]], 2)).reshape(3, 16)
+    real, imaginary = both(PROGRAMS["fft"])[0](halves.real.astype(np.float32), halves.imag.astype(np.float32))
+    np.testing.assert_allclose(real + 1j * imaginary, np.fft.fft(x).reshape(3, 16), atol=1e-5)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 
 from irnb.ir import Op
-from irnb.passes.aggregates import attention, flow_tensors, indexing, layouts, outputs
+from irnb.passes.aggregates import attention, fft, flow_tensors, indexing, layouts, outputs
 from irnb.rewrite import Patterns, register_pass
 
-_patterns = Patterns(attention.patterns, flow_tensors.patterns, indexing.patterns, layouts.patterns, outputs.patterns)
+_patterns = Patterns(
+    attention.patterns, fft.patterns, flow_tensors.patterns, indexing.patterns, layouts.patterns, outputs.patterns
+)
 
 
 @register_pass("irnb-decompose-aggregate-ops")

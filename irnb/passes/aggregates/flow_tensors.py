@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irnb.dialects import flow, linalg, reshapes, sizes, tensor
+from irnb.dialects.attention import ATTENTIONS, INDEX
 from irnb.dialects.elementwise import width
 from irnb.dialects.util import HINTS
 from irnb.ir import AffineMap, Builder, FloatType, IntegerType, Op, Type, Value
@@ -49,6 +50,17 @@ def update_to_insert_slice(op: Op, build: Builder) -> Value:
     shape = sizes.sizes_of(build, op.source)
     part = tensor.cast(build, op.source, op.source.type.with_shape(sizes.as_shape(shape)))
     return tensor.insert_slice(build, part, op.target, list(map(sizes.static, op.starts)), shape)
+
+
+@patterns.on("iree_linalg_ext.custom_op")
+def inline_custom_op(op: Op, build: Builder) -> list[Value]:
+    """It runs as one tile, which starts at 0."""
+    pairs = zip(op.operands, op.body.arguments, strict=True)
+    results = build.inline(op.body, [tensor.cast(build, value, argument.type) for value, argument in pairs])
+    for asked in [inner for copy in build.created for inner in copy.walk() if inner.name == INDEX]:
+        if not any(outer.name in ATTENTIONS for outer in asked.ancestors()):
+            asked.replace([Builder.before(asked).constant(0)])
+    return [tensor.cast(build, value, result.type) for value, result in zip(results, op.results, strict=True)]
 
 
 @patterns.on("tensor.rank")
