@@ -199,7 +199,7 @@ def _judged_operands(op: Op) -> list[Value]:
 def add_checks(kernel: Op, ignored: Collection[int], interpreted: bool = False, nans: bool = False) -> list[Check]:
     """Asserts the rule for each op that is not on an ignored line. Checks are numbered in the order of the text.
 
-    The interpreter examines sums itself. With `nans`, it asserts instead that no op makes a NaN, even out of infinities.
+    The interpreter examines sums itself. With `nans`, the rule is that no op makes a NaN, even of infinities.
     """
     generalize(kernel)
     blocks, checks = {block: Assertions(block) for block in watched_blocks(kernel)}, list[Check]()

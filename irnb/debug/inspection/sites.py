@@ -153,7 +153,7 @@ def _own_graph(source: Module, outlined: Module, entry: str, sites: dict[int, Si
     """What `irnb.graph` gives, without lowering again."""
     calls = {op: sites[id(op.location)] for op in host_ops(outlined.op) if op.name == "flow.dispatch"}
     lines = {op: source_locations(site.function) for op, site in calls.items()}
-    graph = Graph.of(outlined, [symbols(outlined.op)[entry]], graphs._Kernels(source), lines)
+    graph = Graph.of(outlined, [symbols(outlined.op)[entry]], graphs.ModuleKernels(source), lines)
     for node in reversed(graph.nodes):
         if isinstance(node, Dispatch) and node.op:
             calls[node.op].node = node
