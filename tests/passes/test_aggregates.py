@@ -174,7 +174,7 @@ PROGRAMS = {
     ),
 }
 # IREE 3.14 fails to compile these, or gets them wrong, so other tests check them against NumPy.
-NOT_IN_IREE = {"pack", "unpack", "softmax", "sort", "flow_tensors", "attention_causal", "fft"}
+NOT_IN_IREE = {"pack", "unpack", "softmax", "sort", "flow_tensors", "attention_causal", "fft", "custom_op"}
 
 
 def arguments_of(name):
@@ -326,6 +326,11 @@ def test_outputs_with_any_map(hide):
         )
         for run in both(hide(text)):
             assert_same(run(x, np.zeros(3, np.float32)), [expected, x.sum(1)])
+
+
+def test_a_custom_op_runs_its_body():
+    x, y = arguments_of("custom_op")
+    assert_same(both(PROGRAMS["custom_op"])[0](x, y), [np.exp(x)])
 
 
 def test_the_last_stage_of_an_fft_joins_two_halves():
