@@ -177,8 +177,19 @@ class Generator:
         y = self.of_shape([features, x.shape[0], *window])
         out = self.filled([features, *((n - k) // stride + 1 for n, k in zip(x.shape[1:], window, strict=True))])
         maps = [[3, f"d1 * {stride} + d4", f"d2 * {stride} + d5"], [0, 3, 4, 5], [0, 1, 2]]
+        if self.random.random() < 0.4:
+            return self.depthwise(x, stride)
         bound = 2 + x.bound * y.bound * 9 * x.shape[0]
         return self.generic(6, [x, y], out, maps, "%p = arith.mul$ %a, %b : T\n%r = arith.add$ %out, %p : T", bound)
+
+    def depthwise(self, x, stride):
+        channel, order = self.random.choice([0, 2]), self.shuffled(range(3))
+        window = {d: min(self.random.randint(1, 3), x.shape[d]) for d in range(3) if d != channel}
+        shape = [(n - window[d]) // stride + 1 if d in window else n for d, n in enumerate(x.shape)]
+        image = [f"d{d} * {stride} + d{3 + list(window).index(d)}" if d in window else d for d in range(3)]
+        y, out = self.of_shape([x.shape[channel], *window.values()]), self.filled([shape[d] for d in order])
+        body = "%p = arith.mul$ %a, %b : T\n%r = arith.add$ %out, %p : T"
+        return self.generic(5, [x, y], out, [image, [channel, 3, 4], order], body, 2 + x.bound * y.bound * 9)
 
     def gather(self, x):
         if not x.shape or 0 in x.shape:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 
-from irnb.dialects import linalg, sizes, structured, tensor
+from irnb.dialects import linalg, structured, tensor
 from irnb.dialects.directives import mixed
 from irnb.dialects.structured import STRUCTURES, indexing_maps
 from irnb.ir import AffineMap, Builder, IntegerType, Op, Value, byte_width
 from irnb.ir.types import static_product
-from irnb.passes import canonicalize
+from irnb.passes import canonicalize, layouts
 from irnb.passes.host import host_ops, is_loose
 from irnb.passes.linalg_rules import copy_body, loops_through, sizes_all_loops
 from irnb.rewrite import Patterns, register_pass
@@ -126,7 +125,7 @@ def _is_cheap_to_dequantize(producer: Op, consumer: Op, map: AffineMap) -> bool:
     return is_narrow and map.is_projection and reuse is not None and reuse < 6 and _is_small(producer, consumer)
 
 
-_elementwise = Patterns(_transposes)
+_elementwise = Patterns(_transposes, layouts.patterns)
 
 
 @_elementwise.on("linalg.generic")
@@ -140,36 +139,6 @@ def fuse_producer(op: Op, build: Builder) -> Op | None:
         return only_counts(producer) or (is_small and producer.result.uses == {consumer: 1} and map.is_permutation)
 
     return _fuse(op, build, worthwhile)
-
-
-@_elementwise.on("linalg.generic")
-def adopt_readers_layout(op: Op, build: Builder) -> bool | None:
-    """A convolution or pooling whose result would be transposed at once computes it that way round."""
-    if not is_loose(op) or not structured.is_elementwise(op):
-        return None
-    maps = list(op.indexing_maps)
-    for i, (value, read) in enumerate(zip(op.inputs, maps, strict=False)):
-        window = value.op
-        if not window or not is_loose(window) or len(window.results) > 1 or value.uses != {op: 1} or not window.is_pure:
-            continue
-        *others, written = indexing_maps(window)
-        start = window.outputs[0].defined_by("linalg.fill")
-        is_turned = read.is_permutation and read.positions[-1:] != maps[-1].positions[-1:]
-        if start and is_turned and written.is_projection and not all(map.is_projection for map in others):
-            order = maps[-1].compose(read.inverse())
-            empty = tensor.empty(build, order.evaluate(sizes.sizes_of(build, value)), value.type.element)
-            output = build.value("linalg.fill", start.inputs, [empty])
-            new = linalg.generic(
-                build, window.inputs, [output], [*others, order.compose(written)], partial(_same_body, window)
-            )
-            op.attributes["indexing_maps"] = (*maps[:i], maps[-1], *maps[i + 1 :])
-            op.set_groups(inputs=[*op.inputs[:i], new.result, *op.inputs[i + 1 :]])
-            return True
-    return None
-
-
-def _same_body(op: Op, build: Builder, arguments: list[Value]) -> list[Value]:
-    return copy_body(build, op, arguments)
 
 
 @register_pass("iree-dispatch-creation-elementwise-op-fusion")

@@ -22,7 +22,11 @@ def split_reduction(op: Op, build: Builder) -> Op | list[Value] | None:
     shape, loops = structured.loop_shape(op), structured.reduction_loops(op)
     if not is_loose(op) or not loops or len(op.results) > 1 or not (combiners := combiners_of(op)):
         return None
-    if (static_product(shape) or 0) < _LEAST_WORK or op.type.size >= _FEWEST_RESULTS or op.type.element.width < 32:
+    if (
+        (static_product(shape) or 0) < _LEAST_WORK
+        or (op.type.size or _FEWEST_RESULTS) >= _FEWEST_RESULTS
+        or op.type.element.width < 32
+    ):
         return None
     (*reads, written), outer = op.indexing_maps, loops[0]
     size = shape[outer] or 0

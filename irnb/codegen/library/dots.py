@@ -114,7 +114,11 @@ def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
             width, corner = (n - column).intrinsic("smin", _PANEL), c + (row * ldc + column)
             least, *excess = _copy_right(right, b + (depth * ldb + column), ldb, width, steps, least_left)
             sizes = height, width, (steps + (group - 1)).binary("udiv", group)
-            arguments = [x.raw for x in (corner, ldc, left, m.like(_LEADING), right, m.like(_PANEL), *sizes)]
+            following = builder.select((ldb == _PANEL).raw, (b + (depth + steps) * ldb).raw, right.raw)
+            arguments = [
+                *(x.raw for x in (corner, ldc, left, m.like(_LEADING), right, m.like(_PANEL), *sizes)),
+                following,
+            ]
             is_tiny = least.compare("<", _LEAST_SAFE_BITS - 1, unsigned=True).any().raw if group == 2 else None
             builder.call(builder.select(is_tiny, exact, quick) if is_tiny else quick, arguments)
             for j, amount in enumerate(excess):

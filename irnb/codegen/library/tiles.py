@@ -34,11 +34,14 @@ def _tile_heights() -> dict[int, int]:
 def define_matmul(
     module: ir.Module, symbol: str, product: Product, is_internal: bool = False, most_rows: int = 8
 ) -> ir.Function:
-    c, ldc, a, lda, b, ldb, m, n, k = define(module, symbol, [None, index] * 3 + [index] * 3, product.factor)
+    """An internal one, whose B is a copy, takes a last argument: the panel to fetch ahead, of as many bytes."""
+    parameters = [None, index] * 3 + [index] * 3 + [None] * is_internal
+    c, ldc, a, lda, b, ldb, m, n, k, *given = define(module, symbol, parameters, product.factor)
     builder, lanes, heights = m.builder, host().lanes(product.total.itemsize), _tile_heights()
     c, widest = c.view(product.total), max(heights)
     # Weights that were packed at load time lie panel after panel, far away. The tiles take turns to fetch the next.
-    following, share = b + k * ldb, (m + (heights[widest] - 1)).binary("udiv", heights[widest]).intrinsic("smax", 1)
+    following = given[0] if given else b + k * ldb
+    share = (m + (heights[widest] - 1)).binary("udiv", heights[widest]).intrinsic("smax", 1)
     pace = where(ldb == widest * lanes, (share + (widest * lanes - 1)).binary("udiv", share), 0)
 
     def tile(column: Value, rows: int, vectors: int, row: Value) -> None:
@@ -48,8 +51,7 @@ def define_matmul(
 
         def step(depth: Value, *sums: Value) -> list[Value]:
             rights = [widen((b + (depth * ldb + column + j * lanes)).read(lanes)) for j in range(vectors)]
-            if not is_internal:
-                (ahead + depth * pace).prefetch()
+            (ahead + depth * pace).prefetch()
             updated: list[Value] = []
             for a_row in a_rows:
                 left = widen((a_row + depth).read().splat(lanes))
