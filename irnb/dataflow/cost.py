@@ -77,13 +77,21 @@ def quantity(number: float, unit: str) -> str:
 def cost_of(kernel: Op | None, types: Sequence[Type]) -> Cost:
     """Bytes are those of the tensors that it loads and stores, or else of its `types`."""
     ops = kernel.body.ops if kernel and kernel.regions[0].blocks else []
-    known = [op for op in ops if not op.is_opaque]
+    known = [op for op in ops if not op.is_opaque and not _is_second_layout(op)]
     moved = [op.type if op.name == flow.LOAD else op.value.type for op in known if op.name in (flow.LOAD, flow.STORE)]
     flops = [_flops(op) for op in ops]
     counted = [amount for amount in flops if amount]
     return Cost(
         Amount.total(map(_bytes, moved or types)), Amount.total(counted) if ops and len(counted) == len(ops) else None
     )
+
+
+def _is_second_layout(load: Op) -> bool:
+    """A cast ties packed weights to those that the ops name. A kernel reads only one of the two."""
+    casts = (
+        [user for user in load.result.uses if user.name.endswith("conversion_cast")] if load.name == flow.LOAD else []
+    )
+    return any(load.result in cast.operands[1:] for cast in casts)
 
 
 def _bytes(type: Type) -> Amount:

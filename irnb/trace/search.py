@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from irnb.ir.definitions import OPAQUE, lookup
 from irnb.ir.progress import track
 from irnb.trace.lines import dialect_counts, function_starts
 
@@ -41,8 +43,16 @@ def _of_each_state(steps: Sequence[Step], title: str, measure: Callable[[Step], 
     return values
 
 
+def pattern_of(text: str) -> re.Pattern[str]:
+    """The name of a known op matches only whole, so that `tensor.empty` is not found in `flow.tensor.empty`."""
+    literal = re.escape(text)
+    is_op = not text.endswith(".") and "." in text and re.fullmatch(r"[\w.]+", text) and lookup(text) is not OPAQUE
+    return re.compile(rf"{literal}(?<![\w.]{literal})(?![\w])" if is_op else literal or "(?!)")
+
+
 def search(steps: Sequence[Step], text: str) -> Matches:
-    counts = _of_each_state(steps, "Searching", lambda step: step.after.spelled_out.count(text) if text else 0)
+    pattern = pattern_of(text)
+    counts = _of_each_state(steps, "Searching", lambda step: len(pattern.findall(step.after.spelled_out)))
     present = [index for index, count in enumerate(counts) if count]
     if not present:
         return Matches(text, counts, None, None, None)

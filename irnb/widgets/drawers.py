@@ -32,7 +32,7 @@ def _code(line: str) -> str:
 
 
 def _step_name(trace: Trace, index: int) -> str:
-    return f'{escape(label(trace[index]))} <span class="ir-faint">step {index}</span>'
+    return f'{escape(label(trace[index]))} <span class="ir-faint ir-whole">step {index}</span>'
 
 
 def hits(matches: Matches) -> list[int]:

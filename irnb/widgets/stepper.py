@@ -19,6 +19,7 @@ from irnb.ir import Error
 from irnb.rewrite import PASSES
 from irnb.trace import Snapshot, Step, Trace
 from irnb.trace.diff import Diff
+from irnb.trace.search import pattern_of
 from irnb.widgets import drawers
 from irnb.widgets.base import View, assets, bind, script
 from irnb.widgets.chart import chart
@@ -162,7 +163,8 @@ class Stepper(View):
         elif origin:
             marks[True] = drawers.lines_from(self.trace, origin, sides[True][1], rows.diff.new)
         elif text:
-            marks = [[n for n, each in enumerate(side) if text in each] for side in (rows.diff.old, rows.diff.new)]
+            has, both = pattern_of(text).search, (rows.diff.old, rows.diff.new)
+            marks = [[n for n, each in enumerate(side) if text in each and has(each)] for side in both]
         return [side[:_MOST_MARKED] for side in marks]
 
     def answer_rows(self, start: int, stop: int, fold: bool = False, upward: bool = False, **which: Any) -> list[Row]:

@@ -19,6 +19,12 @@ def test_search(trace):
     found = trace.search("%b = arith.muli")
     assert (found.first, found.last, found.removed_by, found.counts) == (0, 1, 2, [1, 1, 0, 0])
     assert trace.search("arith.muli").removed_by is None and not trace.search("absent")
+    assert trace.search("arith.mul") and not trace.search("")
+
+
+def test_an_ops_name_is_found_only_whole():
+    trace = irnb.lower(irnb.parse("func.func @f() { %e = flow.tensor.empty : tensor<2xf32> return }"), "symbol-dce")
+    assert trace.search("flow.tensor.empty") and not trace.search("tensor.empty")
 
 
 def test_counts_functions_and_comparisons(trace):

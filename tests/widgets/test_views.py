@@ -118,3 +118,18 @@ def test_markup_in_a_log_is_escaped(tmp_path):
 
 def test_a_module_names_its_opaque_ops():
     assert "2 opaque ops, which cannot run: my.op" in str(ask(ModuleView(irnb.parse("my.op\nmy.op")), "module"))
+
+
+def test_narrowed_compared_and_edited_traces_show_and_save(tmp_path):
+    trace = irnb.lower(irnb.parse(TWICE), "cse,symbol-dce")
+    for shown in (trace.only("twice"), trace.switched("symbol-dce", False), trace[1:]):
+        assert "%b = arith.mulf" in shown._repr_mimebundle_()["text/html"]
+        shown.save_html(tmp_path / "a.html")
+    assert "-    %b = arith.mulf" in trace.compare(0, -1)._repr_mimebundle_()["text/plain"]
+
+
+def test_what_cannot_be_saved_is_named(tmp_path):
+    with pytest.raises(irnb.Error, match="takes a module, a trace or a graph"):
+        irnb.save_html("text", tmp_path / "a.html")
+    with pytest.raises(irnb.Error, match="cannot write"):
+        irnb.save_html(irnb.parse(TWICE), tmp_path / "absent" / "a.html")

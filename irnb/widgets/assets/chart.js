@@ -21,8 +21,10 @@ class Chart {
     Object.assign(this, { dialects, columns });
     const most = Math.max(1, ...columns.map(({ counts }) => sum(counts)));
     this.element.replaceChildren(...columns.map((column) => {
-      const title = `${column.name}: ${sum(column.counts).toLocaleString("en")} ops`;
-      const parts = column.counts.map((count, n) => this.swatch(n, `height: ${(100 * count) / most}%`));
+      const total = sum(column.counts);
+      const title = `${column.name}: ${total.toLocaleString("en")} ops`;
+      const each = 100 / Math.sqrt(most * total || 1); // by the total's root, or loop code would dwarf all before it
+      const parts = column.counts.map((count, n) => this.swatch(n, `height: ${count * each}%`));
       const [onclick, onpointerenter] = [() => this.goTo(column.index), () => this.explain(column)];
       return create("div", { title, onclick, onpointerenter }, ...parts);
     }));

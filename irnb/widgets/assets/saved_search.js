@@ -2,15 +2,21 @@
 
 const replyTo = (what, parameters) => withStrings(replies.get(keyOf(what, parameters)) ?? {}).answer;
 const asHtml = (text) => create("div", { textContent: text }).innerHTML;
-const occurrences = (code, text) => (code ?? "").replace(/<[^>]*>/g, "").split(asHtml(text)).length - 1;
 const withoutGaps = (rows) => rows.flatMap((row) => (row.gap ? withoutGaps(replyTo("rows", row.request)) : [row]));
+
+/** Gives a function that counts a text in a row's code. The name of an op matches only whole. */
+function counter(text) {
+  const [part, op] = [asHtml(text), `"ir-op">${asHtml(text)}<`];
+  if (text.includes(".") && strings.some((each) => each.includes(op))) return (code) => (code ?? "").split(op).length - 1;
+  return (code) => (code ?? "").replace(/<[^>]*>/g, "").split(part).length - 1;
+}
 
 const computed = {
   search({ text }) {
-    const [counts, names, known] = [[], [], new Map()];
+    const [counts, names, known, count] = [[], [], new Map(), counter(text)];
     for (let step; (step = replyTo("step", { index: counts.length, text: true })); ) {
       const key = JSON.stringify(step.rows);
-      if (!known.has(key)) known.set(key, sum(withoutGaps(step.rows).map((row) => occurrences(row[2], text))));
+      if (!known.has(key)) known.set(key, sum(withoutGaps(step.rows).map((row) => count(row[2]))));
       counts.push(known.get(key));
       names.push(step.heading.match(/<b>(.*?)<\/b>/)[1]);
     }
@@ -26,7 +32,8 @@ const computed = {
   /** With rows as far as the first that has the text. */
   step({ focus, ...which }) {
     const step = replyTo("step", which);
-    const has = (row) => occurrences(row[2], focus.text) || occurrences(row[3], focus.text);
+    const count = counter(focus.text);
+    const has = (row) => count(row[2]) || count(row[3]);
     const found = withoutGaps(step.rows).filter(has);
     const isSought = found.some((row) => row.length === 4) ? (row) => row.length === 4 && has(row) : has;
     const rows = [...step.rows];
@@ -35,7 +42,7 @@ const computed = {
       if (isSkipped) at++;
       else rows.splice(at, 1, ...replyTo("rows", rows[at].request));
     }
-    const numbers = (side) => found.filter((row) => occurrences(side ? row.at(-1) : row[2], focus.text)).map((row) => row[side]);
+    const numbers = (side) => found.filter((row) => count(side ? row.at(-1) : row[2])).map((row) => row[side]);
     return { ...step, rows, marks: [numbers(0), numbers(1)] };
   },
 };

@@ -81,7 +81,7 @@ class Viewport {
     const shift = (low, high) =>
       inner[low] < outer[low] || inner[high] > outer[high] ? (outer[low] + outer[high] - inner[low] - inner[high]) / 2 : 0;
     const down = inner.height > outer.height ? outer.top + 44 - inner.top : shift("top", "bottom");
-    if (outer.width) this.pan(shift("left", "right"), down);
+    if (outer.width) this.pan(shift("left", "right"), down > 0 ? Math.min(down, Math.max(0, 44 - this.y)) : down);
   }
 
   /** The plain wheel belongs to the notebook until the view is clicked. A pinch arrives with Ctrl. */
