@@ -29,7 +29,7 @@ from irnb.debug.trace_logs import RESOLUTION, read_trace_log
 from irnb.dialects import flow
 from irnb.external.iree import RESULTS, Buffer, Iree, Recording, has_irees_dispatches, trace_key, traced
 from irnb.interp import require_runnable
-from irnb.ir import Error, ErrorList, Location, Module, Op, SymbolTable, Value, plural
+from irnb.ir import Error, ErrorList, IntegerType, Location, Module, Op, SymbolTable, TensorType, Value, plural
 from irnb.ir.progress import Progress, report
 
 Status = Literal["agrees", "differs", "wrong input", "stopped", "cannot run"]
@@ -183,6 +183,8 @@ def find_bad_dispatch(
     weights = Parameters(parameters)
     source = Subject(with_weights(module, weights, random_weights), entry, weights).given(arguments, named)
     recording = None if log is None else read_trace_log(log)
+    if recording and source.notes:
+        raise Error(f"a log holds no sizes or scalars, so give the inputs of the run that wrote it: {source.signature}")
     with ExitStack() as stack:
         stack.callback(report, None)
         if recording and has_irees_dispatches(source.module):
@@ -196,19 +198,24 @@ def find_bad_dispatch(
 
 def _record(iree: Iree, subject: Subject, device: str | None) -> Recording:
     table, bound = SymbolTable(), subject.bound()
-    types = [
-        (imported_type(value, table)[1] or imported_type(value, table)[0]) if isinstance(array, np.ndarray) else None
-        for value, array in zip(subject.function.body.arguments, bound, strict=True)
-    ]
+    types = [_passed_as(*pair, table) for pair in zip(subject.function.body.arguments, bound, strict=True)]
     shown = [number for number, value in enumerate(bound) if value is not None]
     arguments, written = list(zip(bound, types, strict=True)), [shown[number] for number in subject.written]
     return iree.run(subject.module, subject.function.sym_name, arguments, written, subject.parameters, device)
 
 
+def _passed_as(argument: Value, given: Any, table: SymbolTable) -> TensorType | None:
+    """None for a scalar or a fence. A buffer that is never imported may have any type."""
+    if not isinstance(given, np.ndarray):
+        return None
+    types = (type for type in reversed(imported_type(argument, table)) if isinstance(type, TensorType))
+    return next(types, TensorType(given.shape, IntegerType(f"i{8 * given.itemsize}", 8 * given.itemsize)))
+
+
 def _judge(source: Subject, lowered: Subject, recording: Recording, flags: Sequence[str], is_log: bool) -> BadDispatch:
     graph = Graph.of(lowered.module, [entry_points(lowered.module).get(lowered.function.sym_name, lowered.function)])
     run = _Run(graph, recording, flags, is_log)
-    outcome, notes = None, []
+    outcome, notes = None, list(source.notes)
     try:
         outcome = lowered.run(_Follower(lowered, run))
     except _Ended as end:

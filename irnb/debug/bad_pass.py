@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -13,11 +14,14 @@ import numpy as np
 from irnb.abi import Parameters, with_weights
 from irnb.dataflow import Dispatch, Graph
 from irnb.debug.counterparts import compared_graph
+from irnb.debug.memo import Memo
 from irnb.debug.rounding import Agreement, Mismatch, Reference
 from irnb.debug.showing import Finding
 from irnb.debug.subjects import Subject
+from irnb.dialects.func import TASK_COST
 from irnb.ir import Error, ErrorList, Module, Resource, plural, verify
 from irnb.ir.attributes import ELIDED, Blob, Hex
+from irnb.ir.ops import MALFORMED
 from irnb.ir.progress import track
 from irnb.trace import Step, Trace
 
@@ -44,6 +48,7 @@ class BadPass(Finding):
     checks: list[StepCheck]
     suspects: list[StepCheck]
     mismatch: Mismatch | None
+    notes: list[str]
     _subjects: tuple[Subject, Subject]  # the last that agreed, and the last that ran
 
     def __bool__(self) -> bool:
@@ -96,7 +101,7 @@ class BadPass(Finding):
 
     @property
     def details(self) -> list[str]:
-        return [self.checks[-1].reason] if self else []
+        return [self.checks[-1].reason, *self.notes] if self else self.notes
 
 
 def _name(check: StepCheck) -> str:
@@ -142,6 +147,7 @@ class _Search:
         self._obstacles: dict[str, str] = {}  # the names of ops that can never run, and the reason to give
         self._blobs: dict[str, Blob] = {}
         self._unread = iter(trace)  # for their resources
+        self._memo = Memo()
         self._listing = ""
         self._outcome: list[np.ndarray] = []
         self._error = 0.0
@@ -169,7 +175,8 @@ class _Search:
         suspects = self._suspects if self._checks[-1].status == "differs" else []
         if len(suspects) > 1:  # a log may print a part of the module anew, or spell it anew, with no change
             suspects = [one for one in suspects if one.step.changed] or suspects
-        return BadPass(self._trace, self._checks, suspects, self._mismatch, (self._ran[-2:][0], self._ran[-1]))
+        last_two = self._ran[-2:][0], self._ran[-1]
+        return BadPass(self._trace, self._checks, suspects, self._mismatch, self._ran[0].notes, last_two)
 
     def _run(self, index: int, step: Step, listing: str) -> StepCheck:
         for name, reason in self._obstacles.items():
@@ -186,21 +193,29 @@ class _Search:
             self._references[False], self._ran = subject.reference(), [subject]
             self._entry, self._outcome = subject.function.sym_name, subject.plain
             return StepCheck(index, step, "reference")
-        first = self._ran[0]
+        first, ran = self._ran[0], self._ran
         self._ran = [first, self._ran[-1], subject]
         try:
-            outcome = _compiled(subject) if step.language == "python" else subject.plain
-        except Error as error:
-            if _is_about_irnb(error):
-                self._ran.pop()
-                return StepCheck(index, step, "cannot run", reason=error.message)
-            return StepCheck(index, step, "differs", 1, f"it faults, and the reference does not: {error.message}")
+            outcome = _compiled(subject) if step.language == "python" else self._interpreted(subject)
+        except (Error, *MALFORMED) as error:  # between two passes, IR may break rules that the verifier does not know
+            if isinstance(error, Error) and not _is_about_irnb(error):
+                return StepCheck(index, step, "differs", 1, f"it faults, and the reference does not: {error.message}")
+            self._ran = ran
+            return StepCheck(index, step, "cannot run", reason=getattr(error, "message", repr(error)))
         if len(outcome) == len(self._outcome) and all(map(_is_same, outcome, self._outcome)):
             return StepCheck(index, step, "same", self._error)
         self._outcome = outcome
         if (is_demoted := first.is_wider_than(subject)) not in self._references:
             self._references[is_demoted] = first.reference(witness=subject)
         return self._judged(index, step, self._references[is_demoted].compare(outcome))
+
+    def _interpreted(self, subject: Subject) -> list[np.ndarray]:
+        """Loops are slow to interpret. If they are right when compiled, there is no need to."""
+        if any(TASK_COST in op.attributes for op in subject.module.op.body.ops):
+            with suppress(Error):
+                if not self._references[False].compare(outcome := _compiled(subject)).mismatch:
+                    return outcome
+        return subject.run(self._memo.interpreter(subject.module, subject.parameters))
 
     def _judged(self, index: int, step: Step, agreement: Agreement) -> StepCheck:
         self._mismatch, self._error = agreement.mismatch, agreement.error

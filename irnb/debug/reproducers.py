@@ -14,6 +14,7 @@ import numpy as np
 from irnb.abi import Parameters
 from irnb.debug.rounding import is_inexact
 from irnb.debug.showing import Shown
+from irnb.debug.shrinking import ARGUMENTS, sweep
 from irnb.debug.subjects import Subject
 from irnb.dialects import flow, sizes, tensor
 from irnb.external.tools import target_flags
@@ -143,8 +144,11 @@ def standalone(op: Op, operands: Sequence[Any]) -> tuple[Module, list[np.ndarray
         inner.attributes = {
             key: value for key, value in inner.attributes.items() if not key.startswith(("irnb.", "stream.affinity"))
         }
+    sweep(module)
+    used = [(argument, known[value]) for argument, value in zip(body.arguments, tensors, strict=True) if argument.uses]
+    ARGUMENTS.apply(ARGUMENTS.places(module))  # such as the packed weights that a cast offered
     verify(module.op)
-    return module, [known[value] for value in tensors]
+    return module, [array for _, array in used]
 
 
 def _inlined(op: Op, function: Op, build: Builder, outer: dict[Value, Value]) -> list[Value]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irnb.abi import Parameters, Signature, entry_points, with_weights
+from irnb.abi import Parameters, entry_points, with_weights
 from irnb.debug.subjects import Subject
 from irnb.dialects import flow, torch
 from irnb.ir import Dense, DenseArray, Error, FunctionType, Module, Number, OpaqueType, Resource, ShapedType, Type
@@ -72,8 +72,8 @@ def is_consistent(module: Module) -> bool:
         return False
     try:
         module = with_weights(module, Parameters(), True)
-        for name, function in entry_points(module).items():
-            subject = Subject(module, name, Parameters()).given(Signature.of(function).random_arguments(), {})
+        for name in entry_points(module):
+            subject = Subject(module, name, Parameters()).given([], {})
             subject.require_runnable()
             subject.run()
     except Error:

@@ -58,9 +58,8 @@ class Mismatch:
     def __str__(self) -> str:
         if self.index is None:
             return f"{self.what} is {self.actual}, and should be {self.expected}"
-        place = (
-            f"{self.what}{list(self.index) if self.index else ''} is {self.actual!s}, and should be {self.expected!s}"
-        )
+        element = f"{self.what} at {list(self.index)}" if self.index else self.what
+        place = f"{element} is {self.actual!s}, and should be {self.expected!s}"
         if not self.count:
             return f"{place}; no one element is too far off, but the {self.size:,} together are"
         within = f" ± {self.allowed:.2g}" if self.allowed else ""

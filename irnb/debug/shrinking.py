@@ -253,6 +253,7 @@ def _drop_inputs(places: Sequence[tuple[Op, Value]]) -> None:
 
 
 FUNCTIONS = Edit(lambda module: found if len(found := functions(module)) > 1 else [], _drop_functions)
+ARGUMENTS = Edit(_arguments, _drop_arguments)
 RESULTS = Edit(_results, _drop_results)
 # Those that drop the most for one call of the predicate come first.
 EDITS = (
@@ -263,5 +264,5 @@ EDITS = (
     *(Edit(partial(_bypassable, choice), partial(_bypass, choice)) for choice in (0, 1)),
     Edit(_computed, _to_constants),
     Edit(_unread_inputs, _drop_inputs),
-    Edit(_arguments, _drop_arguments),
+    ARGUMENTS,
 )

@@ -30,9 +30,15 @@ class Subject:
         self.signature = Signature.of(self.function)
         self.arguments: list[Any] = []
         self.written: list[int] = []
+        self.notes: list[str] = []
 
     def given(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> Subject:
-        """Takes a user's inputs, which it never changes."""
+        """Takes a user's inputs, which it never changes, or random ones if there are none."""
+        if self.signature.arguments and not (arguments or named):
+            arguments, self.notes = (
+                self.signature.random_arguments(),
+                ["No inputs were given, so random ones were used."],
+            )
         bound = self.signature.bind(self.signature.in_order(arguments, named))
         slots = self.signature.arguments
         self.arguments = [

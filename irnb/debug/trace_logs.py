@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irnb.debug.rounding import is_inexact
+from irnb.abi.values import read_elements, split_elements
 from irnb.external.iree import TRACING, Recording
 from irnb.ir import Error, Location, Type, plural
 from irnb.ir.types import dtype_of
@@ -19,7 +19,6 @@ RESOLUTION = 5e-6  # of six significant digits
 _HEADER = re.compile(r"=== (\S+ (?:in|out)puts) ===")
 _TENSOR = re.compile(r"(?<![\w<])((?:[0-9]+x)*)(?:[su]?i|b?f|complex<f|\*)[0-9]\w*>?=")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_SEPARATORS = str.maketrans("[],", "   ")
 
 
 class Printed(NamedTuple):
@@ -30,18 +29,17 @@ class Printed(NamedTuple):
     elements: slice
 
     def read(self, type: Type) -> np.ndarray:
-        dtype, size = dtype_of(type), math.prod(self.shape)
-        words = _COLOUR.sub("", self.location.source.text[self.elements]).translate(_SEPARATORS).split()
+        size = math.prod(self.shape)
+        words = split_elements(_COLOUR.sub("", self.location.source.text[self.elements]))
         if len(words) != size or words[-1:] == ["..."]:
             message = f"this tensor has {plural(size, 'element')}, but its line has {plural(len(words), 'number')}"
-            raise Error(f"{message}; the log was cut, or its long lines were wrapped", self.location)
+            raise Error(
+                f"{message}; the log was cut, or other text is in the line, or long lines were wrapped", self.location
+            )
         try:
-            if is_inexact(dtype):
-                return np.array(words, np.float64).astype(dtype).reshape(self.shape)
-            bits = np.array([int(word) % 2**64 for word in words], np.uint64)
+            return read_elements(words, dtype_of(type)).reshape(self.shape)
         except ValueError as error:
             raise Error(f"this tensor cannot be read as {type}: {error}", self.location) from None
-        return bits.astype(dtype).reshape(self.shape)
 
 
 def read_trace_log(path: str | os.PathLike[str]) -> Recording:

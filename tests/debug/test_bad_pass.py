@@ -8,7 +8,7 @@ import pytest
 import irnb
 from irnb.debug.bad_pass import find_bad_pass
 from irnb.rewrite import PASSES, register_pass
-from tests.debug.planting import model, scale, scalings, times, trace_of
+from tests.debug.planting import elementwise, model, scale, scalings, times, trace_of
 
 X = np.linspace(-2, 3, 64, dtype=np.float32)
 OPAQUE = times(2.0).replace("  return", '  "other.op"() : () -> ()\n  return')
@@ -172,3 +172,15 @@ def test_no_alarm_on_irees_passes(name):
     found = find_bad_pass(irnb.run_tool("iree-compile", module, ["--compile-to=flow"]), *inputs)
     assert not found
     assert found.checks[-1].status != "cannot run"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("mulf %a, %c", "divf %a, %c"), ("subf %t, %k", "subf %k, %t"), ("3.0", "3.5"), ("7.0", "7.5")],
+)
+def test_what_an_earlier_step_computed_is_reused_only_for_the_same_op(old, new):
+    body = "%c = arith.constant 3.0 : $ %t = arith.mulf %a, %c : $ %r = arith.subf %t, %k : $"
+    text = elementwise(body, "tensor<4096xf32>").replace("  %y = ", "  %k = arith.constant 7.0 : f32 %y = ")
+    found = find_bad_pass(trace_of(text, text.replace("%t", "%u"), text.replace(old, new)))
+    assert found.index == 2
+    assert "random" in found.notes[0]

@@ -5,7 +5,7 @@ import irnb
 from irnb.abi import Signature, entry_point
 from irnb.debug.reduction import reduce
 from irnb.ir import progress
-from tests.debug.planting import model
+from tests.debug.planting import elementwise, model
 from tests.iree_runner import compiled_by_iree
 
 TWO_FUNCTIONS = """
@@ -116,3 +116,10 @@ def test_bad_input():
         reduce(irnb.parse(TWO_FUNCTIONS), "math.sin")
     with pytest.raises(irnb.Error, match="takes a Module"):
         reduce(TWO_FUNCTIONS, has("math.sin"))
+
+
+@pytest.mark.iree
+def test_a_real_miscompile_shrinks_to_its_op():
+    body = "%c = arith.constant 5.0 : $ %s = math.sin %a : $ %p = math.powf %s, %c : $ %r = arith.addf %p, %a : $"
+    reduced = reduce(irnb.parse(elementwise(body, "tensor<?xf32>")), irnb.find_bad_dispatch)
+    assert work(reduced) == ["linalg.generic", "arith.constant", "math.powf"]
