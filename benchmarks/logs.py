@@ -57,12 +57,12 @@ def measure(path):
     trace._repr_mimebundle_()
     stepper = Stepper(trace)
     stepper.answer_outline(stepper.index)
-    stepper.answer_step(stepper.index, "unified")
+    stepper.answer_step(index=stepper.index)
     first = time.perf_counter() - start
     others = []
     for index in random.Random(0).sample(range(len(trace)), min(SAMPLED_STEPS, len(trace))):
         start = time.perf_counter()
-        stepper.answer_step(index, "unified")
+        stepper.answer_step(index=index)
         others.append(time.perf_counter() - start)
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
     return len(trace), first, others, peak

@@ -1,37 +1,41 @@
-"""Compiles kernel source once: keeps the object code on disk, named by everything that it depends on.
-
-An entry is `<key>.py`, the source, and `<key>.bin`: a checksum, a line of symbols and the object code. Loading one
-needs LLVM's linker but not numba. The directory can be deleted at any time.
-"""
+"""Compiles each kernel's source once, and loads it. What is on disk (see `store`) needs LLVM's linker but not numba."""
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
+import gc
 import importlib
-import json
 import os
 import sys
-import tempfile
 import threading
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from irnb.ir import target
+from irnb.codegen import store
+from irnb.codegen.store import Entry, ObjectCode
+from irnb.ir.collector import collector_paused
+from irnb.ir.progress import track
 
 if TYPE_CHECKING:
-    from irnb.codegen.library.functions import Function
-    from irnb.codegen.library.machine import Code, ObjectCode
+    from llvmlite import ir
 
-REMEMBERED = 2048
+    from irnb.codegen.library.functions import Function
+    from irnb.codegen.library.machine import Code, Listing
+
+REMEMBERED = 256
 """How many sources stay loaded after their last user has gone."""
 
+_loaded: OrderedDict[str, dict[str, Kernel]] = OrderedDict()  # by source, the least recently used first
+_block_routines: dict[str, Code] = {}
+
 _lock = threading.RLock()
+_back_end_lock = threading.RLock()  # after an interrupt, the back end may still be at its last module
 # A fork waits for any compilation, or the child would inherit locks that no thread of its own can release.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+for _each in (_back_end_lock, _lock):
+    os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -53,26 +57,130 @@ def load_kernel(source: str) -> Kernel:
 
 def load_functions(source: str) -> dict[str, Kernel]:
     """Every compiled function of the module `source`, by name. They may call each other."""
+    return load_all([source])[0]
+
+
+def load_all(sources: Sequence[str]) -> list[dict[str, Kernel]]:
+    """The functions of each source. LLVM works on one while numba reads the next."""
     with _lock:
-        return _load(source)
+        found = {source: _loaded[source] for source in sources if source in _loaded}
+        if missing := [source for source in dict.fromkeys(sources) if source not in found]:
+            with _batch() as batch:
+                for source in track(missing, "Compiling kernels"):
+                    batch.add_source(source)
+                batch.wait()
+                for source in missing:
+                    code = batch.link(batch.object_code(source))
+                    found[source] = {name: Kernel(name, code.address(name), code) for name in code.names}
+        for source, kernels in found.items():
+            _loaded[source] = kernels
+            _loaded.move_to_end(source)
+        while len(_loaded) > REMEMBERED:
+            _loaded.popitem(last=False)
+        return [found[source] for source in sources]
 
 
 def warm_up() -> None:
     """Pays for importing and first using numba and LLVM. Meant for a background thread."""
     importlib.import_module("irnb.codegen.library.compiler")  # outside the lock, so that cached kernels need not wait
+    from irnb.codegen.library.functions import compile_functions
+
     with _lock:
-        _fingerprint()
-        link(_compile(_SAMPLE, "<warm-up>"))
+        store.fingerprint()
+        link(compile_functions(_functions(_SAMPLE, "<warm-up>")))
 
 
 def link(code: ObjectCode) -> Code:
     """Loads object code, after the block routines that it calls."""
-    from irnb.codegen.library.machine import Code
+    with _lock, _batch() as batch:
+        batch.add_routines(code.needs)
+        return batch.link(code)
+
+
+def assembly(source: str) -> str:
+    """What the source compiles to, as text."""
+    from irnb.codegen.library import compiler, machine
 
     with _lock:
+        return machine.assembly(machine.listing(compiler.lower(_functions(source, "<kernel>"))))
+
+
+class _Batch:
+    """Gets object code for sources and block routines: from the disk, or else from LLVM on another thread."""
+
+    def __init__(self, back_end: ThreadPoolExecutor) -> None:
+        self._back_end = back_end
+        self._codes: dict[str, ObjectCode | Future[ObjectCode]] = {}  # by source, or by a routine's symbol
+
+    def add_source(self, source: str) -> None:
+        if not self._find(source, entry := Entry(source)):
+            from irnb.codegen.library import compiler
+
+            self._assemble(source, entry, compiler.lower(_functions(source, str(entry.write_source(source)))))
+
+    def add_routines(self, symbols: Sequence[str]) -> None:
+        for symbol in symbols:
+            is_new = symbol not in _block_routines and symbol not in self._codes
+            if is_new and not self._find(symbol, entry := Entry(symbol)):
+                from irnb.codegen.library import blocks
+
+                self._assemble(symbol, entry, blocks.build(symbol))
+
+    def _find(self, text: str, entry: Entry) -> bool:
+        if code := entry.read():
+            self._codes[text] = code
+            self.add_routines(code.needs)
+        return code is not None
+
+    def _assemble(self, text: str, entry: Entry, module: ir.Module) -> None:
+        from irnb.codegen.library import machine
+
+        listing = machine.listing(module)
+        self._codes[text] = self._back_end.submit(_assemble, listing, entry)
+        self.add_routines(listing.needs)
+        gc.collect(0)  # the front end's garbage is all young, so this need not walk the program
+
+    def wait(self) -> None:
+        """Linking would wait for LLVM too, but deaf to interrupts."""
+        for text in self._codes:
+            self.object_code(text)
+
+    def object_code(self, text: str) -> ObjectCode:
+        code = self._codes[text]
+        return code.result() if isinstance(code, Future) else code
+
+    def link(self, code: ObjectCode) -> Code:
+        from irnb.codegen.library.machine import Code
+
         for symbol in code.needs:
-            _block_routine(symbol)
+            if symbol not in _block_routines:
+                routine = self.link(self.object_code(symbol))
+                routine.publish()
+                _block_routines[symbol] = routine
         return Code(code)
+
+
+@contextmanager
+def _batch() -> Iterator[_Batch]:
+    back_end, interval = ThreadPoolExecutor(1, "irnb-llvm"), sys.getswitchinterval()
+    # The back end needs the GIL between its calls to LLVM, dozens of times a kernel, and would wait 5 ms for each.
+    sys.setswitchinterval(1e-4)
+    try:
+        with collector_paused():
+            yield _Batch(back_end)
+        back_end.shutdown()
+    finally:
+        sys.setswitchinterval(interval)
+        back_end.shutdown(wait=False, cancel_futures=True)
+
+
+def _assemble(listing: Listing, entry: Entry) -> ObjectCode:
+    from irnb.codegen.library import machine
+
+    with _back_end_lock:
+        code = machine.assemble(listing)
+        entry.write(code)
+    return code
 
 
 _SAMPLE = """
@@ -87,108 +195,9 @@ def sample(args, first, last, scratch, fault):
 """
 
 
-@lru_cache(REMEMBERED)
-def _load(source: str) -> dict[str, Kernel]:
-    def build(entry: Path) -> ObjectCode:
-        path = entry.with_suffix(".py")  # for tracebacks, and for people
-        _write(path, source.encode())
-        return _compile(source, str(path))
-
-    code = link(_cached(source, build))
-    return {name: Kernel(name, code.address(name), code) for name in code.names}
-
-
-@cache
-def _block_routine(symbol: str) -> Code:
-    from irnb.codegen.library import blocks, machine
-
-    code = link(_cached(symbol, lambda _: machine.assemble(blocks.build(symbol))))
-    code.publish()
-    return code
-
-
-def assembly(source: str) -> str:
-    """What the source compiles to, as text."""
-    from irnb.codegen.library import compiler, machine
-
-    with _lock:
-        return machine.assembly(compiler.lower(_functions(source, "<kernel>")))
-
-
-def _compile(source: str, filename: str) -> ObjectCode:
-    from irnb.codegen.library.functions import compile_functions
-
-    return compile_functions(_functions(source, filename))
-
-
 def _functions(source: str, filename: str) -> list[Function]:
     from irnb.codegen.library.functions import Function
 
     namespace: dict[str, object] = {}
     exec(compile(source, filename, "exec"), namespace)
     return [each for each in namespace.values() if isinstance(each, Function)]
-
-
-def _cached(text: str, build: Callable[[Path], ObjectCode]) -> ObjectCode:
-    from irnb.codegen.library.machine import ObjectCode
-
-    key = hashlib.sha256(_fingerprint() + text.encode()).hexdigest()[:32]
-    entry = _directory(os.environ.get("IRNB_CACHE_DIR")) / f"{key}.bin"
-    with contextlib.suppress(OSError):
-        checksum, _, payload = entry.read_bytes().partition(b"\n")
-        if checksum == _checksum(key, payload):
-            symbols, _, content = payload.partition(b"\n")
-            defines, needs = json.loads(symbols)
-            return ObjectCode(defines, needs, content)
-    code = build(entry)
-    payload = json.dumps([code.defines, code.needs]).encode() + b"\n" + code.content
-    _write(entry, _checksum(key, payload) + b"\n" + payload)
-    return code
-
-
-def _checksum(key: str, payload: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + payload).hexdigest().encode()
-
-
-def _write(path: Path, content: bytes) -> None:
-    """Readers see all of the file or none of it. A full disk costs only the next process's time."""
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(content)
-            Path(temporary).replace(path)
-        finally:
-            Path(temporary).unlink(missing_ok=True)
-
-
-@cache
-def _fingerprint() -> bytes:
-    """All that decides a source's object code, besides the source."""
-    from importlib.metadata import version
-
-    host = target.host()
-    digest = hashlib.sha256(
-        repr((sys.version, version("numba"), version("llvmlite"), host.triple, host.cpu, host.features)).encode()
-    )
-    for path in [Path(__file__), Path(target.__file__), *sorted(Path(__file__).with_name("library").glob("*.py"))]:
-        digest.update(path.read_bytes())
-    return digest.digest()
-
-
-@cache
-def _directory(requested: str | None) -> Path:
-    import platformdirs
-
-    path = Path(requested).expanduser().absolute() if requested else platformdirs.user_cache_path("irnb") / "kernels"
-    with contextlib.suppress(OSError):
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.access(path, os.W_OK | os.X_OK):
-            return path
-    return Path(_temporary_directory().name)
-
-
-@cache
-def _temporary_directory() -> tempfile.TemporaryDirectory:
-    return tempfile.TemporaryDirectory(prefix="irnb-", ignore_cleanup_errors=True)

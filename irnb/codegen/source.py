@@ -5,8 +5,8 @@ Nothing of the user's text reaches the source but the kernel's name, reduced to 
 
 from __future__ import annotations
 
-import ast
 import re
+from types import CodeType
 from typing import NamedTuple
 
 from irnb.codegen.control import Writer
@@ -45,11 +45,8 @@ def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
 
 
 def _imports(text: str) -> str:
-    used, own = set[str](), set(_BUILTINS)
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Name):
-            (own if isinstance(node.ctx, ast.Store) else used).add(node.id)
-        elif isinstance(node, ast.FunctionDef):
-            own |= {node.name, *(argument.arg for argument in node.args.args)}
+    functions = [each for each in compile(text, "<kernel>", "exec").co_consts if isinstance(each, CodeType)]
+    used = {*re.findall(r"^@(\w+)", text, re.MULTILINE), *(name for each in functions for name in each.co_names)}
+    own = _BUILTINS | {each.co_name for each in functions}
     modules = {"irnb.codegen.library": used - own - _GUARDS, "irnb.codegen.library.guards": used & _GUARDS}
     return "".join(f"from {module} import {', '.join(sorted(names))}\n" for module, names in modules.items() if names)

@@ -26,6 +26,7 @@ class AffineExpr:
     operands: tuple[AffineExpr, ...] = ()
 
     @staticmethod
+    @lru_cache(maxsize=64)
     def dim(position: int) -> AffineExpr:
         return AffineExpr("d", position)
 
@@ -123,7 +124,9 @@ class AffineMap:
     @staticmethod
     def of(dim_count: int, results: Iterable[AffineExpr | int]) -> AffineMap:
         """A map from expressions, where a plain integer is a constant."""
-        return AffineMap(dim_count, tuple(map(AffineExpr.of, results)))
+        exprs = tuple(map(AffineExpr.of, results))
+        positions = tuple([expr.value for expr in exprs if expr.kind == "d"])
+        return _projection(dim_count, positions) if len(positions) == len(exprs) else AffineMap(dim_count, exprs)
 
     @staticmethod
     def projection(dim_count: int, positions: Iterable[int]) -> AffineMap:
@@ -136,6 +139,7 @@ class AffineMap:
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> list[Any]:
         return [result.evaluate(dims, symbols) for result in self.results]
 
+    @lru_cache(maxsize=1024)  # noqa: B019  (maps are small, and layers repeat them)
     def compose(self, inner: AffineMap) -> AffineMap:
         """This map applied to the results of `inner`."""
         return AffineMap.of(inner.dim_count, self.evaluate(inner.results))
@@ -150,16 +154,16 @@ class AffineMap:
         """The dimensions that the results depend on."""
         return frozenset().union(*(result.dims() for result in self.results))
 
-    @property
+    @cached_property
     def is_projection(self) -> bool:
         """Whether the results are distinct bare dimensions: MLIR's projected permutation."""
         return None not in self.positions and len(self.dims) == len(self.results)
 
-    @property
+    @cached_property
     def is_permutation(self) -> bool:
         return self.is_projection and len(self.results) == self.dim_count
 
-    @property
+    @cached_property
     def is_identity(self) -> bool:
         return self.positions == tuple(range(self.dim_count))
 

@@ -53,8 +53,9 @@ class Builder:
         """A new op from its operand groups, in the order declared. Result types are inferred if not given."""
         definition = lookup(name)
         operands = flatten_groups(definition, groups, attributes)
-        regions = [Region(*bodies[i : i + 1]) for i in range(definition.regions or len(bodies))]
-        op = Op(name, operands, types or (), attributes, regions, self.location)
+        count = definition.regions or len(bodies)
+        regions = [Region(*bodies[i : i + 1]) for i in range(count)] if count else ()
+        op = Op(name, operands, types or (), attributes, regions, self.location, (), definition)
         if types is None and definition.infer:
             op.results = [Value(type, op) for type in definition.infer(op)]
         return self.insert(op)

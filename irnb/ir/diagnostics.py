@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,7 +25,10 @@ class Source:
     def line_starts(self) -> list[int]:
         if self.whole:
             return self.whole.line_starts
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+        starts = [0]
+        while start := self.text.find("\n", starts[-1]) + 1:  # crosses weights many times faster than a pattern
+            starts.append(start)
+        return starts
 
 
 class Location(NamedTuple):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 from irnb.ir.attributes import Attribute, Dense, DenseArray, Number
@@ -127,21 +127,11 @@ class Op:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        value = self._part(name)
+        part = _part(name)
+        value = part(self)
         if not hasattr(Op, name):  # a property is several times faster than failing the usual lookup each time
-            setattr(Op, name, property(partial(Op._part, name=name)))
+            setattr(Op, name, property(part))
         return value
-
-    def _part(self, name: str) -> Any:
-        if group := self.definition.groups.get(name):
-            values = self.group(name)
-            return values if group[1] == "*" else values[0] if values else None
-        try:
-            return self.attributes[name]
-        except KeyError:
-            if UNREAD in self.attributes:
-                raise self._unread() from None
-            raise AttributeError(f"{self.name} has no '{name}'", name=name) from None
 
     def _unread(self) -> Error:
         return MissingPart(self.error("it can only be shown").message, self.location)
@@ -157,11 +147,14 @@ class Op:
             return operands[position : position + 1]
         if len(groups) == 1:
             return operands
-        if not (sizes := self.attributes.get(SEGMENTS)):
-            spare = len(operands) - len(groups) + 1
-            sizes = [spare if arity else 1 for _, arity in groups.values()]
-        start = sum(sizes[:position]) if position else 0
-        return operands[start : start + sizes[position]]
+        if sizes := self.attributes.get(SEGMENTS):
+            start = sum(sizes[:position]) if position else 0
+            return operands[start : start + sizes[position]]
+        spare, start = len(operands) - len(groups) + 1, 0
+        for other, arity in groups.values():
+            if other < position:
+                start += spare if arity else 1
+        return operands[start : start + (spare if groups[name][1] else 1)]
 
     @property
     def result(self) -> Value:
@@ -179,7 +172,8 @@ class Op:
 
     @property
     def parent(self) -> Op | None:
-        return self.block.op if self.block else None
+        block = self.block
+        return block.region.op if block and block.region else None
 
     @property
     def line(self) -> int | None:
@@ -200,8 +194,14 @@ class Op:
         """Whether it can be dropped or repeated unnoticed."""
         if not self.definition.pure or not self.results:  # on memrefs, an op has effects in place of results
             return False
-        inner = (op for region in self.regions for block in region.blocks for op in block.ops)
-        return all(op.definition.terminator or op.is_pure for op in inner)
+        for region in self.regions:
+            for block in region.blocks:
+                op = block.first
+                while op is not None:
+                    if not (op.definition.terminator or op.is_pure):
+                        return False
+                    op = op.next
+        return True
 
     def error(self, message: str) -> Error:
         if UNREAD in self.attributes:
@@ -238,7 +238,8 @@ class Op:
     def walk(self) -> list[Op]:
         """This op and all inside it, in the order of the text. It is a snapshot, so ops may be changed meanwhile."""
         found = [self]
-        self._collect(found)
+        if self.regions:
+            self._collect(found)
         return found
 
     def _collect(self, found: list[Op]) -> None:
@@ -255,9 +256,16 @@ class Op:
         """Its operands, then the outer values that its regions use, each once."""
         if not self.regions:
             return list(dict.fromkeys(self.operands))
-        ops = self.walk()
-        inner = {*ops, *(block for op in ops for region in op.regions for block in region.blocks)}
-        return list(dict.fromkeys(operand for op in ops for operand in op.operands if operand.owner not in inner))
+        ops, used = self.walk(), dict[Value, None]()
+        inner: set[Op | Block | None] = set(ops)
+        for op in ops:
+            for region in op.regions:
+                inner.update(region.blocks)
+        for op in ops:
+            for operand in op.operands:
+                if operand.owner not in inner:
+                    used[operand] = None
+        return list(used)
 
     def set_operands(self, operands: Sequence[Value]) -> None:
         for operand in self.operands:
@@ -300,14 +308,15 @@ class Op:
     def clone(self, mapping: dict[Any, Any] | None = None) -> Op:
         """A detached deep copy. `mapping` gives stand-ins for outer values, and gains the copied ones."""
         mapping = {} if mapping is None else mapping
+        operands, regions, successors = self.operands, self.regions, self.successors
         copy = Op(
             self.name,
-            [mapping.get(operand, operand) for operand in self.operands],
+            tuple(map(mapping.get, operands, operands)),
             [result.type for result in self.results],
             dict(self.attributes),
-            [region.clone(mapping) for region in self.regions],
+            regions and [region.clone(mapping) for region in regions],
             self.location,
-            [mapping.get(block, block) for block in self.successors],
+            successors and [mapping.get(block, block) for block in successors],
             self.definition,
         )
         for result, new in zip(self.results, copy.results, strict=True):
@@ -317,6 +326,27 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<{self.name}{f' at line {self.line}' if self.location else ''}>"
+
+
+def _part(name: str) -> Callable[[Op], Any]:
+    """What reads an op's operand group or attribute of this name."""
+
+    def read(op: Op) -> Any:
+        definition = op.definition
+        if name in definition.groups:
+            position, arity = definition.groups[name]
+            if not definition.variadic_groups and position < len(op.operands):
+                return op.operands[position]
+            values = op.group(name)
+            return values if arity == "*" else values[0] if values else None
+        try:
+            return op.attributes[name]
+        except KeyError:
+            if UNREAD in op.attributes:
+                raise op._unread() from None
+            raise AttributeError(f"{op.name} has no '{name}'", name=name) from None
+
+    return read
 
 
 class Block:
@@ -401,7 +431,16 @@ def flatten_groups(
     definition: OpDefinition, groups: Sequence[Value | Sequence[Value] | None], attributes: dict[str, Attribute]
 ) -> list[Value]:
     """The operands of the given groups. Their sizes go into `attributes` if they would be ambiguous."""
-    lists = [(group,) if isinstance(group, Value) else group or () for group in groups]
+    operands, sizes = list[Value](), []
+    for group in groups:
+        values = (group,) if isinstance(group, Value) else group or ()
+        operands += values
+        sizes.append(len(values))
     if definition.variadic_groups > 1:
-        attributes[SEGMENTS] = DenseArray([*map(len, lists), *[0] * (len(definition.groups) - len(lists))], i32)
-    return [value for group in lists for value in group]
+        attributes[SEGMENTS] = _segments(len(definition.groups), *sizes)
+    return operands
+
+
+@lru_cache(1024)
+def _segments(count: int, *sizes: int) -> DenseArray:
+    return DenseArray([*sizes, *[0] * (count - len(sizes))], i32)

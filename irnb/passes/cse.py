@@ -36,18 +36,24 @@ def _eliminate(region: Region, known: dict[Hashable, Op], fired: Counter[str]) -
 def structure_of(op: Op, numbers: dict[Value, int] | None = None, ignored: tuple[str, ...] = ()) -> Hashable:
     """A key that two ops share if they are the same but for names, locations and the `ignored` attributes."""
     numbers = {} if numbers is None else numbers
-    operands = [numbers.get(operand, operand) for operand in op.operands]
+    operands = tuple(map(numbers.get, op.operands, op.operands))
     regions = []
-    for block in (block for region in op.regions for block in region.blocks):
-        numbers.update({argument: len(numbers) + i for i, argument in enumerate(block.arguments)})
-        types = tuple(argument.type for argument in block.arguments)
-        regions.append((types, *(structure_of(inner, numbers, ignored) for inner in block.ops)))
-    numbers.update({result: len(numbers) + i for i, result in enumerate(op.results)})
+    for region in op.regions:
+        for block in region.blocks:
+            for argument in block.arguments:
+                numbers[argument] = len(numbers)
+            types = tuple([argument.type for argument in block.arguments])
+            regions.append((types, *[structure_of(inner, numbers, ignored) for inner in block.ops]))
+    result_types = []
+    for result in op.results:
+        numbers[result] = len(numbers)
+        result_types.append(result.type)
+    attributes = op.attributes.items()
     return (
         op.name,
-        frozenset(operands) if op.definition.commutative else tuple(operands),
-        frozenset(entry for entry in op.attributes.items() if entry[0] not in ignored),
-        tuple(result.type for result in op.results),
+        frozenset(operands) if op.definition.commutative else operands,
+        frozenset([entry for entry in attributes if entry[0] not in ignored] if ignored else attributes),
+        tuple(result_types),
         tuple(regions),
         op.successors,
     )

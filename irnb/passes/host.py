@@ -18,11 +18,14 @@ SOLITARY = tuple(f"iree_linalg_ext.{name}" for name in ("scan", "sort", "topk", 
 
 def _is_device_code(op: Op) -> bool:
     is_dispatch = op.name in ("flow.dispatch.region", "flow.executable") or KERNEL in op.attributes
-    return is_dispatch or op.name in WITH_BODIES or structured.is_structured(op)
+    return is_dispatch or op.name in WITH_BODIES or op.name in structured.STRUCTURES
 
 
 def on_host(op: Op) -> bool:
-    return not any(map(_is_device_code, op.ancestors()))
+    outer = op.parent
+    while outer is not None and not _is_device_code(outer):
+        outer = outer.parent
+    return outer is None
 
 
 def host_blocks(root: Op) -> list[Block]:
@@ -38,9 +41,12 @@ def host_ops(root: Op) -> list[Op]:
 
 def is_loose(op: Op | None) -> bool:
     """Whether it is a structured op on tensors that no dispatch has taken yet."""
-    if op is None or not structured.is_structured(op):
+    if op is None or op.name not in structured.STRUCTURES:
         return False
-    return not any(isinstance(value.type, MemRefType) for value in op.operands) and on_host(op)
+    for value in op.operands:
+        if isinstance(value.type, MemRefType):
+            return False
+    return on_host(op)
 
 
 def enclosing_function(op: Op) -> Op:

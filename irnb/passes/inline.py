@@ -43,7 +43,8 @@ def _references(attribute: Attribute) -> Iterator[str]:
         yield attribute.path[0]
     elif type(attribute) is tuple or isinstance(attribute, dict):
         for item in attribute.values() if isinstance(attribute, dict) else attribute:
-            yield from _references(item)
+            if isinstance(item, SymbolRef | tuple | dict):
+                yield from _references(item)
 
 
 @register_pass("symbol-dce", whole_module=True)
@@ -53,7 +54,8 @@ def symbol_dce(module: Op) -> Counter[str]:
     pending = [op for op in module.body.ops if op.attributes.get("sym_name") not in unused]
     while pending:
         for op in pending.pop().walk():
-            pending += [unused.pop(name) for name in _references(op.attributes) if name in unused]
+            if op.attributes:
+                pending += [unused.pop(name) for name in _references(op.attributes) if name in unused]
             if op.is_opaque:  # its text may refer to anything
                 return Counter()
     for name, op in unused.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from irnb.ir import Error, Module
+from irnb.ir.collector import collector_paused
 from irnb.ir.progress import track
 from irnb.passes import (  # noqa: F401  (each registers its passes)
     abi,
@@ -115,7 +116,8 @@ def schedule(pipeline: str | None = None, to: str | None = None) -> list[Schedul
 
 def lowered(module: Module, to: str | None = None) -> Module:
     """A copy of the module after the default pipeline, with no trace kept."""
-    module = module.clone()
-    for scheduled in track(schedule(to=to), "Running passes"):
-        scheduled.run(module)
+    with collector_paused():
+        module = module.clone()
+        for scheduled in track(schedule(to=to), "Running passes"):
+            scheduled.run(module)
     return module

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from irnb.ir import Module, Op, verify
+from irnb.ir.collector import collector_paused
 from irnb.syntax.naming import assign_names
 
 # A pass changes the op that it is given, and may count what it did. Its keyword-only parameters are its options.
@@ -55,6 +56,7 @@ class ScheduledPass:
     verifies: bool = False  # whether the module is verified afterwards
     is_off: bool = False  # it keeps its place in a trace's pipeline, but does not run
 
+    @collector_paused()
     def run(self, module: Module) -> Counter[str]:
         """Changes the module in place, and counts the rules that fired."""
         roots: list[Op] = [module.op]

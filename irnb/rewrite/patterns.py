@@ -44,8 +44,13 @@ class Patterns:
 def erase_unused(ops: Sequence[Op], also: Collection[str] = ()) -> None:
     """Erases those of the ops, given in program order, that are pure or named in `also` and that nothing needs."""
     for op in reversed(ops):
-        if op.block and (op.name in also or op.is_pure) and not any(result.uses for result in op.results):
+        if op.block and _is_unused(op) and (op.name in also or op.is_pure):
             op.erase()
+
+
+def _is_unused(op: Op) -> bool:
+    results = op.results
+    return not results[0].uses if len(results) == 1 else not any(result.uses for result in results)
 
 
 class _Driver:
@@ -61,16 +66,18 @@ class _Driver:
         self._fired: Counter[str] = Counter()
 
     def run(self) -> Counter[str]:
-        while self._pending:
-            op, _ = self._pending.popitem()
+        pending, rules, tidy = self._pending, self._rules, self._tidy
+        while pending:
+            op, _ = pending.popitem()
             if op.block is None:
                 continue
-            if (self._tidy or op in self._orphans) and not any(result.uses for result in op.results) and op.is_pure:
+            definition = op.definition
+            if definition.pure and (tidy or op in self._orphans) and _is_unused(op) and op.is_pure:
                 self._revisit_producers(op.used_values())
                 op.erase()
-            elif op.definition.constant and self._tidy:
+            elif definition.constant and tidy:
                 self._hoist(op)
-            elif op.definition.fold or op.name in self._rules:
+            elif definition.fold or op.name in rules:
                 self._rewrite(op)
         return self._fired
 
@@ -89,8 +96,11 @@ class _Driver:
 
     def _hoist(self, op: Op) -> None:
         """Keeps one of each constant, at the top of its function."""
-        home = next((outer for outer in op.ancestors() if outer.definition.isolated or outer.is_opaque), self._root)
-        inner = next(inner for inner in (op, *op.ancestors()) if inner.parent is home)
+        inner, home = op, op.parent
+        while home is not None and not (home.definition.isolated or home.is_opaque):
+            inner, home = home, home.parent
+        if home is None:
+            inner = next(inner for inner in (op, *op.ancestors()) if inner.parent is self._root)
         block = inner.block.region.blocks[0]  # type: ignore[union-attr]
         key = (block, op.name, op.type, op.attributes.get("value"))
         first = self._constants.get(key)
@@ -106,7 +116,7 @@ class _Driver:
             op.erase()
 
     def _rewrite(self, op: Op) -> None:
-        build, used = Builder.before(op), op.used_values()
+        build, used = Builder.before(op), op.used_values() if op.regions else op.operands
         outcome: Value | Sequence[Value] | Op | bool | None = build.fold(op) if self._tidy else None
         name = "fold"
         for rule in self._rules.get(op.name, ()) if outcome is None else ():

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from irnb.abi import Parameters
-from irnb.dialects.func import TASK_COST
+from irnb.dialects.func import FUNCTIONS, TASK_COST
 from irnb.interp import Interpreter
-from irnb.ir import Error, Module, Op, ScalarType, symbols
-from irnb.ir.progress import track
+from irnb.ir import Error, Module, Op, ScalarType, TensorType, symbols
 from irnb.runtime.executor import Address, Commands, Fault
 from irnb.runtime.kernels import CompiledKernel
 from irnb.runtime.recording import Recording
@@ -31,9 +31,15 @@ class Host(Interpreter):
 
     def __init__(self, module: Module, parameters: Parameters) -> None:
         functions = {name: op for name, op in symbols(module.op).items() if TASK_COST in op.attributes}
-        self.kernels = {name: CompiledKernel(op) for name, op in track(functions.items(), "Compiling kernels")}
+        self.kernels = dict(zip(functions, CompiledKernel.of_all(list(functions.values())), strict=True))
         self._calls = _Thread()
         super().__init__(module, parameters)
+        # Weights are decoded as part of loading, so that the first call takes no more time or memory than the rest.
+        for function in module.op.body.ops:
+            for op in function.body.ops if function.name in FUNCTIONS and function.regions[0].blocks else ():
+                if op.name == "arith.constant" and isinstance(op.type, TensorType):
+                    with suppress(Error):  # the call that needs it will say so
+                        super().execute(op, ())
 
     def record(self, function: Op, arguments: Sequence[Any]) -> tuple[list[Any], Recording]:
         """The results of a call, and what it took to get them."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from irnb.codegen import kernel_source
-from irnb.codegen.cache import load_functions
+from irnb.codegen import KernelSource, kernel_source
+from irnb.codegen.cache import Kernel, load_all, load_functions
 from irnb.codegen.views import is_written
 from irnb.dialects import cf
 from irnb.dialects.func import CALLS, GUARDED, TASK_COST, too_deep
@@ -18,6 +18,7 @@ from irnb.dialects.memref import has_layout
 from irnb.interp import Interpreter
 from irnb.interp.arrays import conforming
 from irnb.ir import DYNAMIC, Error, FloatType, MemRefType, Op, SymbolTable, byte_width
+from irnb.ir.collector import collector_paused
 from irnb.ir.types import dtype_of, element_of
 from irnb.runtime.executor import Address, Commands, Fault
 
@@ -26,16 +27,24 @@ _MOST_TASKS = 1 << 48  # tickets only go up, so a process must be able to draw t
 
 
 class CompiledKernel:
-    def __init__(self, function: Op) -> None:
+    @staticmethod
+    def of_all(functions: Sequence[Op]) -> list[CompiledKernel]:
+        """Faster than compiling them one by one."""
+        with collector_paused():
+            sources = [kernel_source(function) for function in functions]
+            codes = [each["dispatch"] for each in load_all([source.text for source in sources])]
+        return list(map(CompiledKernel, functions, sources, codes))
+
+    def __init__(self, function: Op, source: KernelSource | None = None, code: Kernel | None = None) -> None:
         self.function = function
-        self._source = kernel_source(function)
+        self._source = source or kernel_source(function)
         self._tasks = next((op for op in function.body.ops if op.name == "scf.forall"), None)
         self.is_guarded = GUARDED in function.attributes
         buffers = [value for value in function.body.arguments if isinstance(value.type, MemRefType)]
         self.strided = {value for value in buffers if has_layout(value.type)}
         table = SymbolTable()
         self._written = {value for value in buffers if self.is_guarded and is_written(value, table)}
-        self._code = load_functions(self._source.text)["dispatch"]
+        self._code = code or load_functions(self._source.text)["dispatch"]
 
     def require_usable(self, call: Op, values: Sequence[Any]) -> None:
         """The kernel goes by its arguments' types, and does not know which memory is read-only."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from itertools import islice, product
 from typing import Any
 
@@ -19,6 +20,7 @@ from irnb.runtime.replay import Replay
 _REMEMBERED_SHAPES = 256
 _RANDOM_TRIES, _MOST_RANDOM_ELEMENTS = 128, 1 << 14
 _UNUSED = np.empty(0)
+_LAYOUT = operator.attrgetter("__class__", "dtype", "shape", "strides")
 
 
 class Program:
@@ -63,34 +65,44 @@ class Function:
         self._function = function
         self._workspaces = workspaces
         self._replays: dict[tuple, Replay] = {}  # by the bound arguments' shapes
-        self._shortcuts: dict[tuple, Replay] = {}  # by the layouts of arguments that binding left as they were
+        # By the layouts of arguments that binding left as they were: a replay's run, and what picks its results.
+        self._shortcuts: dict[tuple, tuple[Callable, Callable]] = {}
         self._only_reads = not any(slot.is_mutated for slot in signature.arguments)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if named:
             arguments = self.signature.in_order(arguments, named)
-        layouts = tuple([(x.dtype, x.shape, x.strides) if type(x) is np.ndarray else None for x in arguments])
-        if replay := self._shortcuts.get(layouts):
-            return self.signature.wrap(replay(arguments))
+        try:
+            run, pick = self._shortcuts[tuple(map(_LAYOUT, arguments))]
+        except (AttributeError, KeyError, TypeError):
+            pass
+        else:
+            return pick(run(arguments))
         bound = self.signature.bind(arguments)
         if self.signature.has_aliases(bound):  # a replay tells arguments apart by their memory
             return self.signature.wrap(self._host.record(self._function, bound)[0])
         shapes = tuple([value.shape if type(value) is np.ndarray else repr(value) for value in bound])
         if replay := self._replays.get(shapes):
-            if (
-                self._only_reads
-                and None not in layouts
-                and len(bound) == len(arguments)
-                and all(map(operator.is_, bound, arguments))
-            ):
-                self._shortcuts[layouts] = replay
-            return self.signature.wrap(replay([value if type(value) is np.ndarray else _UNUSED for value in bound]))
+            results = replay([value if type(value) is np.ndarray else _UNUSED for value in bound])
+            is_as_given = len(bound) == len(arguments) and all(map(operator.is_, bound, arguments))
+            if self._only_reads and is_as_given and all(type(value) is np.ndarray for value in bound):
+                self._shortcuts[tuple(map(_LAYOUT, arguments))] = replay.run, self._picker(replay, results)
+            return self.signature.wrap(results)
         results, recording = self._host.record(self._function, bound)
         if recording.is_replayable:
             if len(self._replays) >= _REMEMBERED_SHAPES:
                 self._replays, self._shortcuts = {}, {}
             self._replays[shapes] = Replay(recording, self._host, self._workspaces)
         return self.signature.wrap(results)
+
+    def _picker(self, replay: Replay, results: list[Any]) -> Callable[[tuple], Any]:
+        """What gives the caller's results from a replay's arrays. Most are shown just as the program holds them."""
+        signature, slots = self.signature, [slot for slot, _ in replay.results]
+        if slots and None not in slots and len(signature.results) == len(slots):
+            pairs = zip(signature.results, results, strict=True)
+            if all(slot.present(x) is x and not (slot.integer and slot.integer.is_padded) for slot, x in pairs):
+                return operator.itemgetter(*slots)
+        return lambda arrays: signature.wrap(replay.results_among(arrays))
 
     def random_arguments(self, seed: int = 0) -> list[Any]:
         """Seeded inputs. Dynamic sizes are small, or else numbers from the program, if its checks demand that."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from irnb.interp import Interpreter
 from irnb.passes.arena import ALIGNMENT, Lifetime, pack
 from irnb.runtime.executor import Address, Commands
 from irnb.runtime.recording import Buffer, Recording, address_of
+
+_NO_WORKSPACE = np.empty(0, np.uint8)
 
 
 class Replay:
@@ -48,20 +51,32 @@ class Replay:
         self._outputs = [(buffer.shape, buffer.dtype) for buffer in outputs.values()]
         self._constants = list(constants.values())
         self._workspaces = workspaces
-        self._results = [(locate(r).slot, None) if isinstance(r, Buffer) else (None, r) for r in recording.results]
+        self.results = [(locate(r).slot, None) if isinstance(r, Buffer) else (None, r) for r in recording.results]
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         """`arguments` has an array at every position, though only those that were recorded as arrays are read."""
+        return self.results_among(self.run(arguments))
+
+    def results_among(self, arrays: tuple[np.ndarray, ...]) -> list[Any]:
+        return [value if slot is None else arrays[slot] for slot, value in self.results]
+
+    def run(self, arguments: Sequence[Any]) -> tuple[np.ndarray, ...]:
+        """All the arrays of a call, after it. `results` has the slot of each result among them, or else its value."""
+        workspace = self._take_workspace() if self._workspace_size else _NO_WORKSPACE
+        arrays = (*arguments, *starmap(np.empty, self._outputs), workspace, *self._constants)
+        fault = self._commands.run(arrays)
+        if self._workspace_size:
+            self._workspaces.append(workspace)
+        if fault:
+            raise self._kernels[fault.command_index].error(fault)
+        return arrays
+
+    def _take_workspace(self) -> np.ndarray:
         try:
             workspace = self._workspaces.pop()
         except IndexError:
-            workspace = None
-        if workspace is None or len(workspace) < self._workspace_size:
+            workspace = _NO_WORKSPACE
+        if len(workspace) < self._workspace_size:
             memory = np.empty(self._workspace_size + ALIGNMENT, np.uint8)
             workspace = memory[-address_of(memory) % ALIGNMENT :]
-        arrays = [*arguments, *[np.empty(shape, dtype) for shape, dtype in self._outputs], workspace, *self._constants]
-        fault = self._commands.run(arrays)
-        self._workspaces.append(workspace)
-        if fault:
-            raise self._kernels[fault.command_index].error(fault)
-        return [value if slot is None else arrays[slot] for slot, value in self._results]
+        return workspace

@@ -55,7 +55,7 @@ class _Namer:
         self._taken.add(name)
         return name
 
-    def _name(self, values: Sequence[Value], op: Op | None, defined: list[str]) -> None:
+    def _name(self, values: Sequence[Value], op: Op | None, defined: list[str], start: int = 0) -> None:
         group = (values[0].name or "").partition("#")[0]
         is_group = op is not None and all(value.name == f"{group}#{i}" for i, value in enumerate(values))
         if is_group or (op and len(values) > 1 and any(not value.name or "#" in value.name for value in values)):
@@ -66,7 +66,7 @@ class _Namer:
             defined.append(group)
             self._visible.add(group)
             return
-        for position, value in enumerate(values):
+        for position, value in enumerate(values[start:], start):
             if not value.name or "#" in value.name:
                 hint = op.definition.name_hint if op else f"arg{position}"
                 value.name = self._fresh(hint(op) if op and callable(hint) else hint)  # type: ignore[arg-type]
@@ -78,12 +78,16 @@ class _Namer:
     def name_region(self, region: Region) -> None:
         defined: list[str] = []
         blocks, visible = region.blocks, self._visible
-        if len({block.name for block in blocks} - {None}) < len(blocks):
+        if (len(blocks) != 1 or blocks[0].name is None) and len({b.name for b in blocks} - {None}) < len(blocks):
             for i, block in enumerate(blocks):
                 block.name = f"bb{i}"
         for block in blocks:
-            if block.arguments:
-                self._name(block.arguments, None, defined)
+            for position, argument in enumerate(block.arguments):
+                if not (name := argument.name) or name in visible or "#" in name:
+                    self._name(block.arguments, None, defined, position)
+                    break
+                defined.append(name)
+                visible.add(name)
             op = block.first
             while op is not None:
                 if op.regions:

@@ -1,6 +1,7 @@
 """A small numba target that turns kernels into LLVM IR: numba's front end, type inference and lowering, and no more.
 
-There is no runtime, no exception and no wrapper: a kernel is a plain C function.
+There is no runtime, no exception and no wrapper: a kernel is a plain C function. A variable keeps one type, so numba's
+SSA form, which takes quadratic time to build, is not needed.
 """
 
 import contextlib
@@ -10,14 +11,14 @@ from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba.core import funcdesc, lowering, ssa, targetconfig, typeinfer, types
+from numba.core import errors, funcdesc, lowering, targetconfig, typeinfer, types
 from numba.core import ir as numba_ir
 from numba.core.base import BaseContext
 from numba.core.bytecode import ByteCode, FunctionIdentity
 from numba.core.compiler import Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.interpreter import Interpreter
-from numba.core.typed_passes import PreLowerStripPhis
+from numba.core.types.misc import maybe_literal
 
 from irnb.codegen.library.functions import Function
 from irnb.codegen.library.typesystem import StaticType, TypingContext, apply, operand, type_of
@@ -71,16 +72,85 @@ class _Library:
         self.create_ir_module = lambda _: module
 
 
+class _Interpreter(Interpreter):
+    def post_process(self, peepholes: Any, body: numba_ir.FunctionIR) -> numba_ir.FunctionIR:
+        """The peepholes are for `with`, lists, dicts and `*args`, which kernels do not have."""
+        return body
+
+
+class _CallConstraint:
+    """Types a call once for each set of argument types. numba's own does it again in every round."""
+
+    def __init__(self, target: Any, callee: Any, arguments: list[Any], loc: numba_ir.Loc) -> None:
+        self.loc = loc
+        self._target, self._callee, self._arguments = target, callee, arguments
+        self._seen: list[types.Type] | None = None
+
+    def __call__(self, inference: typeinfer.TypeInferer) -> None:
+        callee = self._callee.type if isinstance(self._callee, typeinfer.TypeVar) else self._callee
+        given = [callee, *(argument.type for argument in self._arguments)]
+        if (self._seen and all(map(operator.is_, given, self._seen))) or any(each is None for each in given):
+            return
+        self._target.add_type(inference.context.resolve_function_type(callee, given[1:], {}).return_type, self.loc)
+        self._seen = given
+
+
+class _Inferer(typeinfer.TypeInferer):
+    def typeof_call(self, statement: numba_ir.Assign, target: numba_ir.Var, call: numba_ir.Expr) -> None:
+        if call.kws or call.vararg:
+            raise errors.TypingError("kernels pass arguments by position", loc=statement.loc)
+        self.typeof_intrinsic_call(statement, target, self.typevars[call.func.name], *call.args)
+
+    def typeof_intrinsic_call(self, statement: numba_ir.Assign, target: numba_ir.Var, callee: Any, *given: Any) -> None:
+        arguments = [self.typevars[each.name] for each in given]
+        self.constraints.append(_CallConstraint(self.typevars[target.name], callee, arguments, statement.loc))
+
+    def typeof_global(self, statement: numba_ir.Assign, target: numba_ir.Var, read: numba_ir.Global) -> None:
+        type = self.resolve_value_type(statement, read.value)
+        if not isinstance(type, StaticType):
+            type = maybe_literal(read.value) or type
+        self.add_type(target.name, type, loc=statement.loc)
+
+
 class _Lower(lowering.Lower):
     """Calls intrinsics directly, where numba would resolve each call's type again and search its registries."""
+
+    def _find_singly_assigned_variable(self) -> None:
+        """Those that one block sets once and no other reads need no memory. numba's own search is much slower."""
+        homes: dict[str, int | None] = {}
+        for label, block in self.blocks.items():
+            for statement in block.body:
+                is_assignment = isinstance(statement, numba_ir.Assign)
+                for name in _names_in(statement.value if is_assignment else statement):
+                    if homes.get(name) != label:
+                        homes[name] = None
+                if is_assignment:
+                    homes[statement.target.name] = None if statement.target.name in homes else label
+        self._singly_assigned_vars = {name for name, home in homes.items() if home is not None}
+        self._blk_local_varmap: dict[str, ir.Value] = {}
+
+    def lower_block(self, block: numba_ir.Block) -> None:
+        self.pre_block(block)
+        try:
+            for statement in block.body:
+                self.loc = statement.loc
+                self.lower_inst(statement)
+        except (TypeError, AttributeError) as error:
+            raise errors.LoweringError(str(error), loc=self.loc) from error
+        self.post_block(block)
 
     def lower_inst(self, statement: numba_ir.Stmt) -> None:
         if isinstance(statement, numba_ir.SetItem):
             self._apply(operator.setitem, [statement.target, statement.index, statement.value])
-        elif not (
-            isinstance(statement, numba_ir.Assign) and isinstance(self.typeof(statement.target.name), StaticType)
-        ):
+        elif not isinstance(statement, numba_ir.Assign):
             super().lower_inst(statement)
+        elif not isinstance(type := self.typeof(name := statement.target.name), StaticType):
+            value = self.lower_assign(type, statement)
+            if name in self._singly_assigned_vars:
+                self._blk_local_varmap[name] = value
+            else:
+                self._alloca_var(name, type)
+                self.builder.store(value, self.getvar(name))
 
     def lower_expr(self, result: types.Type, expression: numba_ir.Expr) -> ir.Value:
         match expression.op:
@@ -110,6 +180,15 @@ class _Lower(lowering.Lower):
         return operand(self.builder, self.typeof(name), lambda _: self.loadvar(name))
 
 
+def _names_in(node: Any) -> list[str]:
+    """The variables that an expression or a statement reads."""
+    if type(node) is numba_ir.Var:
+        return [node.name]
+    parts = node._kws.values() if type(node) is numba_ir.Expr else vars(node).values()
+    items = (item for part in parts for item in (part if type(part) in (list, tuple) else (part,)))
+    return [item.name for item in items if type(item) is numba_ir.Var]
+
+
 class _NoWarnings:
     """numba's own collector swaps the process's warning filters around every constraint: slow, and not thread-safe."""
 
@@ -126,9 +205,9 @@ def _contexts() -> tuple[TypingContext, _TargetContext]:
 def _lower(function: Function, module: ir.Module) -> None:
     typing_context, target_context = _contexts()
     identity = FunctionIdentity.from_function(function.python)
-    body = ssa.reconstruct_ssa(Interpreter(identity).interpret(ByteCode(identity)))
+    body = _Interpreter(identity).interpret(ByteCode(identity))
 
-    inference = typeinfer.TypeInferer(typing_context, body, _NoWarnings())
+    inference = _Inferer(typing_context, body, _NoWarnings())
     for position, (name, pointee) in enumerate(zip(body.arg_names, function.parameters, strict=True)):
         inference.seed_argument(
             name, position, types.int64 if pointee is None else type_of(Pointer(None, None, pointee))
@@ -138,7 +217,6 @@ def _lower(function: Function, module: ir.Module) -> None:
     inference.propagate()
     variables, result, calls = inference.unify()
 
-    body = PreLowerStripPhis()._strip_phi_nodes(body)
     descriptor = funcdesc.PythonFunctionDescriptor.from_specialized_function(
         body, variables, result, calls, mangler=None, inline=False, noalias=False, abi_tags=()
     )

@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from irnb.codegen.library import machine
 from irnb.codegen.library.values import POINTER, Element, Value, i8, index, llvm_type
+from irnb.codegen.store import ObjectCode
 
 
 class Function:
@@ -55,7 +56,7 @@ def routine(python: Callable[..., Any]) -> Function:
     return Function(python, [None] * python.__code__.co_argcount)
 
 
-def compile_functions(functions: Sequence[Function]) -> machine.ObjectCode:
+def compile_functions(functions: Sequence[Function]) -> ObjectCode:
     from irnb.codegen.library import compiler  # Only this needs numba, which is slow to import.
 
-    return machine.assemble(compiler.lower(functions))
+    return machine.assemble(machine.listing(compiler.lower(functions)))

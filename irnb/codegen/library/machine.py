@@ -1,21 +1,37 @@
 """From LLVM IR to object code for the host, and from object code to addresses in this process."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
+from llvmlite.binding.newpassmanagers import NewPassManager
 
+from irnb.codegen.store import ObjectCode
 from irnb.ir.target import host
 
 PREFIX = "irnb.function."
 SCALAR_LOOPS = "irnb.scalar_loops"  # named metadata of a module whose loops are not vectorised yet
 
 
-class ObjectCode(NamedTuple):
+class Listing(NamedTuple):
+    """An LLVM module as text. All that is left to do with it happens outside Python."""
+
+    text: str
     defines: list[str]
-    needs: list[str]  # symbols of irnb's own that other objects define
-    content: bytes
+    needs: list[str]
+    has_scalar_loops: bool
+
+
+def listing(source: ir.Module) -> Listing:
+    # The linker reserves memory up front but forgets its table of external calls. A writable byte reserves a page.
+    ir.GlobalVariable(source, ir.IntType(8), "irnb.writable").initializer = ir.IntType(8)(1)
+    source.triple, source.data_layout = host().triple, _data_layout()
+    own = [each for each in source.functions if each.name.startswith("irnb.") and each.linkage != "internal"]
+    defines, needs = ([each.name for each in own if each.is_declaration == is_needed] for is_needed in (False, True))
+    return Listing(str(source), defines, needs, SCALAR_LOOPS in source.namedmetadata)
 
 
 def _target_machine() -> llvm.TargetMachine:
@@ -31,35 +47,37 @@ def _target_machine() -> llvm.TargetMachine:
 _compiling_machine = cache(_target_machine)
 
 
-def optimize(source: ir.Module) -> llvm.ModuleRef:
+@cache
+def _data_layout() -> str:
+    return str(_compiling_machine().target_data)
+
+
+@contextmanager
+def _optimized(source: Listing) -> Iterator[llvm.ModuleRef]:
     """Most kernels arrive tiled and vectorised, so LLVM's vectorisers and unroller would only cost time."""
-    machine = _compiling_machine()
-    source.triple, source.data_layout = host().triple, str(machine.target_data)
-    module = llvm.parse_assembly(str(source))
-    module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.slp_vectorization = False
-    options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = (
-        SCALAR_LOOPS in source.namedmetadata
-    )
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
-    return module
+    options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = source.has_scalar_loops
+    # A context keeps every constant that it has seen, so each module has its own.
+    with llvm.create_context() as context, llvm.parse_assembly(source.text, context) as module:
+        module.verify()
+        with llvm.create_pass_builder(_compiling_machine(), options) as builder:
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            # llvmlite's `close` finds another base class's empty `_dispose` first, and so leaks 90 KB.
+            NewPassManager._dispose(passes)
+            passes.detach()
+        yield module
 
 
-def assembly(source: ir.Module) -> str:
-    return _compiling_machine().emit_assembly(optimize(source))
+def assembly(source: Listing) -> str:
+    with _optimized(source) as module:
+        return _compiling_machine().emit_assembly(module)
 
 
-def assemble(source: ir.Module) -> ObjectCode:
-    # The linker reserves memory up front but forgets its table of external calls. A writable byte reserves a page.
-    ir.GlobalVariable(source, ir.IntType(8), "irnb.writable").initializer = ir.IntType(8)(1)
-    own = [each for each in source.functions if each.name.startswith("irnb.") and each.linkage != "internal"]
-    return ObjectCode(
-        defines=[each.name for each in own if not each.is_declaration],
-        needs=[each.name for each in own if each.is_declaration],
-        content=_compiling_machine().emit_object(optimize(source)),
-    )
+def assemble(source: Listing) -> ObjectCode:
+    with _optimized(source) as module:
+        return ObjectCode(source.defines, source.needs, _compiling_machine().emit_object(module))
 
 
 class Code:

@@ -114,8 +114,6 @@ class TypingContext(typing.BaseContext):
         return types.int64 if type(value) is int else super().resolve_value_type(value)
 
     def resolve_function_type(self, callee: Any, arguments: Sequence[types.Type], keywords: Any) -> typing.Signature:
-        if keywords:
-            raise errors.TypingError("kernels pass arguments by position")
         return _signature(callee.meaning if isinstance(callee, StaticType) else callee, tuple(arguments))
 
     def resolve_setitem(self, *arguments: types.Type) -> typing.Signature:

@@ -15,6 +15,7 @@ from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.borders import BorderedEmitter
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.layout import STORE, lay_out
+from irnb.passes.loops.memo import lower_once
 from irnb.passes.loops.scan import emit_scan
 from irnb.passes.loops.scatter import emit_scatter
 from irnb.passes.loops.sort import emit_sort
@@ -38,7 +39,7 @@ def lower_to_loops(root: Op) -> Counter[str]:
     """Tiles each kernel into tasks for threads, and emits vectorised loops with their bounds checks."""
     kernels = [op for op in root.walk() if KERNEL in op.attributes and TASK_COST not in op.attributes]
     for function in kernels:
-        _lower(function)
+        lower_once(function, _lower)
     return +Counter(kernels=len(kernels))
 
 

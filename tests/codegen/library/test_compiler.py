@@ -44,15 +44,15 @@ out[3] = d
         assert actual.tolist() == expected
 
 
-def test_a_name_may_be_carried_by_a_loop_and_reused_for_another_type():
+def test_a_name_may_be_carried_by_a_loop_and_reused():
     body = """
 total = splat(f32(0.0), 4)
 for i in range(3):
     v = load(buffer(args, 0, f32), i * 4, 4)
     total += v
 for i in range(2):
-    v = f64(0.5)
-    total = total * truncf(v, f32)
+    v = splat(truncf(f64(0.5), f32), 4)
+    total = total * v
 buffer(args, 0, f32)[0] = reduce("add", total)
 """
     x = np.arange(12, dtype=np.float32)
@@ -105,7 +105,7 @@ llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
 llvm.get_process_triple = lambda: {triple!r}
 from irnb.codegen.library import compiler, machine
 exec({source(body)!r})
-print(machine.assembly(compiler.lower([test])))
+print(machine.assembly(machine.listing(compiler.lower([test]))))
 """
     return python_for(cpu, features, "-c", script)
 
