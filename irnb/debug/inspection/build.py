@@ -13,6 +13,7 @@ import numpy as np
 
 from irnb.abi import Parameters, Signature, entry_point, initial_globals, with_weights
 from irnb.debug.inspection import sites
+from irnb.debug.inspection.constants import folded_fault
 from irnb.debug.inspection.host import Edits, Host, Observer
 from irnb.debug.inspection.statistics import Statistics, is_float, statistics_of
 from irnb.debug.inspection.watch import Watch
@@ -55,7 +56,9 @@ class Build:
         self.bad_weights = list(self._examine_weights(filled))
         self._kernels, self._lock = Host.kernels_of(self.lowered), threading.RLock()
         self.loading = self.watch()
-        self.loading.seeks_culprit = all(one.statistics.could_be_mask for one in self.bad_weights)
+        if folded := folded_fault(symbols(filled.op)[self.source.sym_name], ignored):
+            self.loading.culprit = None, folded
+        self.loading.seeks_culprit = not folded and all(one.statistics.could_be_mask for one in self.bad_weights)
         self._host = self.load(self.loading)
 
     def _examine_weights(self, module: Module) -> Iterator[Input]:

@@ -34,6 +34,7 @@ class Culprit:
     shape: tuple[int, ...] | None = None
     is_sum: bool = False
     origin: tuple[str, tuple[Any, ...]] | None = None  # for a rounding: the op of that line which made its operand
+    is_folded: bool = False
 
 
 class _Found(Exception):
@@ -83,6 +84,8 @@ class _Replayer(Interpreter):
             results = super().execute(op, operands)
             self._latest.update(zip((*op.operands, *op.results), (*operands, *results), strict=True))
             return results
+        if op.name == "linalg.fill" and operands[0].dtype == operands[1].dtype:  # whatever writes it makes a copy
+            return [np.broadcast_to(operands[0], operands[1].shape)]
         is_structured = structured.is_structured(op)
         self._shape = tuple(loop_shape(op, structured.indexing_maps(op), operands)) if is_structured else None
         results = super().execute(op, operands)
@@ -90,7 +93,7 @@ class _Replayer(Interpreter):
             self._examine_sums(op, operands, results)
         if self.culprit:
             raise _Found
-        self._shape = None
+        self._shape, self._latest = None, {}  # a view of a box would keep its whole tensor
         return results
 
     def _test(self, number: int, holds: Any) -> None:

@@ -71,7 +71,7 @@ class Diagnosis:
         tainted = [record for record in run.dispatches if any(one.nans for one in record.outputs)]
         reaching = self._reaching_results({one.node for one in tainted}) if any(one.nans for one in shown) else ()
         for record in (one for one in tainted if one.node in reaching and max(one.steps) >= self._start):
-            operands = run.capture(record).operands
+            operands = record.capture().operands
             steps = [(at, step) for at, step in record.steps.items() if any(one.nans for one in step.outputs)]
             for position, step in steps:
                 if culprit := replay(step.site.function, operands[position], ignored, nans=True):

@@ -71,7 +71,10 @@ def _formula(name: str, operands: Sequence[Any]) -> str:
 def of_culprit(culprit: Culprit, op: Op, dispatch: DispatchRun | None) -> Finding:
     name, operands, result = culprit.op.name, culprit.operands, culprit.result
     type = culprit.op.results[0].type
-    if result is None:
+    if culprit.is_folded:
+        message = f"{op.name} makes {_number(result)} out of constants"
+        message += f": {', '.join(map(_number, operands))}" * bool(operands)
+    elif result is None:
         message = f"{op.name} overflows {type} while it adds up, in the order that its kernel takes"
     else:
         is_conversion = "source" in culprit.op.definition.groups and name.startswith("arith.")

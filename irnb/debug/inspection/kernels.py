@@ -13,6 +13,7 @@ from irnb.debug.inspection import rule
 from irnb.debug.inspection.screen import add_screen
 from irnb.dialects import flow, structured
 from irnb.interp import Interpreter
+from irnb.interp.arrays import read_only
 from irnb.ir import Block, Module, Op, Region
 from irnb.passes import schedule
 from irnb.runtime.executor import Address, Commands, Fault
@@ -34,9 +35,10 @@ def call_on_copies(interpreter: Interpreter, function: Op, operands: Sequence[An
     for argument, value in zip(function.body.arguments, operands, strict=False):
         access = (flow.binding_of(argument.type) or ("", None))[0]
         if access == "readonly":
-            value = value.view()
-            value.flags.writeable = False
-        copies.append(value.copy() if access in ("readwrite", "writeonly") else value)
+            value = read_only(value)
+        elif access:
+            value = value.copy() if access == "readwrite" else np.zeros(value.shape, value.dtype)
+        copies.append(value)
     interpreter.call(function, copies)
     return copies
 

@@ -195,6 +195,11 @@ class Precision(Sequence[DispatchError]):
             "error": _measure([(one.dispatch.node, one.accumulated) for one in self], "against a run in f64"),
         }
 
+    def view(self) -> Any:
+        """The run's graph as a widget, coloured by own error, with the worst dispatch selected."""
+        selected = self.worst and self.run.graph.nodes.index(self.worst.dispatch.node)
+        return self.run.view(color_by="own error", selected=selected, opened=selected)
+
     def to_svg(self) -> str:
         return error_plot([(one.dispatch.name, one.own, one.accumulated) for one in self])
 

@@ -160,5 +160,5 @@ def statistics_of(array: np.ndarray) -> Statistics:
     lows, highs, _, *counts = zip(*rows, *rest, strict=True) if size else [()] * 7
     zeros, nans, above, below = [int(sum(column)) for column in counts]
     finite = size - nans - above - below
-    low, high, mean = (min(lows), max(highs), mean * (size / finite)) if finite else (math.nan,) * 3
+    low, high, mean = (min(lows) + 0.0, max(highs) + 0.0, mean * (size / finite)) if finite else (math.nan,) * 3
     return Statistics(array.shape, array.dtype, low, high, mean, nans, above + below, below, zeros / (size or 1))

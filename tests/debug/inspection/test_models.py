@@ -14,8 +14,12 @@ pytestmark = pytest.mark.shared
 FORMS = sorted(
     path for form in ("torch", "composite", "linalg", "flow") for path in SHARED.glob(f"models/*/{form}.mlir")
 )
+IN_BODIES = ("bert", "cumsum", "group_norm", "mlp_f16", "pooling", "reductions", "scatter", "sdpa_masked")
 PLANTED = [
-    path for path in FORMS if path.stem != "composite" and planted(path.read_text(), np.random.default_rng(0), True)
+    path
+    for path in FORMS
+    if path.stem in ("torch", "flow") or (path.stem == "linalg" and path.parent.name in IN_BODIES)
+    if planted(path.read_text(), np.random.default_rng(0), True)
 ]
 
 

@@ -201,6 +201,12 @@ def test_a_nan_in_a_result_is_never_passed_over():
     assert "no op made" in run.first_nonfinite.message
 
 
+def test_an_overflow_that_the_compiler_folds():
+    body = "%k = arith.constant 300.0 : f16\n%s = arith.mulf %k, %k : f16\n%r = arith.divf %a, %s : f16"
+    fault = irnb.inspect(pointwise(body, "f16"), halves(1)).first_nonfinite
+    assert (fault.line, fault.operands, fault.result) == (5, (300, 300), np.inf)
+
+
 def test_ignored_lines():
     module = irnb.parse(NORM)
     assert irnb.inspect(module, *norm_inputs(400)).first_nonfinite.line == 8

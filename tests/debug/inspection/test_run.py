@@ -51,6 +51,14 @@ def test_a_changed_module_is_built_again_and_a_dropped_one_is_freed():
     assert module() is None
 
 
+def test_a_dropped_run_frees_its_results_at_once(module):
+    run = irnb.inspect(module, *norm_inputs(400))
+    assert run.graph.tensors(run[0].node)
+    results = weakref.ref(run.results)
+    del run
+    assert results() is None
+
+
 def test_tensors_are_recomputed_and_kept_within_the_budget(module):
     x, w = norm_inputs()
     run = irnb.inspect(module, x, w)
