@@ -91,6 +91,10 @@ def accesses_whole(op: Op) -> bool:
     return value.type.shape == type.shape and tensor.slice_of(op) == tensor.whole_slice(type, dims)
 
 
+def _verify_dims(op: Op) -> None:
+    require_types(op, op.result_dims, [index] * len(op.type.dynamic_dims), f"the dynamic sizes of {op.type} need")
+
+
 def _verify_region(op: Op) -> None:
     returned = op.body.terminator
     require_types(returned, returned.operands, [value.type for value in op.results], "the region gives")
@@ -297,12 +301,12 @@ define(
     upgrade=_upgrade_constant,
 )
 define("flow.tensor.dynamic_constant", "&attrs $value -> &type(results)", results=1)
-define("flow.tensor.alloca", f" : {_RESULT}{MORE}", results=1, formerly="flow.tensor.alloc")
+define("flow.tensor.alloca", f" : {_RESULT}{MORE}", results=1, verify=_verify_dims, formerly="flow.tensor.alloc")
 define("flow.tensor.tie_shape", f" %source&attrs : {_SOURCE}", infer=_SAME)
 _CONVERSION = f" %source : {_SOURCE} -> {_RESULT}{MORE}"
 shown("flow.tensor.encode", _CONVERSION)
 for _name in BITCASTS[:2]:
-    define(_name, _CONVERSION, results=1, pure=True)
+    define(_name, _CONVERSION, results=1, pure=True, verify=_verify_dims)
 for _name in (*BITCASTS[:2], "flow.tensor.alloca", "flow.dispatch.workgroups"):
     sizes.SIZE_RULES[_name] = sizes.listed_in("result_dims")
 for _name in ("start", "end"):

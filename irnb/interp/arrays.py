@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from irnb.ir import DYNAMIC, Error, Op, ShapedType, Type
+from irnb.ir.memory import require_memory
 from irnb.ir.types import dtype_of
 
 
@@ -20,7 +21,10 @@ def spell(shape: Iterable[int]) -> str:
 def shape_from(type: ShapedType, dynamic: Iterable[Any]) -> tuple[int, ...]:
     """The type's shape, whose dynamic sizes are taken from the front of `dynamic`."""
     sizes = iter(dynamic)
-    return tuple([int(next(sizes)) if size is None else size for size in type.shape])
+    try:
+        return tuple([int(next(sizes)) if size is None else size for size in type.shape])
+    except StopIteration:
+        raise Error(f"it does not give each dynamic size of {type}") from None
 
 
 def mixed_values(op: Op, dynamic: Iterable[Any], *names: str) -> Iterator[list[int]]:
@@ -39,6 +43,7 @@ def allocate(op: Op, shape: Sequence[int], type: Type) -> np.ndarray:
     """Zeros, which take no memory until they are written."""
     require_sizes(op, shape)
     try:
+        require_memory(math.prod(shape) * dtype_of(type).itemsize)
         return np.zeros(shape, dtype_of(type))
     except (MemoryError, ValueError):
         size = math.prod(shape) * dtype_of(type).itemsize

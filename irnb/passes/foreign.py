@@ -7,8 +7,7 @@ from itertools import count
 
 from irnb.dialects import cf, flow, sizes, structured, tensor
 from irnb.dialects.linalg_ext import WITH_BODIES
-from irnb.ir import Block, Builder, Error, FunctionType, Op, SymbolRef, SymbolTable, TensorType, Value, symbols
-from irnb.ir.definitions import why_display_only
+from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, SymbolTable, TensorType, Value, symbols
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import generalize, loop_groups, one_pass
 from irnb.passes.aggregates import outputs
@@ -143,9 +142,6 @@ def _on_tensors(function: Op, dispatch: Op) -> Block:
     ties = flow.tied_operands(dispatch)
     results = [values[next(untied) if tied is None else function.body.arguments[tied]] for tied in ties]
     build.op("func.return", [results], [])
-    for op in body.ops:
-        if op.name in ("tensor.extract_slice", "tensor.insert_slice") and (cause := why_display_only(op)):
-            raise Error(f"this dispatch reaches outside its tensors{cause}", op.location)
     return body
 
 

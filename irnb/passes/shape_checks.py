@@ -15,6 +15,7 @@ from irnb.dialects.linalg_ext import SCANS, SCATTERS, Scatter
 from irnb.dialects.orderings import SORTS, TOPKS
 from irnb.dialects.sizes import size_of, sizes_of
 from irnb.ir import Builder, Op, TensorType, Value
+from irnb.ir.definitions import why_display_only
 from irnb.passes.host import host_ops, is_loose
 from irnb.rewrite import erase_unused, register_pass
 
@@ -164,6 +165,8 @@ def insert_shape_checks(root: Op) -> Counter[str]:
     fired: Counter[str] = Counter()
     for op in host_ops(root):
         check = _Checker.structured if is_loose(op) else _CHECKS.get(op.name)
+        if check and (cause := why_display_only(op)):  # a pass may have made it from an op that did not show the fault
+            raise op.error(f"it cannot be run{cause}")
         if check and op.results and not _is_checked_by_verifier(op):
             build = Builder.before(op)
             check(_Checker(op, build))

@@ -1,6 +1,7 @@
 """Ops that stand for several loop nests. The interpreter, the compiled code and IREE each have their own version."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -338,3 +339,10 @@ def test_the_last_stage_of_an_fft_joins_two_halves():
     halves = np.fft.fft(np.concatenate([x[..., None, ::2], x[..., None, 1::2]], 2)).reshape(3, 16)
     real, imaginary = both(PROGRAMS["fft"])[0](halves.real.astype(np.float32), halves.imag.astype(np.float32))
     np.testing.assert_allclose(real + 1j * imaginary, np.fft.fft(x).reshape(3, 16), atol=1e-5)
+
+
+def test_a_constant_offset_out_of_range_is_an_error():
+    module = irnb.parse(PROGRAMS["flow_tensors"].replace("%b[%c6, %c0]", "%b[%c6, %c2]"))
+    for run in (partial(irnb.interpret, module), lambda *arguments: irnb.compile(module)(*arguments)):
+        with pytest.raises(irnb.Error, match=r"do not fit|runs from 2 to 7"):
+            run(*arguments_of("flow_tensors"))

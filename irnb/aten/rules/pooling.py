@@ -11,7 +11,7 @@ from irnb.aten.rules.creation import filled
 from irnb.aten.rules.indexing import scatter
 from irnb.aten.rules.slicing import remapped
 from irnb.aten.rules.views import flatten, ravel, unflatten
-from irnb.aten.rules.windows import each, overlapped, slide, windows_of
+from irnb.aten.rules.windows import Window, each, overlapped, slide, windows_of
 from irnb.aten.scalars import Shape, Size, require
 from irnb.aten.tensor import Tensor, iota, where
 from irnb.ir import Error
@@ -41,6 +41,13 @@ def from_patches(
     )
 
 
+def _clipped(window: Window, length: Size) -> Window:
+    """In ceil mode a window may be far longer than its input, as models that want a global pool have it."""
+    if not (isinstance(length, int) and isinstance(window.size, int) and isinstance(window.padding, int)):
+        return window
+    return window._replace(size=min(window.size, max(length + window.padding, 1)))
+
+
 class Pool:
     """The windows of a pooling over the last dims of `x`."""
 
@@ -58,12 +65,14 @@ class Pool:
 
     def over(self, x: Tensor, filler: float) -> Tensor:
         low = high = [window.padding for window in self.windows]
+        windows = self.windows
         if self.ceil:
+            windows = list(map(_clipped, windows, self.lengths))
             high = [
                 scalars.maximum((count - 1) * window.stride + window.reach - length - window.padding, 0)
-                for window, length, count in zip(self.windows, self.lengths, self.counts, strict=True)
+                for window, length, count in zip(windows, self.lengths, self.counts, strict=True)
             ]
-        return slide(x.pad(low, high, filler), self.windows, self.counts)
+        return slide(x.pad(low, high, filler), windows, self.counts)
 
     def covered(self, pooled: Tensor, with_padding: bool) -> Tensor | Size:
         """How many elements each window has, not counting those past the padding."""
