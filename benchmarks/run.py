@@ -8,11 +8,14 @@ It needs Linux. The exit status is 1 if irnb failed on any workload.
 """
 
 import argparse
+import compileall
 import os
 import sys
 import time
 from contextlib import closing
 from fnmatch import fnmatchcase
+from importlib.util import find_spec
+from pathlib import Path
 
 import workloads
 from cases import CACHE
@@ -86,6 +89,7 @@ def main():
     CACHE.mkdir(parents=True, exist_ok=True)
     LOG.write_text("")
     _set_environment(options.threads)
+    compileall.compile_dir(Path(find_spec("irnb").origin).parent, quiet=1)  # as installing it would
     if (load := os.getloadavg()[0]) > len(os.sched_getaffinity(0)):
         print(f"The load average is {load:.1f}, so expect wrong times, above all for PyTorch.", file=sys.stderr)
     titles = ["Programs and models", "Single ops", f"Single ops at fresh shapes, from seed {options.seed}"]

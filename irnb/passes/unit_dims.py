@@ -23,6 +23,8 @@ def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
     if not is_loose(op):
         return None
     shape = structured.loop_shape(op)
+    if 1 not in shape and not any(1 in shape_of(value.type) for value in op.operands):
+        return None
     kept = [loop for loop, size in enumerate(shape) if size != 1]
     old_loops = AffineMap.of(len(kept), (AffineExpr.dim(kept.index(d)) if d in kept else 0 for d in range(len(shape))))
     maps, dropped, operands = [], [], []

@@ -63,10 +63,11 @@ class ScheduledPass:
         for anchor in self.anchors:
             inner = (op for root in roots for region in root.regions for block in region.blocks for op in block.ops)
             roots = [op for op in inner if op.definition.isolated and anchor in (op.name, "any")]
-        fired: Counter[str] = Counter()
-        for root in roots:
-            fired.update(self.definition.function(root, **self.options))
-        assign_names(module.op)
+        counts, fired = [self.definition.function(root, **self.options) for root in roots], Counter[str]()
+        for count in counts:
+            fired.update(count)
+        if fired or None in counts or self.verifies:  # most passes find nothing to do, and so make no values
+            assign_names(module.op)
         module.metadata.pop("external_resources", None)  # a reproducer's pipeline was for the IR as it came
         if self.verifies:
             verify(module.op)

@@ -146,3 +146,22 @@ for parallel in (False, True):
 print(recorded(SLOW, 64, Address(0), 1).run([x]), x.all())
 """
     assert in_a_process(script) == ["False", "False", "None", "True"]
+
+
+def test_a_program_is_called_and_another_compiled_after_a_fork():
+    script = """
+import irnb
+def made(op):
+    t = "tensor<?xf64>"
+    return irnb.compile(irnb.parse(f"func.func @f(%a: {t}) -> {t} {{ %b = math.{op} %a : {t} return %b : {t} }}"))
+exp, x = made("exp"), np.zeros(1 << 20)
+def check():
+    print(all((exp(x) == 1).all() for _ in range(3)), (made("cos")(x) == 1).all(), flush=True)
+exp(x), exp(x)
+if os.fork() == 0:
+    check()
+else:
+    print(os.wait()[1])
+    check()
+"""
+    assert in_a_process(script) == ["True", "True", "0", "True", "True"]
