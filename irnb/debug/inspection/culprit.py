@@ -12,7 +12,7 @@ from irnb.debug.inspection import rule
 from irnb.debug.inspection.kernels import alone, call_on_copies
 from irnb.debug.inspection.statistics import statistics_of
 from irnb.dialects import linalg, structured
-from irnb.dialects.elementwise import is_elementwise
+from irnb.dialects.elementwise import evaluate, is_elementwise
 from irnb.interp import Interpreter, grid
 from irnb.interp.loops import Access, loop_shape
 from irnb.interp.plans import plan_for
@@ -147,7 +147,8 @@ class _Replayer(Interpreter):
                     offsets = np.unravel_index(step, grid.extents(tuple(box)))
                     index = tuple(int(part.start + offset) for part, offset in zip(box, offsets, strict=True))
                     guilty = term.op if is_product and term.op else combiner
-                    value = terms[step] if is_product else result[element]
+                    if np.isfinite(value := evaluate(guilty, *shown)):  # it took another order of the terms
+                        value = result[element]
                     self.culprit = Culprit(guilty, op.location, shown, value, index, shape, not is_product)
                     return
 
