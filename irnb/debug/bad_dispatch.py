@@ -26,15 +26,30 @@ from irnb.debug.rounding import Agreement, Mismatch, Reference
 from irnb.debug.showing import Finding
 from irnb.debug.subjects import Subject
 from irnb.debug.trace_logs import RESOLUTION, read_trace_log
-from irnb.dialects import flow
+from irnb.dialects.util import GLOBALS
 from irnb.external.iree import RESULTS, Buffer, Iree, Recording, has_irees_dispatches, trace_key, traced
-from irnb.interp import require_runnable
-from irnb.ir import Error, ErrorList, IntegerType, Location, Module, Op, SymbolTable, TensorType, Value, plural
+from irnb.interp.support import initializers
+from irnb.ir import (
+    Block,
+    Error,
+    ErrorList,
+    IntegerType,
+    Location,
+    Module,
+    Op,
+    Region,
+    SymbolTable,
+    TensorType,
+    Value,
+    plural,
+)
 from irnb.ir.progress import Progress, report
 
 Status = Literal["agrees", "differs", "wrong input", "stopped", "cannot run"]
 _UNWRITTEN = 0x5A  # each byte of an empty tensor, so that what the host never wrote is not compared
 
+# These change only the layout, which IREE undoes for a trace and notes after its key.
+_ENCODINGS = ("flow.tensor.encode", "iree_encoding.set_encoding", "iree_encoding.unset_encoding")
 _DEMOTED = "IREE computes in a narrower type than the module's. --iree-input-demote-f64-to-f32=false keeps f64."
 _FIND_THE_PASS = "To find the pass, call irnb.find_bad_pass on irnb.run_tool('iree-compile', module, flags)."
 
@@ -259,6 +274,8 @@ def _check_outcome(
         result.mismatch = mismatch
         result.finding = "IREE computes each dispatch rightly, but its results are not those of the module as given."
         result.notes.append(_DEMOTED if source.is_wider_than(lowered) else _FIND_THE_PASS)
+        if result.not_run:
+            result.finding = "IREE's results are wrong. The fault may be in a dispatch that irnb cannot run."
 
 
 def _returned(value: Any, like: np.ndarray) -> np.ndarray:
@@ -288,7 +305,7 @@ class _Run:
         self.pending: dict[str, deque[list[Any]]] = defaultdict(deque)
         for key, tensors in recording.records:
             if tensors or key == RESULTS:
-                self.pending[key].append(tensors)
+                self.pending[key.partition(" with {")[0]].append(tensors)
 
     def take(self, op: Op, side: str, values: Sequence[Value]) -> list[np.ndarray] | None:
         """The next tensors that IREE traced on one side of a dispatch, if it got so far."""
@@ -320,9 +337,17 @@ class _Run:
 class _Follower(Jittered):
     def __init__(self, subject: Subject, run: _Run) -> None:
         self._run, self._is_inside = run, False
-        super().__init__(subject.module, subject.parameters)
+        # The interpreter would refuse initializers with a dispatch that it cannot run, and those are only passed over.
+        declarations = Block()
+        for op in (op for op in subject.module.op.body.ops if op.name in GLOBALS):
+            declarations.insert(op.clone())
+        super().__init__(Module(Op("builtin.module", regions=[Region(declarations)])), subject.parameters)
+        for initializer in initializers(subject.module):
+            self.call(initializer, [])
 
     def execute(self, op: Op, operands: Sequence[Any]) -> list[Any]:
+        if op.name in _ENCODINGS:
+            return [operands[0]]
         if self._is_inside:
             return super().execute(op, operands)
         if op.name == "flow.dispatch":
@@ -360,7 +385,6 @@ class _Follower(Jittered):
         return outputs
 
     def _recomputed(self, op: Op, check: DispatchCheck) -> Agreement:
-        require_runnable([flow.dispatched_function(op, self.symbols)])
         resolution = self._run.resolution
 
         def results(noise: Noise | None) -> list[Any]:

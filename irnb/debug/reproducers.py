@@ -68,7 +68,8 @@ def export_dispatch(
     place = Path(folder).expanduser().absolute()
     path, compiled = place / "dispatch.mlir", place / "dispatch.vmfb"
     types = subject.function.function_type
-    keeps_f64 = any(element_of(value.type).text == "f64" for inner in module.walk() for value in inner.results)
+    values = (value for inner in module.walk() for value in (*inner.operands, *inner.results))
+    keeps_f64 = any(element_of(value.type).text == "f64" for value in values)
     precision = ["--iree-input-demote-f64-to-f32=false"] * (keeps_f64 and not any("demote-f64" in one for one in flags))
     try:
         place.mkdir(parents=True, exist_ok=True)

@@ -38,9 +38,10 @@ def ulp(values: Any, dtype: np.dtype) -> Any:
     It is at least the smallest normal f32 or f64, since a compiler may flush what is below that to zero.
     """
     info, size = ml_dtypes.finfo(dtype), np.abs(values)
-    step = np.spacing(size) * (float(info.eps) / float(np.finfo(size.dtype).eps))
+    bits = f"u{size.itemsize}"
+    power = (size.view(bits) & np.array(np.inf, size.dtype).view(bits)).view(size.dtype)  # np.spacing is much slower
     least = max(float(info.smallest_subnormal), float(np.finfo(np.float64 if info.bits > 32 else np.float32).tiny))
-    return np.where(np.isfinite(step), np.maximum(step, least), 0)
+    return np.where(power < np.inf, np.maximum(power * float(info.eps), least), 0)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from irnb.ir.types import dtype_of
 from irnb.syntax import read_source
 
 RESOLUTION = 5e-6  # of six significant digits
-_HEADER = re.compile(r"=== (\S+ (?:in|out)puts) ===")
+_HEADER = re.compile(r"=== (\S+ (?:in|out)puts)(?: with \{[^=\n]*)? ===")
 _TENSOR = re.compile(r"(?<![\w<])((?:[0-9]+x)*)(?:[su]?i|b?f|complex<f|\*)[0-9]\w*>?=")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 

@@ -141,6 +141,14 @@ def test_a_fault_before_the_dispatches_is_told_apart():
     assert not find_bad_dispatch(module, *inputs, flags=["--iree-input-demote-f64-to-f32=false"])
 
 
+@pytest.mark.shared
+def test_data_tiling():
+    module, inputs = model("models/mlp_f16")
+    found = find_bad_dispatch(module, *inputs, flags=["--iree-opt-data-tiling"])
+    assert not found, found
+    assert [check.reason for check in found.not_run] == []
+
+
 def test_a_wrong_copy_between_dispatches(iree_compiles):
     text = times(2.0, "tensor<32xf32>").replace(
         "(%x: tensor<32xf32>) -> tensor<32xf32> {",

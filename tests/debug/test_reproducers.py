@@ -93,9 +93,9 @@ def test_scalar_and_tied_operands_of_both_compilers(tmp_path):
 
 @pytest.mark.iree
 @pytest.mark.shared
-@pytest.mark.parametrize("name", ["mlp_bf16", "dynamic_mlp", "where_compare"])
+@pytest.mark.parametrize("name", ["mlp_bf16", "dynamic_mlp", "where_compare", "cumsum"])
 def test_the_printed_commands_pass(name, tmp_path):
-    for number, (op, operands, _) in enumerate(calls(*model(f"models/{name}"))[:2]):
+    for number, (op, operands, _) in enumerate(calls(*model(f"models/{name}"))[:3]):
         assert passes(export_dispatch(op, operands, tmp_path / str(number)))
 
 
