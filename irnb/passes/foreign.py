@@ -117,7 +117,7 @@ def _on_tensors(function: Op, dispatch: Op) -> Block:
         if op.name in ("flow.dispatch.tie_shape", "iree_tensor_ext.dispatch.workload.ordinal"):
             bindings[old.result], values[old.result] = bindings.get(old.source, old.source), op.source
         elif op.name == flow.LOAD:
-            source = values[bindings[old.source]]
+            tensor.verify_slice(old, (source := values[bindings[old.source]]).type, old.type)
             if not flow.accesses_whole(old):
                 source = tensor.slice_op(
                     build, "tensor.extract_slice", [source], [op.type], *tensor.slice_of(op)
@@ -125,6 +125,7 @@ def _on_tensors(function: Op, dispatch: Op) -> Block:
             values[old.result] = tensor.cast(build, source, op.type)
         elif op.name == flow.STORE:
             binding, value = bindings[old.target], op.value
+            tensor.verify_slice(old, values[binding].type, value.type)
             if flow.accesses_whole(old):
                 for new, room in zip(*(sizes.sizes_of(build, x) for x in (value, values[binding])), strict=True):
                     cf.check(

@@ -40,6 +40,8 @@ def test_sizes_that_do_not_fit_are_errors():
         irnb.compile(doubling("8", "%m", "4"))(x, 5)
     with pytest.raises(irnb.Error, match="runs from 6 to 9"):
         irnb.compile(doubling("8", 6, "4"))
+    with pytest.raises(irnb.Error, match=r"a slice of sizes \[3\]"):
+        irnb.compile(irnb.parse(str(doubling("8", 0, "4")).replace("sizes = [4]", "sizes = [3]")))
 
 
 @pytest.mark.iree
