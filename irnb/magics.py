@@ -9,7 +9,7 @@ import keyword
 import shlex
 import threading
 from collections.abc import Callable
-from itertools import compress
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -238,7 +238,7 @@ def _read_options(line: str) -> argparse.Namespace:
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # a backslash is part of a Windows path
     words: list[str] = []
     try:
-        for word in lexer:
+        for word in takewhile(lambda word: word != "#", lexer):  # a lone # starts a comment
             if words[-2:-1] == ["--pipeline"] and _is_unfinished(words[-1]) and not word.startswith("--"):
                 words[-1] += f" {word}"
             else:

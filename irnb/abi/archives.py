@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -56,11 +57,11 @@ def open_archive(path: Path) -> dict[str, np.ndarray | Untyped]:
     raise Error(f"cannot read parameters from {path}: {cause}")
 
 
-def _library(name: str, extra: str) -> Any:
+def _library(name: str, package: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise Error(f'that needs {name}; in irnb\'s checkout, run: pip install ".[{extra}]"') from None
+        raise Error(f"that needs {name}; install it with: pip install {package}") from None
 
 
 def _safetensors(path: Path) -> dict[str, np.ndarray | Untyped]:
@@ -81,8 +82,11 @@ def _safetensors(path: Path) -> dict[str, np.ndarray | Untyped]:
 
 def _gguf(path: Path) -> dict[str, np.ndarray | Untyped]:
     gguf = _library("gguf", "gguf")
+    reader = gguf.GGUFReader(path)
+    if reader.byte_order == "S":  # bf16 and quantised tensors come as bytes, which the library does not swap
+        raise Error(f"its byte order is not this CPU's; convert it with: gguf-convert-endian FILE {sys.byteorder}")
     entries: dict[str, np.ndarray | Untyped] = {}
-    for tensor in gguf.GGUFReader(path).tensors:
+    for tensor in reader.tensors:
         data = np.asarray(tensor.data)
         if tensor.tensor_type.name == "BF16":
             entries[tensor.name] = data.view("bfloat16")
@@ -94,7 +98,7 @@ def _gguf(path: Path) -> dict[str, np.ndarray | Untyped]:
 
 
 def _irpa(path: Path) -> dict[str, np.ndarray | Untyped]:
-    index = _library("iree.runtime", "irpa").ParameterIndex()
+    index = _library("iree.runtime", "iree-base-runtime").ParameterIndex()
     index.load(str(path), "irpa")
     mapped = np.asarray(np.memmap(path, np.uint8, "r"))  # which, unlike the index's own mapping, arrays keep alive
     entries: dict[str, np.ndarray | Untyped] = {}

@@ -24,8 +24,7 @@ INSTALL = {
     "iree-compile": _IREE,
     "iree-opt": _IREE,
     "mlir-opt": "conda install -c conda-forge mlir",
-    "torch-mlir-opt": "pip install --pre torch-mlir "
-    "-f https://github.com/llvm/torch-mlir-release/releases/expanded_assets/dev-wheels",
+    "torch-mlir-opt": "pip install torch-mlir",
 }
 _THIS_CPU = [
     "--iree-hal-target-device=local",

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Collection
 
 from IPython.core.getipython import get_ipython
-from IPython.display import display
+from IPython.display import HTML, display
 
 from irnb.dataflow import Graph
 from irnb.ir import Module
@@ -37,6 +37,12 @@ def show(value: Shown) -> None:
     if widget:
         bundle, metadata = widget._repr_mimebundle_()  # type: ignore[misc]
         display(bundle | {"text/plain": ""}, metadata=metadata, raw=True)
+
+
+def live_view(value: Shown) -> View | HTML:
+    """What marimo shows."""
+    prepared = _prepared(value)
+    return _widget(prepared, "") or HTML(_bundle(prepared)["text/html"])
 
 
 def _prepared(value: Shown) -> Listing | Trace | Step | Graph:

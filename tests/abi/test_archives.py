@@ -86,11 +86,13 @@ def test_a_git_lfs_pointer(archive):
         loaded(archive)
 
 
-@pytest.mark.parametrize(("extra", "library"), [("gguf", "gguf"), ("irpa", "iree.runtime")])
-def test_a_missing_library_names_the_command(tmp_path, monkeypatch, extra, library):
+@pytest.mark.parametrize(
+    ("suffix", "library", "package"), [("gguf", "gguf", "gguf"), ("irpa", "iree.runtime", "iree-base-runtime")]
+)
+def test_a_missing_library_names_the_command(tmp_path, monkeypatch, suffix, library, package):
     monkeypatch.setitem(sys.modules, library, None)
-    (path := tmp_path / f"weights.{extra}").write_bytes(b"")
-    with pytest.raises(irnb.Error, match=rf'pip install "\.\[{extra}\]"'):
+    (path := tmp_path / f"weights.{suffix}").write_bytes(b"")
+    with pytest.raises(irnb.Error, match=f"pip install {package}"):
         loaded(path)
 
 
@@ -119,3 +121,15 @@ def test_splats_and_packed_integers(tmp_path):
     write_irpa({"s": SplatValue(np.float32([2.5]), 6), "q": np.uint8([0xF1, 0x07])}, tmp_path / "w.irpa")
     values = loaded(tmp_path / "w.irpa", {"s": "2x3xf32", "q": "3xi4"})
     assert (values["s"].tolist(), values["q"].tolist()) == ([[2.5] * 3] * 2, [1, -1, 7])
+
+
+@pytest.mark.gguf
+def test_a_gguf_file_of_the_other_byte_order_is_refused(tmp_path):
+    import gguf
+
+    writer = gguf.GGUFWriter(path := tmp_path / "weights.gguf", "test", endianess=gguf.GGUFEndian.BIG)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    with pytest.raises(irnb.Error, match="gguf-convert-endian FILE little"):
+        loaded(path)
