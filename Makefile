@@ -6,9 +6,9 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: lab tour test test-all lint benchmark ops
 
-# Jupyter refuses to start as root, which is the usual user in a container.
+# Jupyter refuses to start as root, which is the usual user in a container. PATH is for cells such as `!irnb opt`.
 lab: $(VENV)/has-lab
-	$(BIN)/jupyter lab --allow-root notebooks/tour.ipynb
+	PATH="$(abspath $(BIN)):$$PATH" jupyter lab --allow-root notebooks/tour.ipynb
 
 tour: $(VENV)/has-test
 	$(BIN)/jupyter nbconvert --execute --to html --output-dir build notebooks/tour.ipynb

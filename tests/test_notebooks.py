@@ -1,22 +1,44 @@
-from pathlib import Path
+"""The notebooks check their own results, so it is enough to run them."""
 
 import nbformat
-from nbclient import NotebookClient
+import pytest
 from nbconvert import HTMLExporter
 
-TOUR = Path(__file__).resolve().parents[1] / "notebooks" / "tour.ipynb"
+from tests.conftest import ROOT
+from tests.kernel import outputs_of
+
+FOLDER = ROOT / "notebooks"
+NAMES = sorted(path.stem for path in FOLDER.glob("*.ipynb"))
+NEEDS = {"pytorch_to_kernels": pytest.mark.torch, "reading_a_log": pytest.mark.iree}
+TESTED_APART = ("tour", "hunting_a_nan")
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def test_the_tour_is_committed_without_outputs():
-    assert not any(cell.get("outputs") for cell in nbformat.read(TOUR, 4).cells)
+def read(name):
+    return nbformat.read(FOLDER / f"{name}.ipynb", 4)
 
 
-def test_the_tour_runs_and_its_html_needs_no_widgets():
-    notebook = NotebookClient(nbformat.read(TOUR, 4), timeout=600).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert sum(WIDGET in output.get("data", ()) for output in outputs) == 3
-    assert not [output for output in outputs if output.get("name") == "stderr"]
+def count_widgets(outputs):
+    return sum(WIDGET in output.get("data", ()) for output in outputs)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_is_committed_without_outputs(name):
+    notebook = read(name)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    assert "widgets" not in notebook.metadata
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=NEEDS.get(name, ())) for name in NAMES if name not in TESTED_APART]
+)
+def test_a_notebook_runs(name, tmp_path):
+    assert count_widgets(outputs_of(read(name), tmp_path)) >= 2
+
+
+def test_the_tour_runs_and_its_html_needs_no_widgets(tmp_path):
+    notebook = read("tour")
+    assert count_widgets(outputs_of(notebook, tmp_path)) == 4
     page, _ = HTMLExporter().from_notebook_node(notebook)
-    for expected in ("torch.aten.silu</span>", "<summary>numba-source", "dispatch_0</text>"):
+    for expected in ("torch.aten.silu</span>", "<summary>numba-source", "dispatch_0</text>", "Tensor overflows f32"):
         assert expected in page
