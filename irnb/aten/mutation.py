@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from irnb.aten.complex import Complex
 from irnb.aten.registry import evaluate, rule_named
+from irnb.aten.rules.creation import reinterpret
 from irnb.aten.scalars import Size, agreed
 from irnb.aten.tensor import Tensor, iota
 from irnb.dialects import torch
@@ -22,8 +24,8 @@ _INVERSES = {
 class Storage:
     """`twins` may or may not be the same memory: only a run can tell. Writing one makes the others unreadable."""
 
-    def __init__(self, value: Tensor, sources: Iterable[Storage] = (), is_argument: bool = False) -> None:
-        self.value = value
+    def __init__(self, value: Any, sources: Iterable[Storage] = (), is_argument: bool = False) -> None:
+        self.value: Tensor = value  # or a `Complex`, which is only read
         self.is_argument = is_argument
         self.is_stale = False
         self.twins: set[Storage] = {twin for source in sources for twin in (source, *source.twins)}
@@ -62,6 +64,8 @@ class _View:
         """`base`, with `value` in place of this view of it."""
         backend = base.backend
         if self.keeps_order:
+            if value.dtype is not base.dtype:
+                value = reinterpret(value, base.dtype)
             return value.reshape(base.shape)
         if inverse := rule_named(_INVERSES.get(name_of(self.op), "")):
             return inverse(self.op, [base, value, *self.others], backend)
@@ -90,6 +94,8 @@ class Reference:
 
     def write(self, value: Tensor) -> None:
         *bases, old = self._stages()
+        if isinstance(old, Complex):
+            raise Error("irnb cannot write a complex tensor in place")
         if value.rank != old.rank or value.dtype is not old.dtype:
             raise Error(f"{value} cannot overwrite {old}")
         for new, size in zip(value.shape, old.shape, strict=True):
@@ -99,12 +105,16 @@ class Reference:
             value = view.written(base, value)
         self.storage.store(value)
 
-    def viewed(self, op: Op, others: Sequence[Any], result: Tensor, piece: int | None = None) -> Reference:
-        """The reference for the result of one of `VIEWS`."""
-        stem = torch.stem_of(op)
+    def viewed(self, op: Op, operands: Sequence[Any], result: Tensor, piece: int | None = None) -> Reference:
+        """The reference for the result of one of `VIEWS`. The first operand is what this one holds."""
+        (source, *others), stem = operands, torch.stem_of(op)
+        flags = [other for other in others if isinstance(other, bool)]
+        if stem in torch.CONVERSIONS and (result.dtype is not source.dtype or (stem == "to" and flags[-1:] == [True])):
+            return Reference(Storage(result))
+        if stem in ("contiguous", "to") and op.operands[-1].constant in torch.CHANNELS_LAST:
+            return Reference(Storage(result, [self.storage]))
         if stem in torch.CONVERSIONS:
-            copies = result.dtype is not self.storage.value.dtype or (stem == "to" and others[-2:-1] == [True])
-            return Reference(Storage(result)) if copies else self
+            return self
         if stem in torch.IF_CONTIGUOUS and not all(view.keeps_order for view in self.views):
             return Reference(Storage(result, [self.storage]))
         return Reference(self.storage, (*self.views, _View(op, others, piece)))

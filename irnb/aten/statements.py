@@ -7,6 +7,7 @@ from typing import Any
 
 from irnb.aten import scalars
 from irnb.aten.backend import Backend
+from irnb.aten.complex import Complex
 from irnb.aten.mutation import NamedSize, Reference, Storage, contents
 from irnb.aten.registry import evaluate, rule_named
 from irnb.aten.scalars import Size, require
@@ -55,17 +56,21 @@ def _on_references(op: Op, backend: Backend, *operands: Any) -> list[Any]:
             return [source]
         if len(written.uses) > 1 or written.op is None or torch.written_tensor(written.op):
             raise Error("irnb cannot change the shape of a tensor that other ops use too")
-        return [source.viewed(op, values[1:], results[0])]
+        return [source.viewed(op, values, results[0])]
 
     def reference(value: Any, piece: int | None = None) -> Any:
         if isinstance(value, list):
             return [reference(item, position) for position, item in enumerate(value)]
-        if not isinstance(value, Tensor):
+        if isinstance(value, Tensor):
+            value.data = backend.stored(value)
+            if stem in torch.VIEWS and isinstance(source, Reference) and isinstance(values[0], Tensor):
+                return source.viewed(op, values, value, piece)
+        elif not isinstance(value, Complex):
             return value
-        value.data = backend.stored(value)
-        if stem in torch.VIEWS and isinstance(source, Reference):
-            return source.viewed(op, values[1:], value, piece)
-        return Reference(Storage(value))
+        if stem not in torch.SHARING:
+            return Reference(Storage(value))
+        shared = source[piece or 0] if isinstance(source, list) else source
+        return Reference(Storage(value, [shared.storage] if isinstance(shared, Reference) else []))
 
     return [
         reference(v) if torch.is_aliasing(result.type) else v for v, result in zip(results, op.results, strict=True)

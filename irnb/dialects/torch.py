@@ -49,18 +49,26 @@ STATEMENTS = LIST_UPDATES | {
 }  # fmt: skip
 # Views that keep the order of the elements.
 RESHAPES = {
-    "_unsafe_view", "alias", "detach", "lift_fresh", "squeeze", "unflatten", "unsqueeze", "view", "view_as",
+    "_reshape_alias", "_unsafe_view", "alias", "atleast_1d", "atleast_2d", "atleast_3d", "detach", "lift_fresh",
+    "split_dim", "squeeze", "unflatten", "unsqueeze", "view", "view_as", "view_of",
 }  # fmt: skip
 # Views of a contiguous tensor, and perhaps copies of any other.
 IF_CONTIGUOUS = {"contiguous", "flatten", "ravel", "reshape", "reshape_as"}
 REARRANGEMENTS = {
-    "as_strided", "broadcast_to", "chunk", "diagonal", "expand", "expand_as", "mT", "moveaxis", "movedim", "narrow",
-    "numpy_T", "permute", "select", "slice", "split", "split_with_sizes", "swapaxes", "swapdims", "t", "tensor_split",
-    "transpose", "unbind", "unfold",
+    "adjoint", "as_strided", "broadcast_in_dim", "broadcast_to", "chunk", "diagonal", "expand", "expand_as",
+    "linalg_diagonal", "mH", "mT", "moveaxis", "movedim", "narrow", "numpy_T", "permute", "select", "slice", "split",
+    "split_with_sizes", "swapaxes", "swapdims", "t", "tensor_split", "transpose", "unbind", "unfold", "unsafe_chunk",
+    "unsafe_split", "unsafe_split_with_sizes",
 }  # fmt: skip
 # Ops that give their operand back if they have nothing to do.
-CONVERSIONS = {"cpu", "dropout", "feature_dropout", "positive", "resolve_conj", "resolve_neg", "to", "type_as"}
+CONVERSIONS = {
+    "_conj", "alpha_dropout", "conj", "conj_physical", "cpu", "dropout", "feature_alpha_dropout", "feature_dropout",
+    "positive", "real", "resolve_conj", "resolve_neg", "to", "type_as",
+}  # fmt: skip
 VIEWS = RESHAPES | IF_CONTIGUOUS | REARRANGEMENTS | CONVERSIONS
+# All that may share their first operand's memory. irnb cannot follow a write through those that are not `VIEWS`.
+SHARING = VIEWS | {"broadcast_tensors", "imag", "meshgrid", "sum_to_size", "view_as_complex", "view_as_real"}
+CHANNELS_LAST = (2, 3)  # of the memory formats
 # These hand references and lists on as they are, so that a later write reaches the original.
 FORWARDING = {
     f"torch.{name}"
@@ -126,7 +134,7 @@ def forwarded(op: Op, value: Value) -> list[Value]:
     """The values through which an op without regions may hand on the memory of one of its operands."""
     if name_of(op) in LIST_UPDATES:
         return [op.operands[0], *op.results]
-    is_view = op.operands[0] is value and (stem_of(op) in VIEWS or written_tensor(op))
+    is_view = op.operands[0] is value and (stem_of(op) in SHARING or written_tensor(op))
     return op.results if is_view or name_of(op) in FORWARDING else []
 
 

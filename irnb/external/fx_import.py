@@ -11,17 +11,18 @@ from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.extras.fx_importer import FxImporter, GraphNodeImporter
 
 # Python's operators on symbolic numbers, where torch-mlir has no op for them or one that rounds differently.
+# `{}` is the widest of the operands' types.
 _SCALAR_OPS = {
     "abs": "prim.abs.Scalar",
-    "and_": "aten.__and__.bool",
+    "and_": "aten.__and__.{}",
     "ceil": "aten.ceil.float",
     "floor": "aten.floor.float",
-    "mod": "aten.remainder.int",
-    "or_": "aten.__or__.bool",
+    "mod": "aten.remainder.{}",
+    "or_": "aten.__or__.{}",
     "pow": "aten.pow.float",
     "sym_float": "aten.Float.Scalar",
-    "sym_max": "prim.max.int",
-    "sym_min": "prim.min.int",
+    "sym_max": "prim.max.{}",
+    "sym_min": "prim.min.{}",
     "sym_not": "aten.__not__",
     "_sym_sqrt": "aten.sqrt.float",
     "trunc": "aten.Int.Scalar",
@@ -45,10 +46,13 @@ class _Importer(GraphNodeImporter):
         if (name := _SCALAR_OPS.get(getattr(node.target, "__name__", ""))) is None:
             return False
         with ir.Location.unknown(self._c):
+            operands = self._values(node.args)
+            kinds = {str(operand.type).removeprefix("!torch.") for operand in operands}
+            name = name.format(next((kind for kind in ("float", "int") if kind in kinds), "bool"))
             operation = ir.Operation.create(
                 "torch.operator",
                 [self._cc.node_val_to_type(node)],
-                self._values(node.args),
+                operands,
                 {"name": ir.StringAttr.get(f"torch.{name}")},
             )
         self.bind_node_value(node, operation.result)

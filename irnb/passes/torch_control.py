@@ -115,7 +115,7 @@ def _rebuilt(conversion: Conversion, form: Form, values: Iterator[Value]) -> Any
     value = next(values)
     if torch.is_torch_type(form.type):
         value = from_builtin(conversion.backend, value, form.type)
-    return value if form.sources is None else Reference(Storage(value, form.sources))  # type: ignore[arg-type]
+    return value if form.sources is None else Reference(Storage(value, form.sources))
 
 
 def _reachable(values: Sequence[Any]) -> Iterator[Any]:

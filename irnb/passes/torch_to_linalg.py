@@ -115,7 +115,7 @@ class Conversion:
             if torch.is_mutable(argument.type) and is_public(function) and may_be_written(argument, self._symbols)
         }
         self._buffers: dict[Value, tuple[Storage, Type]] = {}  # of the arguments that are written
-        self._depth = 0
+        self._depth, self._is_runaway = 0, False
 
     def convert_regions(self, parent: Op) -> None:
         for block in (block for region in parent.regions for block in region.blocks):
@@ -126,7 +126,10 @@ class Conversion:
     def inline(self, block: Block, arguments: Sequence[Any], anchor: Op) -> list[Any]:
         """Converts a copy of the block's ops ahead of `anchor`, and gives what its terminator's operands stand for."""
         assert anchor.block is not None
+        if self._is_runaway:  # each further call would go just as deep, and their number doubles with each level
+            raise _Reported("")
         if self._depth >= _DEEPEST:
+            self._is_runaway = True
             raise Error("calls that pass lists or mutable tensors nest too deeply; does the recursion end?")
         mapping: dict[Any, Any] = {}
         for argument, value in zip(block.arguments, arguments, strict=True):

@@ -225,6 +225,7 @@ SCALARS = [
     *each(overloads("add sub mul div eq ne lt le gt ge", "float"), S(1.5), -2.0), *each(overloads("add sub mul eq ne lt le gt ge", "float_int"), S(1.5), S(2)), *each(overloads("add sub mul eq ne lt le gt ge", "int_float"), 2, S(2.0)),
     *each("__and__.bool __or__.bool eq.bool ne.bool", S(True), S(False)), *each("__not__ Int.bool Float.bool", S(True)),
     *each("neg.int Float.int Bool.int sqrt.int ceil.int floor.int log.int Float.Scalar", S(5)), *each("neg.float Int.float Bool.float sqrt.float ceil.float floor.float log.float Int.Scalar", S(2.5)),
+    *each("__and__.int __or__.int", S(7), S(-10)), *(R("remainder.float", S(a), S(b)) for a in (5.25, -5.25, 3.0) for b in (1.5, -1.5)),
     *each("pow.float prim.max.float prim.min.float", S(1.5), -2.0), R("pow.int", S(3), 2), R("pow.int_float", S(3), 0.5), R("pow.float_int", S(1.5), 3),
     R("fmod.int", S(-7), S(2)).meaning(lambda a, b: int(fmod(a, b))), R("ne.int_list", [S(2), 3], [2, 4]), R("__contains__.int_list", [S(2), 3], S(3)), *each("any.bool all.bool", [S(True), False]),
     R("ne.str", "a", "b"), R("eq.str", "a", "b"), R("eq.int_list", [S(2), 3], [2, S(3)]), R("prim.abs.Scalar", S(-3)), *each("prim.max.self_int prim.min.self_int", [S(3), 9, -1]),

@@ -125,6 +125,17 @@ def test_what_tracing_assumed_is_checked(torch):
 
 
 @needs_torch
+def test_arithmetic_on_sizes_is_pythons(torch):
+    def function(x):
+        n = x.shape[0]
+        return tuple(x * number for number in (n & 6, n | 8, n / 4 % 1.5, torch.sym_max(n / 4, 1.3)))
+
+    for run in runners(irnb.from_torch(function, torch.ones(7), dynamic_shapes=[{0: torch.export.Dim.AUTO}])):
+        for x in (torch.ones(5), torch.ones(7)):
+            check(run(x), function(x))
+
+
+@needs_torch
 def test_state_and_mutated_inputs(torch):
     class Model(torch.nn.Module):
         def __init__(self):

@@ -202,6 +202,12 @@ VIEWS = {
     "aten.diagonal %t, %c1, %c0, %c1 : M[2,3], INT, INT, INT -> M*": lambda x: x.ravel()[1::4],
     "aten.flatten.using_ints %t, %c0, %c1 : M[2,3], INT, INT -> M*": lambda x: x.ravel(),
     "aten.narrow %t, %c1, %c1, %c2 : M[2,3], INT, INT, INT -> M*": lambda x: x[:, 1:],
+    "aten.adjoint %t : M[2,3] -> M*": lambda x: x.T,
+    "aten.linalg_diagonal %t, %c1, %c0, %c1 : M[2,3], INT, INT, INT -> M*": lambda x: x.ravel()[1::4],
+    "aten.atleast_2d %t : M[2,3] -> M*": lambda x: x,
+    "aten.real %t : M[2,3] -> M*": lambda x: x,
+    "aten.to.prim_Device %t, %none, %none, %false, %true : M[2,3], NONE, NONE, BOOL, BOOL -> M*": np.copy,
+    "aten.to.prim_Device %t, %none, %none, %true, %false : M[2,3], NONE, NONE, BOOL, BOOL -> M*": lambda x: x,
     "aten.clone %t, %none : M[2,3], NONE -> M*": np.copy,
     "aten.relu %t : M[2,3] -> M*": lambda x: x.clip(0),
 }
@@ -226,6 +232,43 @@ def test_a_write_goes_through_views_into_the_argument(build, view):
         expected *= 3
         check(run(x), before, part.sum())
         check(x, expected)
+
+
+def test_a_write_goes_through_a_view_of_another_dtype(build):
+    x = X.copy()
+    build("""func.func @main(%t: M[2,3]) { CONSTANTS
+      %bits = aten.view.dtype %t, %c3 : M[2,3], INT -> !torch.tensor
+      %0 = aten.add_.Scalar %bits, %c5, %c1 : !torch.tensor, INT, INT -> !torch.tensor
+      return
+    }""")(x)
+    assert np.array_equal(x.view(np.int32), X.view(np.int32) + 5)
+
+
+@pytest.mark.parametrize(
+    "alias",
+    [
+        """%z = aten.view_as_complex %t : M[3,2] -> !torch.tensor
+        %alias = aten.imag %z : !torch.tensor -> M*""",
+        """%list = prim.ListConstruct %t : (M[3,2]) -> !torch.list<tensor>
+        %all = aten.broadcast_tensors %list : !torch.list<tensor> -> !torch.list<tensor>
+        %alias = prim.ListUnpack %all : !torch.list<tensor> -> M*""",
+    ],
+    ids=["complex", "list"],
+)
+def test_a_write_that_irnb_cannot_follow_is_not_lost(build, alias):
+    with pytest.raises(irnb.Error, match="cannot tell whether the tensor that it writes is an argument"):
+        build(f"""func.func @main(%t: M[3,2]) {{ CONSTANTS
+          {alias}
+          %0 = aten.add_.Scalar %alias, %c5, %c1 : M*, INT, INT -> M*
+          return
+        }}""")(X.T.copy())
+
+
+def test_a_recursion_that_branches_is_refused_at_once():
+    call = "func.call @twice(%t) : (M[2]) -> ()"
+    functions = (f"func.func {name}(%t: M[2]) {{ {call}\n{call}\nreturn }}" for name in ("private @twice", "@main"))
+    with pytest.raises(irnb.Error, match="nest too deeply"):
+        irnb.compile(irnb.parse(spelled("\n".join(functions))))
 
 
 SWAP = """func.func @main(%a: M[?], %b: M[?], %c: M[?]) -> M[?] { CONSTANTS

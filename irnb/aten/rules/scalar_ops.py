@@ -13,7 +13,7 @@ from irnb.aten import dtypes, scalars
 from irnb.aten.registry import Dim, aten
 from irnb.aten.scalars import Scalar, Size, Symbol
 from irnb.aten.tensor import Tensor
-from irnb.ir import Error, Op
+from irnb.ir import Error, Op, ScalarType
 from irnb.ir.types import f64, i1, index
 
 
@@ -251,10 +251,19 @@ def _power(a: Any, b: Any) -> Any:
         return scalars.apply("math.powf", f64, a, b) if Symbol in (type(a), type(b)) else float(np.float_power(a, b))
 
 
-def _logical(name: str) -> Callable[[Any, Any], Any]:
+def _float_remainder(a: Any, b: Any) -> Any:
+    """With the divisor's sign, as in Python."""
+    if Symbol not in (type(a), type(b)):
+        return a % b
+    rest = scalars.apply("arith.remf", f64, a, b)
+    signed = scalars.apply("math.copysign", f64, rest, b)
+    return scalars.choose(scalars.compare(signed, "eq", rest), signed, rest + b)
+
+
+def _logical(name: str, type: ScalarType = i1) -> Callable[[Any, Any], Any]:
     def function(a: Any, b: Any) -> Any:
         if isinstance(a, Symbol) or isinstance(b, Symbol):
-            return scalars.apply(f"arith.{name}i", i1, a, b)
+            return scalars.apply(f"arith.{name}i", type, a, b)
         return getattr(operator, f"{name}_")(a, b)
 
     return function
@@ -268,14 +277,14 @@ for _name in ("lt", "le", "gt", "ge"):
     _binary(_relation(_name), *_overloads(_name))
 for _name in ("and", "or"):
     _binary(_logical(_name), f"__{_name}__.bool")
+    _binary(_logical(_name, index), f"__{_name}__.int")
 for _name in ("sqrt", "ceil", "floor", "log"):
     _float_function(_name, f"{_name}.int", f"{_name}.float")
 _binary(operator.truediv, "div", "div.int", "div.float")
 _binary(operator.floordiv, "floordiv.int")
 _binary(operator.mod, "remainder.int")
-_binary(scalars.maximum, "prim.max.int")
-_binary(scalars.minimum, "prim.min.int")
+_binary(_float_remainder, "remainder.float")
+_binary(scalars.maximum, "prim.max.int", "prim.max.float")
+_binary(scalars.minimum, "prim.min.int", "prim.min.float")
 _binary(_truncated_remainder, "fmod.int")
 _binary(_power, *_overloads("pow"))
-_binary(scalars.maximum, "prim.max.float")
-_binary(scalars.minimum, "prim.min.float")

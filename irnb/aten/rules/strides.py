@@ -28,8 +28,8 @@ def _require_row_major(value: Value) -> None:
             continue
         seen.add(source)
         stem = torch.stem_of(source)
-        is_channels_last = stem in ("clone", "contiguous", "_to_copy", "to") and source.operands[-1].constant in (2, 3)
-        if stem in torch.REARRANGEMENTS or is_channels_last:
+        takes_format = stem in ("clone", "contiguous", "_to_copy", "to")
+        if stem in torch.REARRANGEMENTS or (takes_format and source.operands[-1].constant in torch.CHANNELS_LAST):
             raise Error(f"it depends on the strides that {torch.name_of(source)} leaves, which the IR does not record")
         if _inherits_strides(source):
             pending += source.operands
