@@ -13,7 +13,9 @@ import numpy as np
 
 import irnb
 from irnb import Error, Graph, Module, Trace
-from irnb.abi.values import element_name, read_values, spell_value, write_value
+from irnb.abi.dtypes import element_name, is_inexact
+from irnb.abi.parameters import split_scope
+from irnb.abi.values import read_values, spell_value, write_value
 from irnb.api import is_dot
 from irnb.ir import plural
 from irnb.syntax.text import decode
@@ -50,8 +52,8 @@ def _opt(options: argparse.Namespace) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     arguments = read_values(options.input)
-    expected = read_values(text for text in options.expected_output if text != "(ignored)")
-    sources = [{scope: path} if scope else path for scope, path in map(_scoped, options.parameters)]
+    expected = read_values(options.expected_output)
+    sources = [{scope: path} if scope else path for scope, path in map(split_scope, options.parameters)]
     program = irnb.compile(
         _load(options.module or options.file), sources or None, random_weights=options.random_weights
     )
@@ -59,7 +61,7 @@ def _run(options: argparse.Namespace) -> int:
     print(f"EXEC @{name}")
     returned = function(*arguments)
     results = list(map(np.asarray, returned if isinstance(returned, tuple) else [] if returned is None else [returned]))
-    for flag, given in (("--output", options.output), ("--expected_output", _with_gaps(options, expected))):
+    for flag, given in (("--output", options.output), ("--expected_output", expected)):
         if given and len(given) != len(results):
             raise Error(f"@{name} has {plural(len(results), 'result')}, but {flag} names {len(given)}")
     for number, (result, target) in enumerate(zip(results, options.output or ["-"] * len(results), strict=True)):
@@ -67,7 +69,7 @@ def _run(options: argparse.Namespace) -> int:
             write_value(target, result)
         elif target and (options.output or not options.expected_output):
             print(f"result[{number}]: {spell_value(result, options.output_max_element_count)}")
-    pairs = enumerate(zip(results, _with_gaps(options, expected), strict=False))
+    pairs = enumerate(zip(results, expected, strict=False))
     failures = [f"result[{i}]: {why}" for i, (a, b) in pairs if b is not None and (why := _difference(a, b, options))]
     if options.expected_output:
         print(
@@ -76,25 +78,12 @@ def _run(options: argparse.Namespace) -> int:
     return int(bool(failures))
 
 
-def _scoped(source: str) -> tuple[str, str]:
-    scope, _, path = ("", "", source) if Path(source).exists() else source.rpartition("=")
-    return scope, path
-
-
-def _with_gaps(options: argparse.Namespace, expected: list[Any]) -> list[Any]:
-    """None stands for each result that is ignored."""
-    spread = list(expected)
-    for place, text in enumerate(options.expected_output):
-        spread[place:place] = [None] * (text == "(ignored)")
-    return spread
-
-
 def _difference(result: np.ndarray, wanted: Any, options: argparse.Namespace) -> str | None:
     expected = np.asarray(wanted)  # a bare number has no type to compare
     element, other = element_name(result.dtype), element_name(expected.dtype)
     if result.shape != expected.shape or (expected is wanted and element.lstrip("u") != other.lstrip("u")):
         return f"it is {spell_value(result, 0)}, not {spell_value(expected, 0)}"
-    if "f" in element:
+    if is_inexact(result.dtype):
         limit, wide = getattr(options, f"expected_{element}_threshold", 0), np.complex128
         agrees = np.isclose(result.astype(wide), expected.astype(wide), options.expected_rtol, limit, equal_nan=True)
     else:

@@ -19,6 +19,7 @@ from IPython.display import display
 
 from irnb import api
 from irnb.abi import Signature, entry_point
+from irnb.abi.parameters import split_scope
 from irnb.dataflow import Graph
 from irnb.ir import Error, Module, progress
 from irnb.syntax import clean
@@ -226,7 +227,7 @@ class MlirMagics(Magics):
     def _parameters(self, words: list[str] | None) -> api.Parameters:
         sources: list[Any] = []
         for word in words or ():
-            scope, _, name = ("", "", word) if "=" not in word or Path(word).exists() else word.partition("=")
+            scope, name = split_scope(word)
             is_variable = name.isidentifier() and (name in self.shell.user_ns or not Path(name).exists())
             source = self._variable(name) if is_variable else name
             sources.append({scope: source} if scope else source)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import irnb
 from irnb.cli import main
@@ -70,6 +71,33 @@ def test_run_checks_results(cli):
     assert status == 1 and "element [1, 0] is 16.0, not 17.0; 1 of 2 differ" in out and "not 1xi32" in out
 
 
+def test_an_ignored_result_follows_all_those_of_a_file(cli):
+    Path("m.mlir").write_text(
+        "func.func @main(%a: i32, %b: i32, %c: i32) -> (i32, i32, i32) { return %a, %b, %c : i32, i32, i32 }"
+    )
+    words = ["run", "m.mlir", "--input=1", "--input=2", "--input=3"]
+    cli(*words, "--output=@y.npy", "--output=+y.npy", "--output=")
+    assert cli(*words, "--expected_output=*y.npy", "--expected_output=(ignored)")[0] == 0
+
+
+def test_raw_files_are_packed_as_irees_are(cli):
+    Path("m.mlir").write_text("func.func @main(%a: tensor<4xi4>) -> tensor<4xi4> { return %a : tensor<4xi4> }")
+    cli("run", "m.mlir", "--input=4xi4=1 15 -8 7", "--output=@x.bin")
+    assert Path("x.bin").read_bytes() == b"\xf1\x78"
+    assert "4xi4=1 -1 -8 7" in cli("run", "m.mlir", "--input=4xi4=@x.bin")[1]
+
+
+def test_a_scope_ends_at_the_first_equals_sign(cli):
+    Path("m.mlir").write_text("""util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<2xf32>
+    func.func @main() -> tensor<2xf32> {
+      %w = util.global.load @w : tensor<2xf32>
+      return %w : tensor<2xf32>
+    }""")
+    save_file({"w": np.float32([1, 2])}, "epoch=3.safetensors")
+    for word in ("epoch=3.safetensors", "model=epoch=3.safetensors"):
+        assert "2xf32=1 2" in cli("run", "m.mlir", f"--parameters={word}")[1]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -84,6 +112,11 @@ def test_run_checks_results(cli):
         (["run", "m.mlir", "--input=9999999999x9999999999xf32"], "cannot use"),
         (["run", "m.mlir", "--input=2x1xf32", "--input=1", "--output=-"], "has 2 results, but --output names 1"),
         (["run", "m.mlir", "--function=same", "--input=2xbf16", "--output=@x.npy"], "cannot hold bfloat16"),
+        (["run", "m.mlir", "--input=2xi8=1 256"], "256 does not fit in i8"),
+        (["run", "m.mlir", "--input=2xi8=-129"], "-129 does not fit in i8"),
+        (["run", "m.mlir", "--parameters=~no-such-user/w.safetensors"], "No such file"),
+        (["run", "m.mlir", f"--parameters=model={'w' * 300}.safetensors"], "too long"),
+        (["view", "m.mlir", "-o", "~no-such-user/m.html"], "cannot write"),
         (["view", "m.mlir", "-o", "no/such.html"], "cannot write"),
     ],
 )

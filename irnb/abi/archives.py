@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -41,6 +42,8 @@ class Untyped:
 def open_archive(path: Path) -> dict[str, np.ndarray | Untyped]:
     import ml_dtypes  # noqa: F401  (NumPy then knows "bfloat16" by name)
 
+    with suppress(RuntimeError):  # there is no such user, and so no such file
+        path = path.expanduser()
     try:
         if (reader := _READERS.get(path.suffix.lower())) is None:
             raise Error(f"its name must end in one of {', '.join(_READERS)}")

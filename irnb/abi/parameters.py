@@ -44,6 +44,12 @@ def named_parameter(attribute: Attribute) -> tuple[str | None, str] | None:
     return unquote(scope[1]) if scope else None, key
 
 
+def split_scope(word: str) -> tuple[str, str]:
+    """`[SCOPE=]SOURCE`, as a command line gives it. A file's own name may have an `=`."""
+    scope, has_scope, source = word.partition("=")
+    return (scope, source) if has_scope and not os.path.exists(word) else ("", word)  # noqa: PTH110  (it never raises)
+
+
 class _Source(NamedTuple):
     scope: str | None  # None serves every scope
     entries: Mapping[str, Any]
@@ -52,7 +58,7 @@ class _Source(NamedTuple):
 
 def _sources(given: Any, scope: str | None = None) -> Iterator[_Source]:
     if isinstance(given, str | os.PathLike):
-        yield _Source(scope, open_archive(Path(given).expanduser()), os.fsdecode(given))
+        yield _Source(scope, open_archive(Path(given)), os.fsdecode(given))
     elif isinstance(given, list | tuple):
         for item in given:
             yield from _sources(item, scope)

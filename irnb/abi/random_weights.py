@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irnb.dialects import structured
+from irnb.dialects import structured, torch
 from irnb.ir import IntegerType, Op, ShapedType, Value
 from irnb.ir.types import dtype_of
 
@@ -26,7 +26,7 @@ def random_weight(type: ShapedType, values: Sequence[Value], seed: int, name: st
     is_matrix = len(sizes) > 1
     # Outputs lie along the first dim or the last. Of a matrix either may be summed, so the larger is assumed.
     summed = max(sizes) if len(sizes) == 2 else math.prod(sizes) // max(sizes[0], sizes[-1]) if is_matrix else 1
-    is_positive = any(_must_be_positive(value, _FARTHEST) for value in values)
+    is_positive = _must_be_positive(values)
     numbers = generator.random(shape, np.float32)
     if not isinstance(element, IntegerType):
         if is_matrix and not is_positive:
@@ -47,17 +47,20 @@ def random_weight(type: ShapedType, values: Sequence[Value], seed: int, name: st
     return np.asarray(numbers < 0.5).astype(dtype)
 
 
-def _must_be_positive(value: Value, reach: int) -> bool:
-    """Whether it, or what is computed from it and other constants, is a divisor or under a root or a logarithm."""
-    for user in value.uses if reach else ():
-        name = str(user.attributes.get("name")) if user.name == "torch.operator" else user.name
-        if _NEEDS_POSITIVE.search(name) or (_DIVIDES.search(name) and user.operands[1:2] == (value,)):
-            return True
-        following = list(user.results) if all(_is_fixed(v, 3) for v in user.operands if v is not value) else []
-        if structured.is_structured(user) and user.regions and user.regions[0].blocks:
-            following += [new for old, new in zip(user.operands, user.body.arguments, strict=False) if old is value]
-        if any(_must_be_positive(other, reach - 1) for other in following):
-            return True
+def _must_be_positive(values: Sequence[Value]) -> bool:
+    """Whether one, or what is computed from it and other constants, is a divisor or under a root or a logarithm."""
+    for _ in range(_FARTHEST):
+        following: set[Value] = set()  # each once, however many ways lead to it
+        for value, user in ((one, use) for one in values for use in one.uses):
+            name = torch.name_of(user) if user.name == "torch.operator" else user.name
+            if _NEEDS_POSITIVE.search(name) or (_DIVIDES.search(name) and user.operands[1:2] == (value,)):
+                return True
+            if all(_is_fixed(other, 3) for other in user.operands if other is not value):
+                following.update(user.results)
+            if structured.is_structured(user) and user.regions and user.regions[0].blocks:
+                pairs = zip(user.operands, user.body.arguments, strict=False)
+                following.update(new for old, new in pairs if old is value)
+        values = list(following)
     return False
 
 

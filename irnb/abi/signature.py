@@ -64,7 +64,7 @@ class Signature:
 
     def in_order(self, values: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, ...]:
         """The positional values, followed by those given by the names of the remaining arguments."""
-        remaining = [slot.name for slot in self.arguments[len(values) :]]
+        remaining = dict.fromkeys(slot.name for slot in self.arguments[len(values) :])
         for name in (*named, *remaining) if named else ():
             if name not in remaining or name not in named:
                 is_known = any(slot.name == name for slot in self.arguments)

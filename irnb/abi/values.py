@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from irnb.ir import Error, Source, plural, storage
-from irnb.ir.types import FloatType, IntegerType
-from irnb.syntax.attribute_parser import AttributeParser
+from irnb.abi.dtypes import element_name, element_named, is_inexact
+from irnb.ir import Error, IntegerType, plural, storage
+from irnb.ir.types import dtype_of
 
 _TYPED = re.compile(r"\s*&?((?:[0-9]+x)*)([a-z]\w*)\s*(?:=(.*))?", re.DOTALL)
 _SEPARATORS = str.maketrans("[],", "   ")
@@ -26,7 +26,7 @@ def split_elements(text: str) -> list[str]:
 
 def read_elements(words: list[str], dtype: np.dtype) -> np.ndarray:
     """Integers wrap, since the tools print signless ones either way. ValueError if a word is not a number."""
-    if "float" in dtype.name or dtype.kind == "c":
+    if is_inexact(dtype):
         with np.errstate(over="ignore"):
             return np.array(words, np.float64).astype(dtype)
     return np.array([int(word) % 2**64 for word in words], np.uint64).astype(dtype)
@@ -42,12 +42,12 @@ def _about(text: str) -> Iterator[None]:
 
 
 def read_values(texts: Iterable[str]) -> list[Any]:
-    """`@file` is a file's first array, `+file` its next one and `*file` all that are left."""
+    """`@file` is a file's first array, `+file` its next one and `*file` all that are left. `(ignored)` is None."""
     values, offsets = list[Any](), defaultdict[str, int](int)
     for text in texts:
         with _about(text):
             if not text.startswith(("@", "+", "*")):
-                values.append(_read_literal(text))
+                values.append(None if text == "(ignored)" else _read_literal(text))
                 continue
             path = Path(text[1:])
             with path.open("rb") as file:
@@ -64,18 +64,26 @@ def _read_literal(text: str) -> Any:
     if text.strip() in ("inf", "nan") or not (found := _TYPED.fullmatch(text)):
         return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
     shape, contents = tuple(map(int, found[1].split("x")[:-1])), (found[3] or "0").strip()
-    element = (
-        AttributeParser(Source("type", found[2]), {}).type() if re.fullmatch(r"[su]?i\d+|b?f\d\w*", found[2]) else None
-    )
-    if not isinstance(element, FloatType | IntegerType) or element.dtype is None:
+    if (element := element_named(found[2])) is None:
         raise ValueError(f"{found[2]} is not an element type")
     if contents.startswith("@"):
         elements = storage.unpack(np.fromfile(contents[1:], np.uint8), element)
-    elif len(elements := read_elements(split_elements(contents), element.dtype)) == 1:
-        return np.full(shape, elements[0])
+    else:
+        elements = read_elements(words := split_elements(contents), dtype_of(element))
+        if isinstance(element, IntegerType):
+            _require_fitting(words, element)
+        if len(elements) == 1:
+            return np.full(shape, elements[0])
     if len(elements) != math.prod(shape):
         raise ValueError(f"its shape has {plural(math.prod(shape), 'element')}, but it holds {len(elements)}")
     return elements.reshape(shape)
+
+
+def _require_fitting(words: list[str], type: IntegerType) -> None:
+    """Either reading of the bits will do."""
+    for word in words:
+        if not -(1 << type.width) <= 2 * int(word) < 2 << type.width:
+            raise ValueError(f"{word} does not fit in {type}")
 
 
 def write_value(target: str, value: np.ndarray) -> None:
@@ -86,13 +94,11 @@ def write_value(target: str, value: np.ndarray) -> None:
         if target.endswith(".npy") and value.dtype.type.__module__ != "numpy":
             raise ValueError(f"a .npy file cannot hold {value.dtype}; name a .bin file")
         with Path(target[1:]).open("wb" if target[0] == "@" else "ab") as file:
-            np.save(file, value) if target.endswith(".npy") else file.write(value.tobytes())
-
-
-def element_name(dtype: np.dtype) -> str:
-    name, _, layout = dtype.name.partition("_")
-    special = {"bool": "i1", "complex64": "complex<f32>", "complex128": "complex<f64>"}
-    return special.get(name) or name.replace("float", "f").replace("int", "i") + layout.upper()
+            if target.endswith(".npy"):
+                np.save(file, value)
+            else:
+                element = element_named(element_name(value.dtype))
+                file.write((storage.pack(value, element) if element else value).tobytes())
 
 
 def spell_value(value: np.ndarray, most: int) -> str:
@@ -112,4 +118,5 @@ def spell_value(value: np.ndarray, most: int) -> str:
         words = [f"{x:g}" if isinstance(x, float | complex) else str(int(x)) for x in shown.tolist()]
         return " ".join(words) + "..." * (len(shown) < part.size)
 
-    return f"{''.join(f'{size}x' for size in value.shape)}{element_name(value.dtype)}={spell(value)}"
+    shape = "".join(f"{size}x" for size in value.shape)
+    return f"{shape}{element_name(value.dtype)}={spell(value) if value.size else ''}"

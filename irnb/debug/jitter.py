@@ -14,7 +14,8 @@ import ml_dtypes
 import numpy as np
 
 from irnb.abi import Parameters
-from irnb.debug.rounding import is_inexact, ulp, widened
+from irnb.abi.dtypes import is_inexact
+from irnb.debug.rounding import ulp, widened
 from irnb.dialects import flow, structured
 from irnb.dialects.attention import ATTENTIONS
 from irnb.interp import Interpreter

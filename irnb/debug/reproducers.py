@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from irnb.abi import Parameters
-from irnb.debug.rounding import is_inexact
+from irnb.abi.dtypes import is_inexact
 from irnb.debug.showing import Shown
 from irnb.debug.shrinking import ARGUMENTS, sweep
 from irnb.debug.subjects import Subject
@@ -65,13 +65,13 @@ def export_dispatch(
         raise Error(f"export takes a folder's path, not a value of type {type(folder).__name__}")
     module, inputs = standalone(op, operands)
     subject = Subject(module, None, Parameters()).given(inputs, {})
-    place = Path(folder).expanduser().absolute()
-    path, compiled = place / "dispatch.mlir", place / "dispatch.vmfb"
     types = subject.function.function_type
     values = (value for inner in module.walk() for value in (*inner.operands, *inner.results))
     keeps_f64 = any(element_of(value.type).text == "f64" for value in values)
     precision = ["--iree-input-demote-f64-to-f32=false"] * (keeps_f64 and not any("demote-f64" in one for one in flags))
     try:
+        place = Path(folder).expanduser().absolute()
+        path, compiled = place / "dispatch.mlir", place / "dispatch.vmfb"
         place.mkdir(parents=True, exist_ok=True)
         if any(place.iterdir()):
             raise Error(f"'{folder}' is not empty; name a new folder, so that nothing is overwritten")
@@ -87,8 +87,8 @@ def export_dispatch(
         here = [shlex.join(word.replace(f"{place}{os.sep}", "") for word in line) for line in (compiling, running)]
         (place / "run.sh").write_text("\n".join(["#!/bin/sh -e", 'cd "$(dirname "$0")"', *here, ""]), encoding="utf-8")
         (place / "run.sh").chmod(0o755)
-    except OSError as error:
-        raise Error(f"cannot write to '{folder}': {error.strerror}") from None
+    except (OSError, RuntimeError) as error:
+        raise Error(f"cannot write to '{folder}': {getattr(error, 'strerror', None) or error}") from None
     return Reproducer(path, module, inputs, subject.plain, commands)
 
 

@@ -14,16 +14,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from irnb.abi.dtypes import is_inexact
 from irnb.interp.arrays import spell
 from irnb.ir import Error
 
 MOST_RUNS = 24  # the chance that so many all leave a sensitive element where it was is below one in ten million
 _FEWEST_RUNS = 6  # enough to convict a tensor of which much is wrong
 _ELEMENT_MARGIN, _NORM_MARGIN = 4, 2
-
-
-def is_inexact(dtype: np.dtype) -> bool:
-    return "float" in dtype.name or dtype.kind == "c"
 
 
 def widened(array: Any) -> np.ndarray:

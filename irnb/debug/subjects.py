@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from irnb.abi import Parameters, Signature, entry_point
+from irnb.abi.dtypes import is_inexact
 from irnb.debug.jitter import Jittered, Noise
-from irnb.debug.rounding import Reference, is_inexact
+from irnb.debug.rounding import Reference
 from irnb.dialects import torch
 from irnb.interp import Interpreter, require_runnable
 from irnb.interp.support import initializers

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from irnb.interp.interpreter import Interpreter
 
 _BACKEND = NumpyBackend()
+_TWINS: WeakValueDictionary[int, set[Storage]] = WeakValueDictionary()  # by array, since each use wraps that anew
 
 
 class _Argument(Storage):
@@ -35,12 +37,14 @@ class _Argument(Storage):
     def __init__(self, array: np.ndarray, type: Type) -> None:
         super().__init__(_tensor(array, type), is_argument=array.flags.writeable)
         self._array, self._type = array, type
+        self.twins = _TWINS.setdefault(id(array), self.twins)
 
     def load(self) -> Tensor:
         return _tensor(self._array.copy() if self.is_argument else self._array, self._type)
 
     def store(self, value: Tensor) -> None:
-        self._array[...] = _BACKEND.stored(value)
+        super().store(value)
+        self._array[...] = value.data
 
 
 def _refusal(op: Op) -> str | None:

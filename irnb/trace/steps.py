@@ -129,8 +129,8 @@ def _lines(snapshot: Snapshot | None) -> list[str]:
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     try:
         Path(path).expanduser().write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise Error(f"cannot write '{path}': {error.strerror}") from None
+    except (OSError, RuntimeError, ValueError) as error:
+        raise Error(f"cannot write '{path}': {getattr(error, 'strerror', None) or error}") from None
 
 
 class _FunctionStep(Step):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from irnb.abi.slots import as_array
 from irnb.ir import Error
 from irnb.widgets.static import frame
 from irnb.widgets.statistics import BINS, Statistics, as_real
@@ -48,11 +49,17 @@ class Summary:
 
 def summarize(*arrays: Any, **named: Any) -> Summary:
     given = {f"result {number}" if len(arrays) > 1 else "result": array for number, array in enumerate(arrays)} | named
-    converted = {name: np.asarray(array) for name, array in given.items()}
-    for name, array in converted.items():
-        if not np.can_cast(array.dtype, np.clongdouble) and not np.can_cast(array.dtype, np.float64):
-            raise Error(f"irnb.summarize takes arrays of numbers, and '{name}' has the dtype {array.dtype}")
-    return Summary(converted)
+    return Summary({name: _numbers(name, value) for name, value in given.items()})
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        array = as_array(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"irnb.summarize cannot read '{name}' as an array: {error}") from None
+    if not np.can_cast(array.dtype, np.clongdouble) and not np.can_cast(array.dtype, np.float64):
+        raise Error(f"irnb.summarize takes arrays of numbers, and '{name}' has the dtype {array.dtype}")
+    return array
 
 
 def _type(array: np.ndarray) -> str:

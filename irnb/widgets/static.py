@@ -69,13 +69,18 @@ def step_html(step: Step) -> str:
 
 
 def _step_body(step: Step, budget: int) -> str:
+    return about_html(step) + changes_html(step, budget)
+
+
+def changes_html(step: Step, budget: int) -> str:
+    """Its diff, or its text if it has none."""
     kinds = {"+": "ir-added", "-": "ir-removed", "@": "ir-faint"} if step.has_diff else {}
     lines = (step.diff if step.has_diff else step.after.listing).splitlines()
     texts = (
         (kinds.get(line[:1]), escape(clip(without_constants(without_locations(line))), quote=False)) for line in lines
     )
     rows = fit((f'<span class="{kind}">{text}\n</span>' if kind else f"{text}\n" for kind, text in texts), budget)
-    return f'{about_html(step)}<pre class="ir-scroll">{"".join(rows)}</pre>{_left_out(len(lines) - len(rows))}'
+    return f'<pre class="ir-scroll">{"".join(rows)}</pre>{_left_out(len(lines) - len(rows))}'
 
 
 def opening_state(graph: Graph) -> tuple[Node | None, str | None]:

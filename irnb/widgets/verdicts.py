@@ -13,7 +13,7 @@ from irnb.debug.reproducers import Reproducer
 from irnb.ir import Location
 from irnb.trace.lines import without_constants, without_locations
 from irnb.widgets.highlight import clip, code_html
-from irnb.widgets.static import fit, frame
+from irnb.widgets.static import changes_html, frame
 
 if TYPE_CHECKING:
     from irnb.widgets.graph_view import GraphView
@@ -110,18 +110,11 @@ def html_of(result: Result) -> str:
         )
         parts.append(f'<table class="ir-checks">{"".join(cells)}</table>')
     if isinstance(result, BadPass) and result.culprit is not None and result.culprit.has_diff:
-        parts.append(f"<details><summary>What the pass changed</summary>{_diff_html(result.culprit.diff)}</details>")
+        changes = changes_html(result.culprit, _DIFF_BUDGET)
+        parts.append(f"<details><summary>What the pass changed</summary>{changes}</details>")
     title = {BadPass: "Passes", BadDispatch: "IREE's dispatches", Reproducer: "Reproducer"}[type(result)]
     hint = "" if isinstance(result, Reproducer) else ".view() draws the dispatches by their error"
     return frame("", title, hint, "".join(parts), "verdicts.css")
-
-
-def _diff_html(diff: str) -> str:
-    kinds, lines = {"+": "ir-added", "-": "ir-removed", "@": "ir-faint"}, diff.splitlines()
-    spans = (f'<span class="{kinds.get(line[:1], "")}">{escape(clip(line))}\n</span>' for line in lines)
-    kept = fit(spans, _DIFF_BUDGET)
-    rest = f'<span class="ir-faint">{len(lines) - len(kept):,} more lines are in .culprit.diff</span>'
-    return f'<pre class="ir-scroll">{"".join(kept)}{rest * (len(kept) < len(lines))}</pre>'
 
 
 def graph_view(result: BadPass | BadDispatch) -> GraphView:

@@ -96,3 +96,11 @@ def test_scopes_and_several_files(run, tmp_path):
     ]:
         with pytest.raises(irnb.Error, match=cause):
             run(SCOPES, parameters=parameters)
+
+
+def test_a_random_weight_far_under_a_root_is_positive():
+    lines = ["%v0 = arith.constant dense_resource<__elided__> : T"]
+    lines += [f"%v{n + 1} = math.fma %v{n}, %v{n}, %v{n} : T" for n in range(11)]
+    text = "func.func @main() -> (T, T) {{ {}\n%root = math.sqrt %v11 : T\nreturn %v0, %root : T, T }}"
+    module = irnb.parse(text.format("\n".join(lines)).replace("T", "tensor<4x4xf32>"))
+    assert irnb.interpret(module, random_weights=True)[0].min() > 0

@@ -264,6 +264,17 @@ def test_a_write_that_irnb_cannot_follow_is_not_lost(build, alias):
         }}""")(X.T.copy())
 
 
+def test_a_write_to_an_argument_is_not_missed_by_what_may_be_its_view(build):
+    with pytest.raises(irnb.Error, match="cannot tell whether an earlier write changed this tensor"):
+        build("""func.func @main(%t: M[2,3]) -> V[3] { CONSTANTS
+          %row = aten.select.int %t, %c0, %c1 : M[2,3], INT, INT -> M[3]
+          %same = aten.contiguous %row, %c0 : M[3], INT -> M[3]
+          %0 = aten.add_.Scalar %t, %c5, %c1 : M[2,3], INT, INT -> M[2,3]
+          %y = torch.copy.to_vtensor %same : V[3]
+          return %y : V[3]
+        }""")(X.copy())
+
+
 def test_a_recursion_that_branches_is_refused_at_once():
     call = "func.call @twice(%t) : (M[2]) -> ()"
     functions = (f"func.func {name}(%t: M[2]) {{ {call}\n{call}\nreturn }}" for name in ("private @twice", "@main"))

@@ -29,3 +29,15 @@ def test_special_values_are_counted_apart():
 def test_only_numbers_are_summarized():
     with pytest.raises(irnb.Error, match="arrays of numbers"):
         irnb.summarize("text")
+
+
+def test_what_is_not_an_array_is_refused():
+    with pytest.raises(irnb.Error, match="cannot read 'rows' as an array"):
+        irnb.summarize(rows=[[1], [1, 2]])
+
+
+@pytest.mark.torch
+def test_pytorchs_tensors_are_taken_as_a_program_takes_them():
+    import torch
+
+    assert irnb.summarize(x=torch.full([3], 2.0, dtype=torch.bfloat16, requires_grad=True)).statistics["x"].mean == 2
