@@ -44,6 +44,8 @@ _LAZY = {"Run": "inspection", "find_bad_dispatch": "bad_dispatch", "find_bad_pas
 
 
 def __getattr__(name: str) -> Any:
+    if name == "widgets":
+        return import_module("irnb.widgets")
     if name not in _LAZY:
         raise AttributeError(f"module 'irnb' has no attribute '{name}'")
     return getattr(import_module(f"irnb.debug.{_LAZY[name]}"), name)
@@ -74,7 +76,8 @@ def _display_hook(name: str) -> Callable[..., Any]:
     return lambda value, **options: getattr(import_module("irnb.widgets.display"), name)(value, **options)
 
 
+_HOOKS = {"_repr_mimebundle_": "static_bundle", "_ipython_display_": "show", "_display_": "live_view"}
 for _shown in (Module, Trace, Step, Graph):
-    for _method, _function in (("_repr_mimebundle_", "static_bundle"), ("_ipython_display_", "show")):
+    for _method, _function in _HOOKS.items():
         setattr(_shown, _method, _display_hook(_function))
 Trace.save_html = Graph.save_html = save_html  # type: ignore[attr-defined]

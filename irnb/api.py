@@ -73,8 +73,8 @@ def from_torch(model: Any, /, *example_inputs: Any, dynamic_shapes: Any = None, 
     The function takes the tensors among the inputs, and returns those among the results, in order. `dynamic_shapes`
     is as for `torch.export.export`.
     """
-    if missing := [name for name in ("torch", "torch_mlir") if find_spec(name) is None]:
-        raise Error(f'irnb.from_torch needs {" and ".join(missing)}; in irnb\'s checkout, run: pip install ".[torch]"')
+    if missing := [name for name in ("torch", "torch-mlir") if find_spec(name.replace("-", "_")) is None]:
+        raise Error(f"irnb.from_torch needs {' and '.join(missing)}; run: pip install {' '.join(missing)}")
     from irnb.external.torch_export import exported
     from irnb.external.torch_module import module_of
 

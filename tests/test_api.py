@@ -100,3 +100,14 @@ def test_graph_draws_one_function_or_all():
 def test_graph_refuses_a_module_past_flow():
     with pytest.raises(irnb.Error, match="past the 'flow' phase"):
         irnb.graph(irnb.lower(irnb.parse(CHAIN), to="stream")[-1].module)
+
+
+def test_the_widgets_need_no_import_of_their_own():
+    subprocess.run([sys.executable, "-c", "import irnb; irnb.widgets.Stepper"], check=True)
+
+
+def test_marimo_gets_live_views():
+    module = irnb.parse("func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }")
+    assert isinstance(irnb.lower(module)._display_(), irnb.widgets.Stepper)
+    assert isinstance(irnb.graph(module)._display_(), irnb.widgets.GraphView)
+    assert "func.func" in module._display_()._repr_html_()
