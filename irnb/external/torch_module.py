@@ -26,7 +26,6 @@ from irnb.ir import (
     FunctionType,
     Module,
     Number,
-    Op,
     OpaqueType,
     Resource,
     Source,
@@ -62,7 +61,7 @@ def module_of(program: ExportedProgram, name: str) -> Module:
     with explained("torch-mlir cannot import the model"):
         text = as_mlir(program.graph_module)
     module = parse_module(Source(name, text))
-    _Binder(program, symbols(module.op)["main"]).bind()
+    _Binder(program, module).bind()
     constants: dict[str, Any] = {}
     listing = print_module(module, constants=constants)  # read again, so that lines are those that the user sees
     module = parse_module(Source(name, listing), constants)
@@ -73,9 +72,10 @@ def module_of(program: ExportedProgram, name: str) -> Module:
 class _Binder:
     """Rewrites a function that takes the model's state as arguments, and returns its updates as results."""
 
-    def __init__(self, program: ExportedProgram, function: Op) -> None:
+    def __init__(self, program: ExportedProgram, module: Module) -> None:
         self.program = program
-        self.function = function
+        self.functions = set(symbols(module.op))
+        self.function = function = symbols(module.op)["main"]
         self.end = function.body.terminator
         self.start = Builder.before(function.body.ops[0])
         self.weights: dict[tuple, Value] = {}
@@ -152,12 +152,14 @@ class _Binder:
             type = torch.builtin_type(argument.type)
             assert type is not None
             start = _elements(target, tensor, type)
-            declaration = {"sym_name": target, "sym_visibility": "private", "is_mutable": UNIT, "type": type}
+            name = self._global(target)
+            declaration = {"sym_name": name, "sym_visibility": "private", "is_mutable": UNIT, "type": type}
             Builder.before(self.function).op("util.global", (), [], initial_value=start, **declaration)
-            loaded = self.start.op("util.global.load", (), [type], **{"global": SymbolRef((target,))}).result
+            loaded = self.start.op("util.global.load", (), [type], **{"global": SymbolRef((name,))}).result
             argument.replace_uses(self.start.op("torch_c.from_builtin_tensor", [loaded], [argument.type]).result)
             return
-        memory = (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype)  # tied weights are one constant
+        # Tied weights are one constant. A conjugate or a negation may be only a flag on the same memory.
+        memory = (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_conj(), tensor.is_neg())
         if memory not in self.weights:
             elements = _elements(target, tensor, torch.tensor_type(argument.type))
             self.weights[memory] = self.start.op("torch.vtensor.literal", (), [argument.type], value=elements).result
@@ -168,7 +170,11 @@ class _Binder:
         build, type = Builder.before(self.end), torch.builtin_type(update.type)
         assert type is not None
         stored = build.op("torch_c.to_builtin_tensor", [update], [type]).result
-        build.op("util.global.store", [stored], [], **{"global": SymbolRef((target,))})
+        build.op("util.global.store", [stored], [], **{"global": SymbolRef((self._global(target),))})
+
+    def _global(self, target: str) -> str:
+        """A buffer may have a function's name."""
+        return f"{target}$buffer" if target in self.functions else target
 
 
 def _attribute(value: Any) -> Any:

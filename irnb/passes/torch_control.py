@@ -211,14 +211,36 @@ def _origin(value: Value) -> Value:
     return value
 
 
+def _roots(conversion: Conversion, yielded: Value) -> Iterator[Value]:
+    """The values whose memory a loop's body may yield: those from outside the loop, and those that it makes."""
+    pending, seen = [yielded], set()
+    while pending:
+        if (value := pending.pop()) in seen or not torch.is_aliasing(value.type):
+            continue
+        seen.add(value)
+        op = value.owner.op if isinstance(value.owner, Block) else value.op
+        if op is None or value in conversion.values:
+            yield value
+        elif op.name == "torch.prim.Loop":
+            place = value.index - (value.op is None)
+            pending += [op.inits[place], op.body.terminator.operands[1 + place]]
+        elif op.name == "torch.prim.If":
+            pending += [region.blocks[0].terminator.operands[value.index] for region in op.regions]
+        else:
+            yield from op.results[:1]
+            pending += [one for one in op.operands if op.name in CALLS or value in torch.forwarded(op, one)]
+
+
 def _dynamic_loop(conversion: Conversion, op: Op, start: int, count: Any, running: Any, inits: list[Any]) -> list[Any]:
     backend, (again, *yielded) = conversion.backend, op.body.terminator.operands
-    forms = []
+    forms, made = [], dict[Value, Reference]()  # `made` stands for tensors of the body, which two results may share
     for init, argument, last in zip(inits, op.body.arguments[1:], yielded, strict=True):
         is_kept = isinstance(init, Reference) and _origin(last) is argument
         forms.append(init if is_kept else _form_of(init, argument.type))
-        if isinstance(outer := conversion.values.get(last), Reference) and not is_kept:
-            forms[-1].sources.append(outer.storage)
+        if isinstance(forms[-1], _Carried) and forms[-1].sources is not None:
+            roots = _roots(conversion, last)
+            found = [conversion.values.get(root) or made.setdefault(root, Reference(Storage(None))) for root in roots]
+            forms[-1].sources += [one.storage for one in _reachable(found) if isinstance(one, Reference)]
     state = _State(conversion, op, [form for form in forms if isinstance(form, Reference)])
     form = [forms, _form_of(state.initial)]
     operands = list(_flattened(conversion, form, [inits, state.initial]))

@@ -136,6 +136,22 @@ def test_arithmetic_on_sizes_is_pythons(torch):
 
 
 @needs_torch
+def test_buffers_that_could_be_taken_for_something_else(torch):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("main", torch.zeros(2))
+            self.register_buffer("z", torch.tensor([1 + 2j, 3j]))
+            self.register_buffer("conjugate", self.z.conj())
+
+        def forward(self, x):
+            return self.main.add_(x) * 1, (self.z * x).imag, (self.conjugate * x).imag
+
+    x = torch.ones(2)
+    check(irnb.interpret(irnb.from_torch(Model(), x), x), Model()(x))
+
+
+@needs_torch
 def test_state_and_mutated_inputs(torch):
     class Model(torch.nn.Module):
         def __init__(self):

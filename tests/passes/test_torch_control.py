@@ -330,6 +330,35 @@ def test_writes_under_loops_and_branches(build):
     check(x, expected)
 
 
+@pytest.mark.parametrize(
+    ("body", "read"),
+    [
+        ("%u = aten.t %a : M[2,3] -> M[3,2]\n%v = aten.t %u : M[3,2] -> M[2,3]", "%a"),
+        ("%v = aten.neg %a : M[2,3] -> M[2,3]", "%r#1"),
+    ],
+    ids=["a view of an outer tensor", "one tensor twice"],
+)
+def test_what_a_loop_yields_may_be_another_tensor(body, read):
+    module = irnb.parse(
+        spelled(f"""func.func @main(%x: V[2,3], %n: INT) -> V[2,3] {{ CONSTANTS
+      %a = torch.copy.to_tensor %x : M[2,3]
+      %b = torch.copy.to_tensor %x : M[2,3]
+      %c = torch.copy.to_tensor %x : M[2,3]
+      %r:2 = prim.Loop %n, %true, init(%b, %c) {{
+      ^bb0(%i: INT, %p: M[2,3], %q: M[2,3]):
+        {body}
+        prim.Loop.condition %true, iter(%v, %v : M[2,3], M[2,3])
+      }} : (INT, BOOL, M[2,3], M[2,3]) -> (M[2,3], M[2,3])
+      %0 = aten.mul_.Scalar %r#0, %c0 : M[2,3], INT -> M[2,3]
+      %y = torch.copy.to_vtensor {read} : V[2,3]
+      return %y : V[2,3]
+    }}""")
+    )
+    check(irnb.interpret(module, X, 2), 0 * X)
+    with pytest.raises(irnb.Error, match="cannot tell whether an earlier write changed this tensor"):
+        irnb.compile(module)
+
+
 def test_a_write_that_only_the_run_could_place_is_refused():
     text = spelled("""func.func @main(%x: V[2,3], %flag: BOOL) -> V[2,3] { CONSTANTS
       %a = torch.copy.to_tensor %x : M[2,3]
