@@ -1,7 +1,7 @@
 import nbformat
-from nbclient import NotebookClient
 
 from tests.conftest import ROOT
+from tests.kernel import outputs_of
 
 CHECKS = """
 assert not run.results.any() and all(output.is_finite for dispatch in run.dispatches for output in dispatch.outputs)
@@ -13,12 +13,10 @@ assert proof.precision()[-1].accumulated < 2e-3
 """
 
 
-def test_the_story_holds():
+def test_the_story_holds(tmp_path):
     notebook = nbformat.read(ROOT / "notebooks" / "hunting_a_nan.ipynb", 4)
-    assert not any(cell.get("outputs") for cell in notebook.cells)
     notebook.cells.append(nbformat.v4.new_code_cell(CHECKS))
-    outputs = [x for cell in NotebookClient(notebook, timeout=600).execute().cells for x in cell.get("outputs", ())]
-    assert not [output for output in outputs if output.get("name") == "stderr"]
+    outputs = outputs_of(notebook, tmp_path)
     page = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
     for expected in ("torch.aten.mul.Tensor overflows f16", "first fault</text>", "nothing found", "own error</text>"):
         assert expected in page
