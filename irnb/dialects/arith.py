@@ -349,6 +349,7 @@ def convert(build: Builder, value: Value, element: Type, is_unsigned: bool = Fal
         return build.value(
             "complex.create", *parts, *[] if is_complex else [build.constant(0, element.part)], type=element
         )
+    is_unsigned = is_unsigned or source.text.startswith("ui")
     if index in (source, element) and (isinstance(source, FloatType) or isinstance(element, FloatType)):
         return convert(build, convert(build, value, i64, is_unsigned), element, is_unsigned)
     sign = "u" if is_unsigned or source is i1 else "s"

@@ -34,8 +34,8 @@ REFUSED = "irnb.not_fused"  # on a dispatch: why each of its producers was left 
 CONSTANTS = ("flow.tensor.constant", "flow.tensor.dynamic_constant", "util.unfoldable_constant")
 BITCASTS = ("flow.tensor.bitcast", "iree_tensor_ext.bitcast", "tensor.bitcast")
 # On one CPU, these give their first operand as it is.
-IDENTITIES = ("flow.tensor.tie_shape", "flow.tensor.barrier", "flow.tensor.transfer")
-IDENTITIES += ("iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end")  # type: ignore[assignment]
+IDENTITIES: tuple[str, ...] = ("flow.tensor.tie_shape", "flow.tensor.barrier", "flow.tensor.transfer")
+IDENTITIES += ("iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end")
 
 _BINDING = "!iree_tensor_ext.dispatch.tensor<"
 

@@ -234,6 +234,18 @@ def declare_functions(dialect: str, function: str, call: str, formerly: tuple[st
     define(f"{dialect}.return", TERMINATOR, formerly=formerly[2], results=0, terminator=True, verify=_verify_return)
 
 
+def callees(ops: Sequence[Op], table: dict[str, Op]) -> list[Op]:
+    """The functions that the ops call, directly or not. `table` holds their module's symbols."""
+    found: dict[Op, None] = {}
+    pending = list(ops)
+    while pending:
+        op = pending.pop()
+        if op.name in CALLS and (callee := table.get(op.callee.path[0])) and callee not in found:
+            found[callee] = None
+            pending += callee.walk()
+    return list(found)
+
+
 declare_functions("func", FUNCTION, "&signature", ("func builtin.func", "call std.call", "return std.return"))
 define(
     "func.call_indirect",

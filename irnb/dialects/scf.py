@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from irnb.dialects import sizes
 from irnb.dialects.directives import (
@@ -20,6 +20,8 @@ from irnb.ir.types import UNKNOWN, i1, index
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Argument, Parser
 from irnb.syntax.printer import Printer
+
+_Body = Callable[[Builder, list[Value], list[Value]], Sequence[Value]]  # counters and carried values to the next ones
 
 
 def _require_yields(op: Op, block: Block, types: Sequence[Type]) -> None:
@@ -316,6 +318,24 @@ def if_(build: Builder, condition: Value, types: Sequence[Type] = (), has_else: 
 
 def yield_(build: Builder, values: Sequence[Value] = ()) -> None:
     build.op("scf.yield", [values], [])
+
+
+def loop_nest(
+    build: Builder, ranges: Sequence[Sequence[Size]], body: _Body, inits: Sequence[Value] = ()
+) -> list[Value]:
+    """Builds one `scf.for` in another for each lower bound, upper bound and step."""
+    bounds = [[sizes.as_value(build, size) for size in parts] for parts in ranges]
+
+    def nest(build: Builder, counters: list[Value], carried: list[Value]) -> list[Value]:
+        if len(counters) == len(bounds):
+            return list(body(build, counters, carried))
+        lower, upper, step = bounds[len(counters)]
+        loop = for_(build, lower, upper, step, carried)
+        inner, (counter, *rest) = build.inside(loop.body), loop.body.arguments
+        yield_(inner, nest(inner, [*counters, counter], rest))
+        return loop.results
+
+    return nest(build, [], list(inits))
 
 
 def trip_count(build: Builder, lower: Size, upper: Size, step: Size) -> Size:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from irnb.dialects import cf
 from irnb.dialects.directives import Size
-from irnb.dialects.sizes import size_of
+from irnb.dialects.sizes import compare, size_of
 from irnb.ir import (
     AffineMap,
     Block,
@@ -92,6 +93,16 @@ def loop_sources(op: Op) -> list[list[tuple[Value, int]]]:
             if loop is not None:
                 sources[loop].append((value, dim))
     return sources
+
+
+def check_loop_sizes(build: Builder, op: Op) -> None:
+    """Asserts that the operands agree on each loop's trip count."""
+    for loop, sources in enumerate(loop_sources(op)):
+        first, *others = sources[::-1]
+        for other in others:
+            same = compare(build, "eq", size_of(build, *first), size_of(build, *other))
+            name = loop_name(op, loop)
+            cf.check(build, same, f"{op.name}: {first[0]} and {other[0]} disagree on the size of {name}")
 
 
 def loop_shape(op: Op) -> list[int | None]:

@@ -38,11 +38,8 @@ def materialize_copy_on_write(root: Op) -> Counter[str]:
                         operands[i] = operands[i] if is_safe else _copy(Builder.before(op), operands[i])
                         fired["in place" if is_safe else "copied"] += 1
             elif op.name == "scf.for":
-                for i, (argument, yielded) in enumerate(
-                    zip(op.body.arguments[1:], op.body.terminator.operands, strict=True), 3
-                ):
-                    is_alone = sum(_storage(other) is argument for other in op.body.terminator.operands) == 1
-                    if is_alone and yielded.defined_by("flow.dispatch", *VIEWS) and _storage(yielded) is argument:
+                for i, argument in enumerate(op.body.arguments[1:], len(operands) - len(op.inits)):
+                    if _is_handed_on(argument, op.body.terminator):
                         operands[i] = _copy(Builder.before(op), operands[i])
                         carried.add(argument)
             elif op.name in (*RETURNS, *STORES, "hal.tensor.export"):
@@ -75,6 +72,14 @@ def _storage(value: Value) -> Value:
             break
         value = dispatch.arguments[tied]
     return value
+
+
+def _is_handed_on(argument: Value, end: Op) -> bool:
+    """Whether a loop gives its next iteration an update of a carried tensor, and nothing else keeps hold of that."""
+    yielded = end.operands[argument.index - 1]
+    if yielded is argument or _storage(yielded) is not argument:
+        return False
+    return [user for user in _users(behind_views(yielded)) if user.name not in _READERS] == [end]
 
 
 def _is_overwritten_while_live(imported: Op, position: dict[Op, int]) -> bool:

@@ -5,18 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from itertools import count
 
-from irnb.dialects import cf, flow, sizes, structured, tensor
-from irnb.dialects.linalg_ext import WITH_BODIES
+from irnb.dialects import cf, flow, sizes, tensor
 from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, SymbolTable, TensorType, Value, symbols
-from irnb.ir.target import SCRATCH_BYTES
-from irnb.passes import generalize, loop_groups, one_pass
+from irnb.passes import generalize
 from irnb.passes.aggregates import outputs
-from irnb.passes.host import SOLITARY, enclosing_function, host_ops, is_prepared
-from irnb.passes.outline import make_executable, summary
+from irnb.passes.host import enclosing_function, host_ops, updated_tensor
+from irnb.passes.one_pass import is_one_kernel
+from irnb.passes.outline import make_executable, outline_dispatch_regions, summary
 from irnb.rewrite import Patterns, register_pass
-
-_LAID_OUT = (flow.LOAD, flow.STORE, "tensor.empty", "tensor.cast", "tensor.dim", "arith.constant")
-_LAID_OUT += (*tensor.RESHAPES, "tensor.extract_slice", "tensor.insert_slice", "linalg.fill")  # type: ignore[assignment]
 
 _in_place = Patterns(generalize.softmax, outputs.splitting)  # what these leave can still be one kernel
 
@@ -29,13 +25,19 @@ def open_dispatches(module: Op) -> Counter[str]:
         if op.name == "flow.dispatch.workgroups":
             _outline(op, taken)
             fired["outlined"] += 1
+        elif op.name == "flow.dispatch.region" and any(map(_is_inner_update, op.body.ops)):
+            op.replace(Builder.before(op).inline(op.body, []))
+            fired["opened"] += 1
+    if regions := outline_dispatch_regions(module).total():
+        fired["outlined"] += regions
+        taken |= set(symbols(module))
     table, bodies, opened = SymbolTable(), dict[Op, Block | None](), dict[Op, Op]()
     for dispatch in [op for op in host_ops(module) if op.name == "flow.dispatch"]:
         function = flow.dispatched_function(dispatch, table)
         with dispatch.reading():
             if function not in bodies:
                 fired += _in_place.apply(function, tidy=False)
-                is_one = _is_one_kernel(function)
+                is_one = is_one_kernel(function)
                 bodies[function] = body = None if is_one and _is_static(function) else _on_tensors(function, dispatch)
                 if body and not is_one:
                     opened[function] = _function(function, body, taken)
@@ -48,6 +50,14 @@ def open_dispatches(module: Op) -> Counter[str]:
         if all(op in opened for op in executable.walk() if op.name == "func.func"):
             executable.erase()
     return fired
+
+
+def _is_inner_update(op: Op) -> bool:
+    """Whether an op of a region updates a tensor in a way that no tied result can express."""
+    dest, block = updated_tensor(op), op.block
+    if dest is None or block is None:
+        return False
+    return (dest.op is not None and dest.op.block is block) or op.result.uses != {block.terminator: 1}
 
 
 def _fresh(stem: str, taken: set[str]) -> str:
@@ -70,26 +80,6 @@ def _outline(op: Op, taken: set[str]) -> None:
     groups, types = [(), op.arguments, op.argument_dims, op.result_dims], [value.type for value in op.results]
     attributes = dict(op.attributes, entry_points=(SymbolRef((name, entry)),))
     op.replace(Builder.before(op).op("flow.dispatch", groups, types, **attributes).results)
-
-
-def _is_laid_out(op: Op) -> bool:
-    if op.name == "tensor.pad":
-        return bool(tensor.uniform_padding(op)) and not any(user.name in WITH_BODIES for user in op.result.uses)
-    return op.name in _LAID_OUT or is_prepared(op)
-
-
-def _is_one_kernel(function: Op) -> bool:
-    ops = [op for op in function.body.ops if any(isinstance(v.type, TensorType) for v in (*op.operands, *op.results))]
-    members = list(filter(one_pass.computes, ops))
-    if one_pass.obstacle(members) or any(op not in members and not _is_laid_out(op) for op in ops):
-        return False
-    if not all(map(structured.has_plain_outputs, filter(structured.is_structured, members))):
-        return False
-    if len(members) < 2 or not all(map(structured.is_structured, members)):
-        stored = (user for op in members if op.name in SOLITARY for value in op.results for user in value.uses)
-        return all(flow.accesses_whole(store) for store in stored)
-    handed = loop_groups.bytes_per_point(members, loop_groups.shared_loops(members))
-    return handed is not None and handed <= SCRATCH_BYTES
 
 
 def _is_static(function: Op) -> bool:

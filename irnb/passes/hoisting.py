@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import count
 
 from irnb.dialects import structured
-from irnb.dialects.func import FUNCTIONS
+from irnb.dialects.func import FUNCTIONS, callees
 from irnb.dialects.util import LOADS
 from irnb.ir import Block, Builder, Op, SymbolRef, TensorType, Value, byte_width, symbols
 from irnb.passes import canonicalize
@@ -27,15 +27,21 @@ def _bytes(value: Value) -> int:
 def hoist_into_globals(module: Op) -> Counter[str]:
     """Computes tensors that depend only on constants and parameters once, at load time."""
     fired: Counter[str] = Counter()
-    for function in module.body.ops:
-        if function.name in FUNCTIONS and function.regions[0].blocks:
-            hoister = Hoister(function)
-            computed = [value for op in hoister.constant if structured.is_structured(op) for value in op.results]
-            for value in [value for value in computed if _is_frontier(value, hoister.constant)]:
-                value.replace_uses(hoister.derive(value, lambda _, copy: copy))
-                fired[f"@{function.sym_name}"] += 1
-            hoister.finish()
+    for function in hoistable_functions(module):
+        hoister = Hoister(function)
+        computed = [value for op in hoister.constant if structured.is_structured(op) for value in op.results]
+        for value in [value for value in computed if _is_frontier(value, hoister.constant)]:
+            value.replace_uses(hoister.derive(value, lambda _, copy: copy))
+            fired[f"@{function.sym_name}"] += 1
+        hoister.finish()
     return fired
+
+
+def hoistable_functions(module: Op) -> list[Op]:
+    """A function that an initializer calls would run before the initializer that is made from it."""
+    at_load_time = [inner for op in module.body.ops if op.name == "util.initializer" for inner in op.walk()]
+    early = callees(at_load_time, symbols(module))
+    return [op for op in module.body.ops if op.name in FUNCTIONS and op.regions[0].blocks and op not in early]
 
 
 class Hoister:

@@ -53,7 +53,8 @@ def symbol_dce(module: Op) -> Counter[str]:
     unused = {name: op for name, op in symbols(module).items() if not is_public(op)}
     pending = [op for op in module.body.ops if op.attributes.get("sym_name") not in unused]
     while pending:
-        for op in pending.pop().walk():
+        owner = pending.pop()
+        for op in owner.walk() if owner.name != "flow.executable" else ():  # its names are its own
             if op.attributes:
                 pending += [unused.pop(name) for name in _references(op.attributes) if name in unused]
             if op.is_opaque:  # its text may refer to anything

@@ -50,11 +50,7 @@ class _Checker:
 
     def structured(self) -> None:
         op, build = self.op, self.build
-        for loop, sources in enumerate(structured.loop_sources(op)):
-            first, *others = sources[::-1]
-            for other in others:
-                name = structured.loop_name(op, loop)
-                self.same_size(first, other, f"{first[0]} and {other[0]} disagree on the size of {name}")
+        structured.check_loop_sizes(build, op)
         for value, map in zip(op.operands, structured.indexing_maps(op), strict=True):
             for dim, expr in enumerate(map.results):
                 if expr.position is None and (linear := expr.linear()):  # the kernel checks any other index

@@ -14,11 +14,10 @@ from functools import partial
 import numpy as np
 
 from irnb.dialects import linalg, structured, tensor
-from irnb.dialects.func import FUNCTIONS
 from irnb.dialects.util import LOADS, initial_value, parameter_key
 from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, Op, SymbolTable, TensorType, Value, byte_width
 from irnb.ir.types import f32, static_product
-from irnb.passes.hoisting import Hoister
+from irnb.passes.hoisting import Hoister, hoistable_functions
 from irnb.passes.host import PREPARED, VIEWS, is_loose
 from irnb.passes.loops.contraction import PANELS, PackedContraction
 from irnb.passes.loops.winograd import FILTER_TRANSFORM, MOST_CHANNELS, WINOGRAD, Convolution
@@ -30,14 +29,13 @@ _FEWEST_CHANNELS, _FEWEST_PIXELS, _FEWEST_PIXELS_PER_CALL, _LEAST_WORK = 32, 12 
 
 
 def _contractions(module: Op) -> Iterator[tuple[Op, Hoister]]:
-    for function in module.body.ops:
-        if function.name in FUNCTIONS and function.regions[0].blocks:
-            hoister = Hoister(function)
-            for op in function.walk():
-                is_new = is_loose(op) and not any(value.defined_by(PREPARED) for value in op.inputs)
-                if is_new and structured.as_contraction(op):
-                    yield op, hoister
-            hoister.finish()
+    for function in hoistable_functions(module):
+        hoister = Hoister(function)
+        for op in function.walk():
+            is_new = is_loose(op) and not any(value.defined_by(PREPARED) for value in op.inputs)
+            if is_new and structured.as_contraction(op):
+                yield op, hoister
+        hoister.finish()
 
 
 def _offer(op: Op, operand: int, form: Value, kind: str) -> None:

@@ -346,3 +346,37 @@ def test_a_constant_offset_out_of_range_is_an_error():
     for run in (partial(irnb.interpret, module), lambda *arguments: irnb.compile(module)(*arguments)):
         with pytest.raises(irnb.Error, match=r"do not fit|runs from 2 to 7"):
             run(*arguments_of("flow_tensors"))
+
+
+def both_ways(text):
+    module = irnb.parse(text)
+    return partial(irnb.interpret, module), irnb.compile(module)
+
+
+def test_unsigned_indices_are_never_negative():
+    gather = "%R = iree_linalg_ext.gather dimension_map = [0] ins(%a, %b : $a, $b) outs(%c : $c) -> $0"
+    table, indices = np.arange(300, dtype=np.float32), np.uint8([200, 3])
+    for run in both_ways(program("300xf32 2xui8 2xf32", "2xf32", gather)):
+        np.testing.assert_array_equal(run(table, indices, table[:2]), [200, 3])
+    scatter = f"""%R = iree_linalg_ext.scatter dimension_map = [0] unique_indices(true) ins(%a, %b : $a, $b)
+      outs(%c : $c) {body("%x: f32, %y: f32", "", "%x : f32")} -> $0"""
+    for run in both_ways(program("2xf32 2xui8 300xf32", "300xf32", scatter)):
+        np.testing.assert_array_equal(run(table[indices], indices, table * 0).nonzero()[0], [3, 200])
+
+
+def test_a_map_load_from_an_empty_tensor_gives_the_padding():
+    mapping = body("%i: index", "%p = arith.constant 7.0 : f32", "%i, %p : index, f32")
+    text = program("?xf32 3xf32", "3xf32", f"%R = iree_linalg_ext.map_load %a into %b {mapping} : $a into $b -> $0")
+    for run in both_ways(text):
+        np.testing.assert_array_equal(run(np.float32([]), np.zeros(3, np.float32)), [7, 7, 7])
+        np.testing.assert_array_equal(run(np.float32([1]), np.zeros(3, np.float32)), [1, 7, 7])
+
+
+def test_the_sizes_of_an_op_that_writes_a_diagonal_are_checked():
+    diagonal = f"""%R = linalg.generic {{indexing_maps = [{maps("i", "i", "ii")}], iterator_types = ["parallel"]}}
+      ins(%a : $a) outs(%b : $b) {{ ^bb0(%x: f32, %y: f32): linalg.yield %x : f32 }} -> $0"""
+    x = np.float32([1, 2, 3])
+    for run in both_ways(program("?xf32 ?x?xf32", "?x?xf32", diagonal)):
+        np.testing.assert_array_equal(run(x, np.zeros((3, 3), np.float32)), np.diag(x))
+        with pytest.raises(irnb.Error, match="disagree"):
+            run(x, np.zeros((2, 2), np.float32))

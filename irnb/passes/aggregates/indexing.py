@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial, reduce
 
-from irnb.dialects import arith, cf, linalg, reshapes, sizes, tensor
+from irnb.dialects import arith, cf, linalg, reshapes, scf, sizes, tensor
 from irnb.dialects.directives import Size
 from irnb.dialects.indexing import GATHERS, MAP_LOAD, MAP_STORE, Lookup
 from irnb.dialects.orderings import ARG_COMPARE
@@ -50,9 +50,15 @@ def _looked_up(op: Op, build: Builder) -> _Place:
     return place
 
 
-def _or_first(build: Builder, counts: Value | None, place: Sequence[Value]) -> list[Value]:
-    """A place that does not count may be out of bounds, so the first stands in for it."""
-    return [build.value("arith.select", counts, value, build.constant(0)) if counts else value for value in place]
+def _where(build: Builder, counts: Value | None, compute: Callable[[Builder], Value], otherwise: Value) -> Value:
+    """A place that does not count may be out of bounds, so what reads or checks it stands in a branch."""
+    if counts is None:
+        return compute(build)
+    branch = scf.if_(build, counts, [otherwise.type])
+    taken, other = (build.inside(region.blocks[0]) for region in branch.regions)
+    scf.yield_(taken, [compute(taken)])
+    scf.yield_(other, [otherwise])
+    return branch.result
 
 
 @patterns.on(*GATHERS)
@@ -61,8 +67,7 @@ def gather_to_generic(op: Op, build: Builder) -> Value:
 
     def compute(inner: Builder, position: list[Value], old: Value) -> Value:
         found, counts = place(inner, position)
-        element = inner.value("tensor.extract", lookup.whole, _or_first(inner, counts, found))
-        return inner.value("arith.select", counts, element, old) if counts else element
+        return _where(inner, counts, lambda taken: taken.value("tensor.extract", lookup.whole, found), old)
 
     return _generate(build, lookup.part if lookup.mask else tensor.empty_like(build, lookup.part), compute)
 
@@ -75,8 +80,7 @@ def map_load_to_generic(op: Op, build: Builder) -> Value:
         *found, padding = inner.inline(op.body, position)
         tests = [sizes.compare(inner, "ult", value, size) for value, size in zip(found, shape, strict=True)]
         inside = reduce(partial(inner.value, "arith.andi"), tests, inner.constant(True, i1))
-        element = inner.value("tensor.extract", op.source, _or_first(inner, inside, found))
-        return inner.value("arith.select", inside, element, padding)
+        return _where(inner, inside, lambda taken: taken.value("tensor.extract", op.source, found), padding)
 
     return _generate(build, op.dest, compute)
 
@@ -86,23 +90,15 @@ def _scatter_elements(op: Op, build: Builder, updates: Value, dest: Value, place
     shape, element = sizes.sizes_of(build, dest), dest.type.element
     total, strides = sizes.product(build, shape), sizes.row_major_strides(build, shape)
 
+    def flattened(found: list[Value], inner: Builder) -> Value:
+        for dim, (value, size) in enumerate(zip(found, shape, strict=True)):
+            message = f"{op.name}: the index is out of bounds in dim {dim} of {dest.type}"
+            cf.check(inner, sizes.compare(inner, "ult", value, size), message)
+        return sizes.as_value(inner, sizes.total(inner, map(partial(sizes.multiply, inner), found, strides)))
+
     def flat_index(inner: Builder, position: list[Value], _: Value) -> Value:
         found, counts = place(inner, position)
-        for dim, (value, size) in enumerate(zip(found, shape, strict=True)):
-            if counts:
-                value, size = (
-                    _or_first(inner, counts, [value])[0],
-                    inner.value("arith.select", counts, sizes.as_value(inner, size), inner.constant(1)),
-                )
-            cf.check(
-                inner,
-                sizes.compare(inner, "ult", value, size),
-                f"{op.name}: the index is out of bounds in dim {dim} of {dest.type}",
-            )
-        flat = sizes.as_value(inner, sizes.total(inner, map(partial(sizes.multiply, inner), found, strides)))
-        return arith.convert(
-            inner, inner.value("arith.select", counts, flat, sizes.as_value(inner, total)) if counts else flat, i64
-        )
+        return arith.convert(inner, _where(inner, counts, partial(flattened, found), sizes.as_value(inner, total)), i64)
 
     count = sizes.product(build, sizes.sizes_of(build, updates))
     indices = _generate(build, tensor.empty_like(build, updates, i64), flat_index)

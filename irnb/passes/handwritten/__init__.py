@@ -3,6 +3,7 @@
 from irnb.passes.handwritten import (  # noqa: F401  (each registers its passes)
     buffer_linalg,
     guards,
+    invariants,
     lower_affine,
     normalize,
     outlining,

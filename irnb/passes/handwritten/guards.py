@@ -6,22 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import product
 
-from irnb.dialects import cf, memref, scf, sizes, tensor, vector
+from irnb.dialects import cf, memref, scf, sizes, tensor
 from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import Size, mixed
-from irnb.dialects.elementwise import is_elementwise
-from irnb.dialects.func import GUARDED, TASK_COST
-from irnb.dialects.spellings import become
-from irnb.ir import Builder, Op, Type, Value, VectorType, byte_width
+from irnb.dialects.func import GUARDED, TASK_COST, callees
+from irnb.ir import Block, Builder, MemRefType, Op, Value, VectorType, byte_width, symbols
 from irnb.ir.target import host
-from irnb.ir.types import element_of, i1, index, like
+from irnb.ir.types import i1, index, like
 from irnb.passes.cse import cse
-from irnb.passes.handwritten.buffer_linalg import on_buffers, to_loops
-from irnb.passes.handwritten.nests import LOOPS, Nests
-from irnb.passes.handwritten.normalize import forall_to_for, loop_nest, parallel_to_for
+from irnb.passes.handwritten.invariants import hoist_invariants, is_inside
+from irnb.passes.handwritten.plain_loops import is_block_routine, to_plain_loops
 from irnb.passes.loops.addressing import Index
-from irnb.passes.loops.emitter import Emitter
-from irnb.passes.loops.pairs import split_pair
 from irnb.rewrite import erase_unused, register_pass
 
 _LARGEST = (1 << 63) - 1
@@ -32,33 +27,10 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {"arith.addi": int.__add__, "
 _MONOTONIC |= {"arith.muli": int.__mul__, "arith.minsi": min, "arith.maxsi": max}
 
 
-def _is_inside(value: Value, loop: Op) -> bool:
-    owner = value.op or value.owner.op  # type: ignore[union-attr]
-    return owner is not None and ((owner is loop and value.op is None) or loop in owner.ancestors())
-
-
-@register_pass("loop-invariant-code-motion")
-def hoist_invariants(root: Op) -> Counter[str]:
-    """Moves arithmetic that is the same in every iteration, and that cannot fail, ahead of its loop."""
-    fired: Counter[str] = Counter()
-    for loop in reversed([op for op in root.walk() if op.name in (*LOOPS, "affine.for", "affine.parallel")]):
-        for op in (op for region in loop.regions for op in region.blocks[0].ops):
-            is_safe = (
-                is_elementwise(op)
-                and op.name not in DIVISIONS
-                and not any(v.type.text.startswith("tensor") for v in op.results)
-            )
-            is_size = op.name == "memref.dim" and op.dimension.constant in range(getattr(op.source.type, "rank", 0))
-            if (is_safe or is_size or op.definition.constant) and not any(_is_inside(v, loop) for v in op.operands):
-                Builder.before(loop).insert(op.detach())
-                fired[op.name] += 1
-    return fired
-
-
 def _linear(value: Value, loop: Op, depth: int = 12) -> Index:
     """The value as a sum of terms, looking through the arithmetic inside a loop."""
     op = value.defined_by("arith.addi", "arith.subi", "arith.muli")
-    if op and depth and _is_inside(value, loop):
+    if op and depth and is_inside(value, loop):
         a, b = (_linear(operand, loop, depth - 1) for operand in op.operands)
         if op.name != "arith.muli":
             return a + b if op.name == "arith.addi" else a - b
@@ -118,7 +90,7 @@ class _Guard:
         size, known = base.type.shape[dim], self.interval(position)
         if size is not None:
             return known is not None and known[0] >= 0 and known[1] < size
-        loop = None if position.op else position.owner.op  # type: ignore[union-attr]
+        loop = position.owner.op if isinstance(position.owner, Block) else None
         if not loop or loop.name != "scf.for" or position.index or (self.interval(loop.lower) or (-1,))[0] < 0:
             return False
         query = loop.upper.defined_by("memref.dim")
@@ -140,11 +112,11 @@ class _Guard:
     def _hoist(self, position: Value, base: Value, dim: int, message: str) -> bool:
         """An index that moves evenly with the loop around it is in bounds if it is at both ends."""
         loop = self.op.parent
-        if loop is None or loop.name != "scf.for" or _is_inside(base, loop):
+        if loop is None or loop.name != "scf.for" or is_inside(base, loop):
             return False
         counter, terms = loop.body.arguments[0], _linear(position, loop)
         factor = terms.terms.get(counter, 0)
-        if any(value is not counter and _is_inside(value, loop) for value in terms.terms):
+        if any(value is not counter and is_inside(value, loop) for value in terms.terms):
             return False
         if abs(factor) > _LARGEST_FACTOR or max(map(abs, [terms.constant, *terms.terms.values()])) > _LARGEST:
             return False
@@ -239,9 +211,9 @@ class _Guard:
             if end is not offset:
                 self.require(end, "ult", size, message, build)
 
-    def _has_type(self, shape: Sequence[Size], type: Type) -> None:
+    def _has_type(self, shape: Sequence[Size], type: MemRefType) -> None:
         """Later checks go by the sizes that the type fixes."""
-        for size, fixed in zip(shape, type.shape, strict=True):  # type: ignore[attr-defined]
+        for size, fixed in zip(shape, type.shape, strict=True):
             if fixed is not None:
                 self.require(size, "eq", fixed, f"its result is not a {type}")
 
@@ -279,22 +251,22 @@ class _Guard:
     def block_routine(self) -> None:
         """These work on whole vectors, so they reach past their operands' last columns."""
         op, build = self.op, self.build
-        shapes = [mixed(value.op, "sizes") for value in op.operands]  # type: ignore[arg-type]
+        views = [value.op for value in op.operands if value.op]
+        shapes = [mixed(view, "sizes") for view in views]
         lanes = host().lanes(byte_width(op.outputs[0].type))
         if op.name == "linalg.matmul":
             (_, k), _, (m, n) = shapes
             wanted = [[m, k], [k, n], [m, n]]
         else:
             wanted = [shapes[0], shapes[0][::-1]]
-        for number, (value, shape, needed) in enumerate(zip(op.operands, shapes, wanted, strict=True)):
+        for number, (view, shape, needed) in enumerate(zip(views, shapes, wanted, strict=True)):
             for size, other in zip(shape, needed, strict=True):
                 self.require(size, "eq", other, "the operands' sizes disagree")
             padded = [sizes.multiply(build, sizes.ceil_divide(build, size, lanes), lanes) for size in shape]
             counts = padded if op.name == "linalg.transpose" else [shape[0], padded[1]] if number else shape
-            assert value.op is not None
-            (offset,), _, strides = tensor.slice_of(value.op)
-            room = sizes.product(build, sizes.sizes_of(build, value.op.source))
-            self._reach(offset, counts, strides, room, f"{value} is not padded to whole vectors")
+            (offset,), _, strides = tensor.slice_of(view)
+            room = sizes.product(build, sizes.sizes_of(build, view.source))
+            self._reach(offset, counts, strides, room, f"{view.result} is not padded to whole vectors")
 
     def run(self, function: Op) -> None:
         for op in function.walk():
@@ -308,7 +280,7 @@ class _Guard:
                 self.division()
             elif op.name == "scf.for":
                 self.loop()
-            elif _is_block_routine(op):
+            elif is_block_routine(op):
                 self.block_routine()
             elif op.name == "ub.unreachable":
                 cf.check(self.build, self.build.constant(False, i1), f"{op.name}: it was reached")
@@ -318,69 +290,8 @@ def _outside(base: Value, dim: int) -> str:
     return f"the index is out of bounds in dim {dim} of {base.type}"
 
 
-def _is_block_routine(op: Op) -> bool:
-    """Whether it is a matmul or transpose into scratch, in the form that irnb's own kernels have."""
-    if op.name not in ("linalg.matmul", "linalg.transpose") or op.attributes.keys() & {"indexing_maps", "cast"}:
-        return False
-    views = [value.defined_by("memref.reinterpret_cast") for value in op.operands]
-    if not all(view and mixed(view, "strides")[1:] == [1] for view in views):
-        return False
-    if not (views[-1] and views[-1].source.defined_by("memref.alloca")):  # the padding is overwritten
-        return False
-    return len({element_of(value.type) for value in op.operands}) == 1 and op.attributes.get("permutation") != (
-        0,
-        1,
-    )
-
-
-def _is_task_loop(op: Op, function: Op) -> bool:
-    """What stands beside the loop over tasks runs once for each chunk of them, so it may have no effects."""
-    if TASK_COST not in function.attributes or op is not function.body.terminator.previous:
-        return False
-    before = function.body.ops[:-2]
-    is_quiet = all((one.is_pure and not one.regions) or one.name in ("cf.assert", "memref.alloca") for one in before)
-    return is_quiet and "static_lower" not in op.attributes and not op.outputs
-
-
-def _copy_by_loops(op: Op) -> None:
-    build = Builder.before(op)
-    shape = sizes.sizes_of(build, op.source)
-    if len(shape) != op.target.type.rank or op.source.type.element is not op.target.type.element:
-        raise op.error(f"it cannot copy a {op.source.type} to a {op.target.type}")
-    for size, other in zip(shape, sizes.sizes_of(build, op.target), strict=True):
-        cf.check(build, sizes.compare(build, "eq", size, other), f"{op.name}: the operands' sizes disagree")
-
-    def move(build: Builder, point: list[Value], _: list[Value]) -> list[Value]:
-        build.op("memref.store", [build.value("memref.load", op.source, point), op.target, point], [])
-        return []
-
-    loop_nest(build, [(0, size, 1) for size in shape], move)
-    op.erase()
-
-
-def _to_plain_loops(function: Op) -> None:
-    for op in reversed(function.walk()):
-        if op.name == "scf.parallel":
-            op.replace(parallel_to_for(op, Builder.before(op)))
-        elif op.name == "scf.forall" and not _is_task_loop(op, function):
-            op.replace(forall_to_for(op, Builder.before(op)) or [])
-        elif op.name == "memref.copy":
-            _copy_by_loops(op)
-        elif is_elementwise(op) and len(op.results) == 2:
-            op.replace(split_pair(Emitter(Builder.before(op)), op.name, *op.operands))
-        elif op.name == "vector.reduction" and op.start:
-            build = Builder.before(op)
-            op.replace(
-                [build.value(vector.combiner(op), op.start, build.value(op.name, op.source, None, kind=op.kind))]
-            )
-        elif op.name == "memref.dealloc":
-            op.erase()
-        elif op.name == "memref.alloc":  # it starts as zeros, as on the host
-            become(op, "memref.alloca")
-            build = Builder.after(op)
-            to_loops(build.op("linalg.fill", [[build.constant(0, op.type.element)], op.results], []))
-        elif on_buffers(op) and not _is_block_routine(op):
-            to_loops(op)
+def _is_empty_branch(op: Op) -> bool:
+    return op.name == "scf.if" and not op.regions[1].blocks and len(op.body.ops) == 1
 
 
 @register_pass("generate-runtime-verification", whole_module=True)
@@ -390,19 +301,14 @@ def generate_runtime_verification(module: Op) -> Counter[str]:
     An index that moves evenly with its loop is checked once, ahead of the loop.
     """
     guard, kernels = _Guard(), [op for op in module.body.ops if GUARDED in op.attributes and TASK_COST in op.attributes]
-    called = Nests(module).callees([op for kernel in kernels for op in kernel.walk()])
+    called = callees([op for kernel in kernels for op in kernel.walk()], symbols(module))
     for function in dict.fromkeys([*kernels, *called]):
-        _to_plain_loops(function)
+        to_plain_loops(function)
         hoist_invariants(function)
         guard.run(function)
         hoist_invariants(function)
         cse(function)
         erase_unused(function.walk())
-        for op in function.walk():
-            if (
-                op.name == "scf.if"
-                and [len(region.blocks) for region in op.regions] == [1, 0]
-                and len(op.body.ops) == 1
-            ):
-                op.erase()
+        for branch in filter(_is_empty_branch, function.walk()):  # a preamble whose checks were all proved
+            branch.erase()
     return guard.fired

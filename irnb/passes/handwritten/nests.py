@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from irnb.dialects import memref
 from irnb.dialects.elementwise import is_elementwise
-from irnb.dialects.func import CALLS, FUNCTIONS, GUARDED, KERNEL, RETURNS
+from irnb.dialects.func import CALLS, FUNCTIONS, GUARDED, KERNEL, RETURNS, callees
 from irnb.ir import Block, MemRefType, Op, ScalarType, TensorType, Type, Value, VectorType, byte_width, symbols
 from irnb.ir.target import SCRATCH_BYTES
 
@@ -78,24 +78,13 @@ class Nests:
         self.module = module
         self.symbols = symbols(module)
 
-    def callees(self, ops: Sequence[Op]) -> list[Op]:
-        """The functions that the ops call, directly or not."""
-        found: dict[Op, None] = {}
-        pending = list(ops)
-        while pending:
-            op = pending.pop()
-            if op.name in CALLS and (callee := self.symbols.get(op.callee.path[0])) and callee not in found:
-                found[callee] = None
-                pending += callee.walk()
-        return list(found)
-
     def _is_callable(self, function: Op) -> bool:
         if function.name not in FUNCTIONS or KERNEL in function.attributes or not function.regions[0].blocks:
             return False
         ops, type = function.walk()[1:], function.function_type
         if any(op.name in (*_ON_TENSORS, "memref.get_global") for op in ops) or _depth(function) > _DEEPEST:
             return False
-        if any(op.name in memref.ALLOCATIONS for op in ops) and function in self.callees(ops):
+        if any(op.name in memref.ALLOCATIONS for op in ops) and function in callees(ops, self.symbols):
             return False  # an allocation has one place in scratch
         takes = all(isinstance(each, ScalarType | MemRefType) for each in type.inputs)
         return takes and all(isinstance(each, ScalarType) for each in type.results)
@@ -104,9 +93,9 @@ class Nests:
         """Whether a kernel can hold the ops, which are listed with all that is inside them."""
         if not all(map(_is_supported, ops)):
             return False
-        callees = self.callees(ops)
-        called = [op for callee in callees for op in callee.walk()[1:]]
-        if not all(map(self._is_callable, callees)) or not all(map(_is_supported, called)):
+        functions = callees(ops, self.symbols)
+        called = [op for callee in functions for op in callee.walk()[1:]]
+        if not all(map(self._is_callable, functions)) or not all(map(_is_supported, called)):
             return False
         everything = [*ops, *called]
         allocations = [op.type for op in everything if op.name in memref.ALLOCATIONS]

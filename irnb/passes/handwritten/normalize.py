@@ -3,33 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from irnb.dialects import affine, index, memref, scf, sizes, tensor, vector
-from irnb.dialects.directives import Size
 from irnb.dialects.func import CALLS, GUARDED, KERNEL
 from irnb.ir import UNIT, Builder, Op, Value, types
 from irnb.ir.definitions import is_display_only
 from irnb.rewrite import Patterns, register_pass
 
 _SIGN = -(1 << 63)
-Body = Callable[[Builder, list[Value], list[Value]], Sequence[Value]]  # counters and carried values to the next ones
-
-
-def loop_nest(build: Builder, ranges: Sequence[Sequence[Size]], body: Body, inits: Sequence[Value] = ()) -> list[Value]:
-    """Builds one `scf.for` in another for each lower bound, upper bound and step."""
-    bounds = [[sizes.as_value(build, size) for size in parts] for parts in ranges]
-
-    def nest(build: Builder, counters: list[Value], carried: list[Value]) -> list[Value]:
-        if len(counters) == len(bounds):
-            return list(body(build, counters, carried))
-        lower, upper, step = bounds[len(counters)]
-        loop = scf.for_(build, lower, upper, step, carried)
-        inner, (counter, *rest) = build.inside(loop.body), loop.body.arguments
-        scf.yield_(inner, nest(inner, [*counters, counter], rest))
-        return loop.results
-
-    return nest(build, [], list(inits))
 
 
 def forall_to_for(op: Op, build: Builder) -> list[Value] | None:
@@ -42,7 +24,7 @@ def forall_to_for(op: Op, build: Builder) -> list[Value] | None:
             new.location, updated[insertion.dest] = insertion.location, new.result
         return list(updated.values())
 
-    return None if is_display_only(op) else loop_nest(build, scf.forall_ranges(op), body, op.outputs)
+    return None if is_display_only(op) else scf.loop_nest(build, scf.forall_ranges(op), body, op.outputs)
 
 
 def parallel_to_for(op: Op, build: Builder) -> list[Value]:
@@ -50,7 +32,7 @@ def parallel_to_for(op: Op, build: Builder) -> list[Value]:
         triples = zip(op.body.terminator.regions, totals, scf.move_body(build, op.body, counters), strict=True)
         return [scf.move_body(build, region.blocks[0], [total, term])[0] for region, total, term in triples]
 
-    results = loop_nest(build, list(zip(op.lower, op.upper, op.step, strict=True)), body, op.inits)
+    results = scf.loop_nest(build, list(zip(op.lower, op.upper, op.step, strict=True)), body, op.inits)
     if scf.is_unsigned(op):
         for loop in [loop for loop in build.created[-1].walk() if loop.name == "scf.for"][: len(op.lower)]:
             loop.attributes["unsignedCmp"] = UNIT

@@ -12,7 +12,6 @@ from irnb.dialects.spellings import become
 from irnb.ir import UNIT, Block, Builder, FunctionType, Op, Region, ScalarType, SymbolRef, Value
 from irnb.ir.types import index
 from irnb.passes.handwritten.nests import Nests, is_repeatable
-from irnb.passes.handwritten.normalize import loop_nest
 from irnb.passes.inline import symbol_dce
 from irnb.rewrite import erase_unused, register_pass
 
@@ -52,8 +51,9 @@ def _split_into_tasks(loop: Op) -> tuple[Op, int]:
     outer = [sizes.as_value(build, counter(dim, position)) for dim, position in enumerate(block.arguments[:-1])]
     first = sizes.multiply(build, block.arguments[-1], run)
     end = sizes.minimum(build, sizes.add(build, first, run), counts[-1])
-    bounds = counter(-1, first), counter(-1, end), ranges[-1][2]
-    loop_nest(build, [bounds], lambda inner, last, _: scf.move_body(inner, loop.body, [*outer, *last]))
+    stop = sizes.add(build, counter(-1, sizes.subtract(build, end, 1)), 1)  # a whole step further might overflow
+    bounds = counter(-1, first), stop, ranges[-1][2]
+    scf.loop_nest(build, [bounds], lambda inner, last, _: scf.move_body(inner, loop.body, [*outer, *last]))
     build.op("scf.forall.in_parallel", [], [])
     loop.erase()
     return tasks, cost * min(run, counts[-1] if isinstance(counts[-1], int) else _GUESSED_TRIPS)

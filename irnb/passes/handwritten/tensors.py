@@ -24,7 +24,7 @@ def _tensors(values: Sequence[Value]) -> list[Value]:
 
 
 def _home(value: Value) -> Block | None:
-    return value.op.block if value.op else value.owner  # type: ignore[return-value]
+    return value.owner.block if isinstance(value.owner, Op) else value.owner
 
 
 def _is_last_use(value: Value, user: Op) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from irnb.dialects import structured
+from irnb.dialects import arith, structured
 from irnb.dialects.linalg_ext import Scatter
 from irnb.ir import AffineMap, Block, Builder, Op, Value
 from irnb.ir.types import index
@@ -38,9 +38,7 @@ def emit_scatter(bodies: Bodies, op: Op) -> int:
             for dim, value in zip(
                 scatter.dimension_map, _indices(bodies, scatter, [span.start for span in box]), strict=True
             ):
-                corner[dim] = Index.of(
-                    value if value.type is index else emitter.compute("arith.index_cast", value, element=index)
-                )
+                corner[dim] = Index.of(arith.convert(emitter.build, value, index))
                 message = f"{op.name}: the index is out of bounds in dim {dim} of {scatter.dest.type}"
                 extent = updates.sizes[dim - shift] if dim - shift in slices else 1
                 emitter.check(corner[dim], "ult", Index.of(dest.sizes[dim]) - extent + 1, message)
