@@ -11,9 +11,12 @@ from typing import Any
 import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
+from IPython.display import display
 
 from irnb.ir import Error
 from irnb.widgets.jobs import Job
+
+_outputs: dict[str, tuple[str, list[View]]] = {}  # for each cell, the request that last ran it and the views it showed
 
 
 @cache
@@ -61,6 +64,20 @@ class View(anywidget.AnyWidget):
     def open(self) -> None:
         if not self._is_offline:
             super().open()
+
+    def display_as_output(self) -> None:
+        """ipywidgets keeps every widget until it is closed, so this closes those of the cell's previous run."""
+        request = getattr(get_ipython(), "parent_header", {})
+        if cell := request.get("metadata", {}).get("cellId"):
+            run = request["header"]["msg_id"]
+            last_run, views = _outputs.get(cell, (run, []))
+            while views and last_run != run:
+                view = views.pop()
+                view.close()
+                view.layout.close()
+            _outputs[cell] = run, [*views, self]
+        bundle, metadata = self._repr_mimebundle_()  # type: ignore[misc]
+        display(bundle | {"text/plain": ""}, metadata=metadata, raw=True)
 
     def refresh(self) -> None:
         """Has the browser ask again for all that it shows."""

@@ -35,8 +35,7 @@ def show(value: Shown) -> None:
     widget = _widget(prepared, name) if hasattr(get_ipython(), "kernel") else None
     display(_bundle(prepared, name=name if widget else ""), raw=True)
     if widget:
-        bundle, metadata = widget._repr_mimebundle_()  # type: ignore[misc]
-        display(bundle | {"text/plain": ""}, metadata=metadata, raw=True)
+        widget.display_as_output()
 
 
 def live_view(value: Shown) -> View | HTML:

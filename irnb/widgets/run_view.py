@@ -114,8 +114,7 @@ def show(run: Run) -> None:
     name = f"irnb-{uuid.uuid4().hex}"
     display({"text/plain": str(run), "text/html": _report(run)}, raw=True)
     display({"text/plain": "", "text/html": _drawing(run, name)}, raw=True)
-    bundle, metadata = RunView(run, _stands_in=name)._repr_mimebundle_()  # type: ignore[misc]
-    display(bundle | {"text/plain": ""}, metadata=metadata, raw=True)
+    RunView(run, _stands_in=name).display_as_output()
 
 
 def precision_bundle(precision: Precision) -> dict[str, str]:

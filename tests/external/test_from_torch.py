@@ -34,7 +34,7 @@ def runners(module):
 
 def test_a_missing_library_names_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_mlir", None)
-    with pytest.raises(irnb.Error, match=r'needs .*torch_mlir.*pip install "\.\[torch\]"'):
+    with pytest.raises(irnb.Error, match=r"pip install .*torch-mlir"):
         irnb.from_torch(abs, 1)
 
 

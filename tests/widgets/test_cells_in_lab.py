@@ -21,6 +21,17 @@ def test_a_run_shows_its_result_and_colours_its_graph(lab, expect):
     assert lab.python("bool((x == y).all())")
 
 
+def test_running_a_cell_again_frees_its_old_views(lab, expect):
+    widgets = "len(ipywidgets.widgets.widget._instances)"
+    lab.run(f"%%mlir --step --graph\n{CHAIN}")
+    expect(lab.page.locator(".ir-live:visible")).to_have_count(2)
+    after_one_run = lab.python(widgets)
+    for _ in range(2):
+        lab.run_all()
+        expect(lab.page.locator(".ir-live:visible")).to_have_count(2)
+    assert lab.python(widgets) == after_one_run
+
+
 def test_a_long_cell_shows_progress_and_can_be_interrupted(lab, expect):
     slow = "import time\n@irnb.rewrite_pass\ndef slow(root): time.sleep(0.2)"
     lab.run(slow, f"%%mlir --pipeline {','.join(['slow'] * 500)}\n{CHAIN}", wait=False)
