@@ -19,6 +19,8 @@ def entry_points(module: Module) -> dict[str, Op]:
 
 def entry_point(module: Module, name: str | None = None) -> Op:
     """The public function of that name. With no name: the only one, else `main` or `forward`."""
+    if not isinstance(name, str | None):
+        raise Error(f"entry must be a function's name, not a value of type {type(name).__name__}")
     entries = entry_points(module)
     if not entries:
         raise Error("there is nothing to run: the module has no public function with a body", module.op.location)

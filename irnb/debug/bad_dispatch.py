@@ -193,6 +193,8 @@ def find_bad_dispatch(
         raise Error('irnb.find_bad_dispatch takes its flags as a list of str, such as ["--iree-opt-level=O3"]')
     if not isinstance(log, str | os.PathLike | None):
         raise Error(f"log must be a file's path, not a value of type {type(log).__name__}")
+    if not isinstance(device, str | None):
+        raise Error(f"device must be a str, such as 'local-sync', not {device!r}")
     if not (timeout is None or (isinstance(timeout, int | float) and timeout > 0)):
         raise Error(f"timeout must be a number of seconds above 0, or None, not {timeout!r}")
     weights = Parameters(parameters)

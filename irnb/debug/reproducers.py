@@ -87,7 +87,7 @@ def export_dispatch(
         here = [shlex.join(word.replace(f"{place}{os.sep}", "") for word in line) for line in (compiling, running)]
         (place / "run.sh").write_text("\n".join(["#!/bin/sh -e", 'cd "$(dirname "$0")"', *here, ""]), encoding="utf-8")
         (place / "run.sh").chmod(0o755)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise Error(f"cannot write to '{folder}': {getattr(error, 'strerror', None) or error}") from None
     return Reproducer(path, module, inputs, subject.plain, commands)
 

@@ -150,7 +150,10 @@ class Iree:
             if key in op.attributes and (named := named_parameter(op.attributes[key]))
         }
         for number, ((scope, key), type) in enumerate(types.items()):
-            value = np.asarray(parameters.value(scope, key, type))
+            try:
+                value = np.asarray(parameters.value(scope, key, type))
+            except Error as error:
+                raise Error(f"parameter '{key}' ({type}) {error.message}") from None
             storage.pack(value, type).tofile(self._folder / (name := f"parameter{number}.bin"))
             yield scope or "", key, name
 

@@ -196,3 +196,23 @@ def test_an_interrupt_ends_the_child(monkeypatch):
 def test_bad_options(options, message):
     with pytest.raises(irnb.Error, match=message):
         find_bad_dispatch(irnb.parse(times(2.0)), X, **options)
+
+
+@pytest.mark.iree
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"entry": 3}, "entry must be a function's name"),
+        ({"device": 3}, "device must be a str"),
+        ({}, r"parameter 'w' \(tensor<4xf32>\) must have dtype float32"),
+    ],
+)
+def test_a_bad_option_is_named(options, cause):
+    module = irnb.parse("""util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<4xf32>
+    func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %w = util.global.load @w : tensor<4xf32>
+      %y = arith.addf %x, %w : tensor<4xf32>
+      return %y : tensor<4xf32>
+    }""")
+    with pytest.raises(irnb.Error, match=cause):
+        irnb.find_bad_dispatch(module, parameters={"w": np.ones(4)}, **options)
