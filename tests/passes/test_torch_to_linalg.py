@@ -112,7 +112,12 @@ def test_every_failure_is_listed():
     }"""
     with pytest.raises(ErrorList, match="4 ops cannot be converted") as caught:
         after(text, PASS)
-    causes = {2: "bernoulli: irnb has no rule", 3: "has shape [3], not [4]", 4: "torch.mine.split", 8: "no builtin form"}
+    causes = {
+        2: "bernoulli: irnb has no rule",
+        3: "has shape [3], not [4]",
+        4: "torch.mine.split",
+        8: "no builtin form",
+    }
     assert [error.line for error in caught.value.errors] == list(causes)
     assert all(causes[error.line] in error.message for error in caught.value.errors)
 
