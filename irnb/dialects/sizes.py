@@ -74,8 +74,9 @@ def apply(build: Builder, expr: AffineExpr, dims: Sequence[Size], symbols: Seque
     """An affine expression's value."""
     if not expr.operands:
         return expr.evaluate(dims, symbols)
-    function = {"+": add, "*": multiply, "floordiv": floor_divide, "ceildiv": ceil_divide, "mod": modulo}[expr.kind]
-    return function(build, *(apply(build, operand, dims, symbols) for operand in expr.operands))  # type: ignore[operator]
+    functions: dict[str, Callable[[Builder, Size, Size], Size]]
+    functions = {"+": add, "*": multiply, "floordiv": floor_divide, "ceildiv": ceil_divide, "mod": modulo}
+    return functions[expr.kind](build, *(apply(build, operand, dims, symbols) for operand in expr.operands))
 
 
 def size_of(build: Builder, value: Value, dim: int) -> Size:

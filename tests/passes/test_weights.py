@@ -96,6 +96,28 @@ def test_winograd_puts_non_finite_values_where_the_direct_method_does(layout):
     np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("is_sliced", [False, True])
+def test_winograd_ignores_pixels_that_the_convolution_does_not_read(is_sliced):
+    x, w = (RNG.standard_normal(each, np.float32) for each in ((1, 64, 30, 30), (64, 64, 3, 3)))
+    X, P, S, Y = (tensor_type([1, 64, size, size]) for size in (30, 31, 24, 22))
+    x[:, :, 24:] = x[:, :, :, 24:] = 1e12
+    image = f"%s, %w : {S}" if is_sliced else f"%p, %w : {P}"
+    module = irnb.parse(f"""func.func @main(%x: {X}, %y: {Y}) -> {Y} {{
+      {with_weights(w, "f32", True)[1]}
+      %zero = arith.constant 0.0 : f32
+      %p = tensor.pad %x low[0, 0, 0, 0] high[0, 0, 1, 1] {{
+      ^bb0(%i: index, %j: index, %k: index, %l: index): tensor.yield %zero : f32 }} : {X} to {P}
+      %s = tensor.extract_slice %p[0, 0, 0, 0][1, 64, 24, 24][1, 1, 1, 1] : {P} to {S}
+      %start = linalg.fill ins(%zero : f32) outs(%y : {Y}) -> {Y}
+      %r = linalg.conv_2d_nchw_fchw ins({image}, {tensor_type(w.shape)}) outs(%start : {Y}) -> {Y}
+      return %r : {Y}
+    }}""")
+    expected = convolved(x[:, :, :24, :24], w, 0)
+    assert fired(module, "irnb-use-winograd") == 1
+    result = irnb.compile(module)(x, np.zeros(expected.shape, np.float32))
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
 @pytest.mark.parametrize(
     ("maps", "sizes", "element"),
     [

@@ -63,6 +63,11 @@ class Border(NamedTuple):
     size: Size
     padding: Value
 
+    @staticmethod
+    def along(view: View, dim: int, size: Size, padding: Value) -> Border:
+        """Pads what lies outside the first `size` elements of a view's dim."""
+        return Border(View(None, view.sizes, [int(d == dim) for d in range(len(view.sizes))]), size, padding)
+
 
 class Access(NamedTuple):
     view: View

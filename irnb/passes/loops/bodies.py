@@ -215,7 +215,7 @@ def _linear(op: Op, get: Callable[[Value], Index]) -> Index | None:
 
 def _multiply_add(op: Op) -> tuple[Value, Value, Value] | None:
     """The terms of a sum of a product and an accumulator. Narrower floats must round the product, and may overflow."""
-    if op.name == "arith.addf" and op.type.width >= 32 and op.result in op.block.terminator.operands:  # type: ignore[union-attr]
+    if op.name == "arith.addf" and op.type.width >= 32 and op.block and op.result in op.block.terminator.operands:
         for accumulator, term in (op.operands, op.operands[::-1]):
             if accumulator.op is None and (multiply := term.defined_by("arith.mulf")) and multiply.block is op.block:
                 return multiply.lhs, multiply.rhs, accumulator

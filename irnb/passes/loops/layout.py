@@ -66,9 +66,7 @@ def _sliced(emitter: Emitter, op: Op, part: Value, view: View) -> View:
 def _padded(emitter: Emitter, op: Op, padding: Value, view: View) -> View:
     shape, low, high = sizes.sizes_of(emitter.build, op.result), mixed(op, "low"), mixed(op, "high")
     borders = [
-        Border(View(None, view.sizes, [int(d == dim) for d in range(len(shape))]), size, padding)
-        for dim, size in enumerate(view.sizes)
-        if (low[dim], high[dim]) != (0, 0)
+        Border.along(view, dim, size, padding) for dim, size in enumerate(view.sizes) if (low[dim], high[dim]) != (0, 0)
     ]
     corner = [Index() - size for size in low]
     bordered = view._replace(borders=(*view.borders, *borders))

@@ -138,16 +138,18 @@ class Convolution:
         return direct.result_view(total)
 
     def _with_overhang(self, bodies: Bodies) -> Access:
-        view, map = bodies.accesses(self.op)[self.image]
-        zero, dims = bodies.emitter.constant(0, self.op.inputs[self.image].type.element), range(len(view.sizes))
+        """Zeros past what the convolution reads. A tile mixes all of its pixels, so a huge one would drown the rest."""
+        emitter, (view, map) = bodies.emitter, bodies.accesses(self.op)[self.image]
+        zero = emitter.constant(0, self.op.inputs[self.image].type.element)
+        written = structured.output_maps(self.op)[0].positions
+        counts = dict(zip(written, bodies.views[self.op.outputs[0]].sizes, strict=True))
+        dims = (dim for dim, loop in enumerate(map.positions) if loop is None)
         borders = [
-            Border(View(None, view.sizes, [int(d == dim) for d in dims]), view.sizes[dim], zero)
-            for dim in dims
-            if map.positions[dim] is None
+            Border.along(view, dim, emitter.size(Index.of(counts[place]) + (_IN - _OUT)), zero)
+            for dim, place in zip(dims, self.places, strict=True)
         ]
-        if view.borders and all(border.padding.constant == 0 for border in view.borders):
-            padded = {tuple(border.ruler.strides) for border in view.borders}
-            borders = [border for border in borders if tuple(border.ruler.strides) not in padded]
+        if all(border.padding.constant == 0 for border in view.borders):
+            borders = [new for new in borders if not any(_ends_within(old, new) for old in view.borders)]
         return Access(view._replace(borders=(*view.borders, *borders)), map)
 
     def _transform_image(self, bodies: Bodies, image: Access, box: Box, points: _Planes) -> None:
@@ -186,7 +188,8 @@ class Convolution:
         """The products for the panel that starts at a feature."""
         emitter, (*_, channels, width) = bodies.emitter, self.filter_shape
         form = prepared_form(self.op.inputs[self.filter], WINOGRAD)
-        filters = bodies.views[form]  # type: ignore[index]
+        assert form is not None
+        filters = bodies.views[form]
         products, count = _Planes(emitter, "products", points.rows, points.columns, width), points.rows * points.columns
         with emitter.tiles([Span.whole(_IN * _IN)], {0: 1}) as (plane,):
             target = View(products.buffer, (), [products.leading, 1], plane.start * products.size)
@@ -258,6 +261,12 @@ class Convolution:
 
         zeros = emitter.constant(0, VectorType([width], f32))
         return emitter.across_lanes("add", emitter.fold(0, products.rows * columns * _OUT * _OUT, 1, [zeros], probe)[0])
+
+
+def _ends_within(border: Border, other: Border) -> bool:
+    """Whether a border is known to start its high padding no later than another."""
+    gap = (Index.of(other.size) - other.ruler.offset) - (Index.of(border.size) - border.ruler.offset)
+    return list(border.ruler.strides) == list(other.ruler.strides) and not gap.terms and gap.constant >= 0
 
 
 class _Planes:
