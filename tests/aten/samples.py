@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -110,7 +111,8 @@ def _rows(info, dtype, most):
 def recorded(most):
     """For each rule, the distinct calls that reach it, from up to `most` samples of each OpInfo in each dtype."""
     rows = {}
-    with warnings.catch_warnings(action="ignore"):
+    # OpInfo seeds before each sample, and torch.manual_seed formats the whole stack for each kind of GPU.
+    with warnings.catch_warnings(action="ignore"), patch("torch.manual_seed", torch.default_generator.manual_seed):
         for info in op_db:
             for dtype in NAMES:
                 if dtype in info.supported_dtypes("cpu") and not info.name.startswith("jiterator"):  # it needs a GPU
