@@ -6,16 +6,18 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from irnb.abi import Parameters, Signature, entry_point, initial_globals, with_weights
+from irnb.abi.dtypes import is_inexact
 from irnb.debug.inspection import sites
 from irnb.debug.inspection.constants import folded_fault
 from irnb.debug.inspection.host import Edits, Host, Observer
-from irnb.debug.inspection.statistics import Statistics, is_float, statistics_of
+from irnb.debug.inspection.rule import can_overflow
+from irnb.debug.inspection.statistics import Statistics, statistics_of
 from irnb.debug.inspection.watch import Watch
 from irnb.interp import require_runnable
 from irnb.ir import Dense, Location, Module, Op, Resource, symbols
@@ -33,7 +35,7 @@ class Input:
 
 
 def examine(kind: str, name: str, op: Op, value: Any, statistics: Statistics | None = None) -> Iterator[Input]:
-    if isinstance(value, np.ndarray | np.generic) and is_float(value.dtype):
+    if isinstance(value, np.ndarray | np.generic) and is_inexact(value.dtype):
         statistics = statistics or statistics_of(np.asarray(value))
         if not statistics.is_finite:
             with np.errstate(invalid="ignore"):
@@ -55,6 +57,7 @@ class Build:
         require_runnable([self._function])
         self.bad_weights = list(self._examine_weights(filled))
         self._kernels, self._lock = Host.kernels_of(self.lowered), threading.RLock()
+        self._is_checked = cache(lambda op: can_overflow(op) and op.line not in ignored)
         self.loading = self.watch()
         if folded := folded_fault(symbols(filled.op)[self.source.sym_name], ignored):
             self.loading.culprit = None, folded
@@ -74,7 +77,7 @@ class Build:
                 yield from examine("weight", name, op, value.array)
 
     def watch(self, start: int = 0) -> Watch:
-        return Watch(self.lowered.empties, self.ignored, start)
+        return Watch(self.lowered.empties, self.ignored, self._is_checked, start)
 
     def load(self, observer: Observer) -> Host:
         with self._lock:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from irnb.abi.dtypes import is_inexact
 from irnb.debug.inspection.culprit import Culprit
-from irnb.debug.inspection.statistics import is_float
 from irnb.dialects import torch
 from irnb.interp import Interpreter
 from irnb.interp.torch import released
@@ -32,7 +32,7 @@ def _floats(values: list[Any]) -> list[np.ndarray]:
     arrays = (
         np.asarray(value) for value in map(released, values) if isinstance(value, float | np.ndarray | np.generic)
     )
-    return [array for array in arrays if is_float(array.dtype)]
+    return [array for array in arrays if is_inexact(array.dtype)]
 
 
 def folded_fault(function: Op, ignored: Collection[int]) -> Culprit | None:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from irnb.abi.dtypes import is_inexact
 from irnb.dataflow import Dispatch, Node
 from irnb.debug.inspection.build import Build
 from irnb.debug.inspection.culprit import Culprit, replay
 from irnb.debug.inspection.findings import Finding, of_culprit
-from irnb.debug.inspection.statistics import is_float, statistics_of
+from irnb.debug.inspection.statistics import statistics_of
 from irnb.debug.inspection.watch import Watch
 from irnb.ir import plural
 
@@ -65,7 +66,7 @@ class Diagnosis:
         run, ignored = self._run, self._build.ignored
         if all(one.is_finite for step in self._watch.steps for one in step.outputs) and not run.nonfinite_inputs:
             return None
-        shown = [statistics_of(x) for x in results if isinstance(x, np.ndarray) and is_float(x.dtype)]
+        shown = [statistics_of(x) for x in results if isinstance(x, np.ndarray) and is_inexact(x.dtype)]
         if all(one.could_be_mask for one in shown):
             return None
         tainted = [record for record in run.dispatches if any(one.nans for one in record.outputs)]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from irnb.abi.dtypes import is_inexact
 from irnb.dataflow import Dispatch, Graph, Measure, Node
 from irnb.dataflow.measures import time_measure
-from irnb.debug.inspection.statistics import is_float
 from irnb.ir import Error
 
 if TYPE_CHECKING:
@@ -60,6 +60,6 @@ def _level(run: Run, record: DispatchRun) -> float:
         "NaN": fault and any(one.nans for one in outputs),
         "Inf": fault and not all(one.could_be_mask for one in outputs),
         "uninitialised": any(one.dispatch is record for one in run.uninitialized_reads),
-        "all zeros": run.first_zeros and any(one.zeros == 1 and is_float(one.dtype) for one in outputs),
+        "all zeros": run.first_zeros and any(one.zeros == 1 and is_inexact(one.dtype) for one in outputs),
     }
     return max(level for level, word in _WORDS.items() if signs.get(word, True))

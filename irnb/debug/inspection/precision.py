@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from irnb.abi.dtypes import is_inexact
 from irnb.dataflow import Dispatch, Measure
 from irnb.debug.inspection.host import ByBuffer, Launch, Observer
 from irnb.debug.inspection.kernels import alone, call_on_copies
 from irnb.debug.inspection.plot import error_plot
 from irnb.debug.inspection.sites import Port, outer_ports
-from irnb.debug.inspection.statistics import is_float
 from irnb.dialects import flow
 from irnb.interp import Interpreter
 from irnb.ir import Builder, Dense, Error, FloatType, Number, Op, Resource, Type
@@ -63,12 +63,12 @@ def widened(function: Op) -> Op:
 
 
 def _in_f64(value: Any) -> Any:
-    return value.astype(np.complex128 if value.dtype.kind == "c" else np.float64) if is_float(value.dtype) else value
+    return value.astype(np.complex128 if value.dtype.kind == "c" else np.float64) if is_inexact(value.dtype) else value
 
 
 def relative_error(found: np.ndarray, exact: np.ndarray) -> float:
     """The largest difference, over the largest finite magnitude of `exact`. For integers, the share that differs."""
-    if not is_float(found.dtype):
+    if not is_inexact(found.dtype):
         return float(np.mean(found != exact)) if found.size else 0.0
     worst = scale = 0.0
     flat, wanted = found.ravel(), exact.ravel()
@@ -98,7 +98,7 @@ class Comparison(Observer):
 
     def _from(self, twins: ByBuffer[np.ndarray], value: Any) -> Any:
         twin = twins.get(value) if isinstance(value, np.ndarray) else None
-        fits = twin is not None and twin.size == value.size and is_float(twin.dtype) == is_float(value.dtype)
+        fits = twin is not None and twin.size == value.size and is_inexact(twin.dtype) == is_inexact(value.dtype)
         return twin.reshape(value.shape) if twin is not None and fits else None
 
     def launch(self, launch: Launch) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from irnb.abi.dtypes import is_inexact
 from irnb.codegen.cache import Kernel, load_kernel
 from irnb.codegen.library.values import ELEMENTS
 from irnb.ir import FloatType
@@ -104,13 +105,9 @@ def share(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 
-def is_float(dtype: np.dtype) -> bool:
-    return dtype.kind == "c" or "float" in dtype.name
-
-
 @cache
 def _kernel(dtype: np.dtype, is_careful: bool) -> Kernel:
-    if is_float(dtype):
+    if is_inexact(dtype):
         element = next(
             name for name, one in ELEMENTS.items() if one.is_float and FloatType(name, one.bits).dtype == dtype
         )
@@ -147,7 +144,7 @@ def statistics_of(array: np.ndarray) -> Statistics:
     flat = array.ravel()
     if flat.dtype.kind == "c":
         flat = flat.view(flat.real.dtype)
-    elif flat.dtype.kind == "V" and not is_float(flat.dtype):  # integers of under a byte
+    elif flat.dtype.kind == "V" and not is_inexact(flat.dtype):  # integers of under a byte
         flat = flat.astype(np.int8)
     size = flat.size
     whole = size - size % 16

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from irnb.abi.dtypes import is_inexact
 from irnb.debug.inspection import rule
 from irnb.debug.inspection.culprit import Culprit, replay
 from irnb.debug.inspection.host import Launch, Observer
 from irnb.debug.inspection.sites import Port, Site
-from irnb.debug.inspection.statistics import Statistics, is_float, statistics_of
+from irnb.debug.inspection.statistics import Statistics, statistics_of
 from irnb.debug.inspection.uninitialized import Unwritten
 from irnb.dialects import flow
 from irnb.interp import grid
@@ -27,15 +28,16 @@ class Step(NamedTuple):
 class Watch(Observer):
     """Each fault is kept with its step, which is None on the host. Steps before `start` are not judged."""
 
-    def __init__(self, empties: Collection[Op], ignored: Collection[int], start: int = 0) -> None:
+    def __init__(
+        self, empties: Collection[Op], ignored: Collection[int], is_checked: Callable[[Op], bool], start: int
+    ) -> None:
         self.steps: list[Step] = []
         self.culprit: tuple[int | None, Culprit] | None = None
         self.collapse: tuple[int, int] | None = None
         self.uninitialized: dict[Op, int | None] = {}
         self.unwritten = Unwritten(empties)
         self.seeks_culprit = True
-        self._ignored, self._start = ignored, start
-        self._can_overflow: dict[Op, bool] = {}
+        self._ignored, self._is_checked, self._start = ignored, is_checked, start
 
     def launch(self, launch: Launch) -> None:
         is_judged = launch.step >= self._start
@@ -81,9 +83,7 @@ class Watch(Observer):
     def executed(self, op: Op, operands: Sequence[Any], results: Sequence[Any]) -> None:
         if self.unwritten.executed(op, operands, results):
             self.uninitialized.setdefault(op, None)
-        if (can_overflow := self._can_overflow.get(op)) is None:
-            can_overflow = self._can_overflow[op] = rule.can_overflow(op) and op.line not in self._ignored
-        if can_overflow and self.seeks_culprit and len(self.steps) >= self._start:
+        if self._is_checked(op) and self.seeks_culprit and len(self.steps) >= self._start:
             failing = ~np.isfinite(results[0])
             for operand in operands if failing.any() else ():
                 failing = failing & np.isfinite(operand)
@@ -111,12 +111,12 @@ def _outputs(launch: Launch) -> list[Statistics]:
 def _collapsed(launch: Launch, outputs: list[Statistics]) -> Port | None:
     """A float output that is all zeros, though the data that it was computed from is not."""
     zeros = [
-        i for i, one in enumerate(outputs) if one.zeros == 1 and is_float(one.dtype) and max(one.shape, default=1) > 1
+        i for i, one in enumerate(outputs) if one.zeros == 1 and is_inexact(one.dtype) and max(one.shape, default=1) > 1
     ]
     if not zeros:
         return None
     ports = [port for port in launch.site.inputs if not port.is_weight and launch.site.readers(port.position)]
-    data = [statistics_of(array) for port in ports if is_float((array := launch.operands[port.position]).dtype)]
+    data = [statistics_of(array) for port in ports if is_inexact((array := launch.operands[port.position]).dtype)]
     varies = any(one.min != one.max or not one.is_finite for one in data if 0 not in one.shape)
     was_zero = any(one.zeros == 1 and len(one.shape) > 1 for one in data)  # a vector of zeros may be only a bias
     return launch.site.outputs[zeros[0]] if varies and not was_zero else None
