@@ -19,6 +19,9 @@ from irnb.ir.definitions import why_display_only
 from irnb.passes.host import host_ops, is_loose
 from irnb.rewrite import erase_unused, register_pass
 
+_MOST_ELEMENTS = 1 << 40
+_TOO_LARGE = "a tensor may have at most 2^40 elements"
+
 
 @dataclass
 class _Checker:
@@ -42,11 +45,20 @@ class _Checker:
 
     def not_negative(self, given: Sequence[Size]) -> None:
         for size in given:
-            if not isinstance(size, Value) or not size.defined_by("tensor.dim", "hal.buffer_view.dim"):
+            if not _is_of_a_tensor(size):
                 self.require(size, "sge", 0, "a size is negative")
 
+    def not_too_large(self) -> None:
+        """A result that is fused is never allocated, so nothing else refuses it, and a task on it would not end."""
+        build, room = self.build, sizes.static(_MOST_ELEMENTS)
+        for size in sorted(sizes_of(build, self.op.result), key=lambda size: isinstance(size, Value)):
+            self.require(size, "sle", room, _TOO_LARGE)
+            room = sizes.floor_divide(build, room, sizes.maximum(build, size, 1))
+
     def empty(self) -> None:
-        self.not_negative(self.op.operands)
+        self.not_negative(given := self.op.operands)
+        if not given or not all(map(_is_of_a_tensor, given)):
+            self.not_too_large()
 
     def structured(self) -> None:
         op, build = self.op, self.build
@@ -111,8 +123,11 @@ class _Checker:
         op, build = self.op, self.build
         for dim, (low, high) in enumerate(zip(mixed(op, "low"), mixed(op, "high"), strict=True)):
             self.require(sizes.minimum(build, low, high), "sge", 0, "its padding is negative")
+            self.require(sizes.maximum(build, low, high), "sle", _MOST_ELEMENTS, _TOO_LARGE)  # or the sum may wrap
             total = sizes.total(build, [low, high, size_of(build, op.source, dim)])
             self.require(total, "eq", op.type.shape[dim] or total, f"the padded size does not fit {op.type}")
+        if len(op.operands) > 1 or op.type.size is not None:
+            self.not_too_large()
 
     def scan(self) -> None:
         source, running, last = self.op.operands
@@ -171,10 +186,16 @@ def insert_shape_checks(root: Op) -> Counter[str]:
     return +fired
 
 
+def _is_of_a_tensor(size: Size) -> bool:
+    return isinstance(size, Value) and bool(size.defined_by("tensor.dim", "hal.buffer_view.dim"))
+
+
 def _is_checked_by_verifier(op: Op) -> bool:
     types = [value.type for value in (*op.operands, *op.results)]
     if structured.is_structured(op):
         return not any(isinstance(type, TensorType) and type.size is None for type in types)
+    if op.name == "tensor.empty":
+        return op.type.size is not None and op.type.size <= _MOST_ELEMENTS
     return op.name not in ("tensor.reshape", "tensor.pad") and all(
         getattr(type, "size", None) is not None for type in types
     )
