@@ -11,11 +11,11 @@ from irnb.codegen import cache
 from irnb.codegen.cache import Kernel
 from irnb.runtime import scheduler, threads
 
-_COPY_TASK_BYTES = 128 << 10
-_THREADED_COPY_BYTES = 512 << 10
+_COPY_TASK_BYTES = 64 << 10
+_LONG = 1 << 30  # in nanoseconds
 
 # Called with the GIL held, and checked for an exception afterwards: that is how Ctrl-C gets out.
-_Run = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)
+_Run = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
 
 _idle_workspaces: list[threads.Workspace] = []
 
@@ -49,7 +49,7 @@ class Commands:
         self._pool = threads.pool()
         self._run: Callable[..., int] = _Run(threads.native()["run"].address)
         self._words = array("q", [self._pool.address, id(np.ndarray), threads.native()["poll"].address])
-        self._program: bytes | None = None
+        self._program: ctypes.Array[ctypes.c_int64] | None = None  # each run notes its times in it
         self._kernels: list[Kernel] = []  # keeps their code loaded
         self._slots = 0
         self._parallel = False
@@ -57,12 +57,17 @@ class Commands:
     def __len__(self) -> int:
         return len(self._kernels)
 
-    def dispatch(self, kernel: Kernel, tasks: int, parallel: bool, arguments: Sequence[int | Address]) -> None:
-        """Runs `kernel` over `range(tasks)`, in chunks: in order on one thread, unless `parallel`."""
+    def dispatch(
+        self, kernel: Kernel, tasks: int, parallel: bool, arguments: Sequence[int | Address], nanoseconds: int = _LONG
+    ) -> None:
+        """Runs `kernel` over `range(tasks)`, in chunks: in order on one thread, unless `parallel`.
+
+        The first run has threads to suit the guess of `nanoseconds`, and each later one to suit the last one's time.
+        """
         if len(arguments) > threads.MAX_ARGUMENTS:
             raise ValueError(f"a kernel takes at most {threads.MAX_ARGUMENTS} arguments, not {len(arguments)}")
         parallel = bool(parallel and tasks > 1)
-        words = array("q", [kernel.address, max(tasks, 0), parallel, len(arguments)])
+        words = array("q", [kernel.address, max(tasks, 0), parallel * min(nanoseconds + 1, _LONG), len(arguments)])
         for argument in arguments:
             if isinstance(argument, Address):
                 if argument.slot < 0:
@@ -80,15 +85,15 @@ class Commands:
     def copy(self, target: Address, source: Address, nbytes: int) -> None:
         """Copies bytes. The two ranges may overlap only if they are in the same slot."""
         overlaps = target.slot == source.slot and abs(target.byte_offset - source.byte_offset) < nbytes
-        size = max(nbytes, 1) if overlaps or nbytes < _THREADED_COPY_BYTES else _COPY_TASK_BYTES
-        self.dispatch(threads.native()["copy"], -(-nbytes // size), True, [target, source, nbytes, size])
+        size = max(nbytes, 1) if overlaps else _COPY_TASK_BYTES
+        self.dispatch(threads.native()["copy"], -(-nbytes // size), True, [target, source, nbytes, size], nbytes // 64)
 
     def run(self, arrays: Sequence[np.ndarray]) -> Fault | None:
         """Runs the commands on contiguous `arrays`, up to the first that faults; gives its lowest task's fault."""
         if len(arrays) < self._slots:
             raise ValueError(f"the commands use {self._slots} arrays, but got {len(arrays)}")
         if self._program is None:
-            self._program = self._words.tobytes() + bytes(8)
+            self._program = (ctypes.c_int64 * (len(self._words) + 1))(*self._words)
         if self._parallel and not self._pool.started:
             self._pool.start()
         try:

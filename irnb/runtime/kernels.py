@@ -22,7 +22,8 @@ from irnb.ir.collector import collector_paused
 from irnb.ir.types import dtype_of, element_of
 from irnb.runtime.executor import Address, Commands, Fault
 
-_WORTH_THREADS = 300_000  # in scalar ops: a few microseconds, which is what waking a thread takes
+_OPS_IN_A_NANOSECOND = 32
+_NEVER_WORTH_THREADS = 16_000  # in scalar ops
 _MOST_TASKS = 1 << 48  # tickets only go up, so a process must be able to draw this many again and again
 
 
@@ -72,7 +73,8 @@ class CompiledKernel:
                 data = np.asarray(value, dtype_of(argument.type)).tobytes()
                 words += [int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data), 8)]
         tasks = self._count(self._tasks, host, values) if self._tasks else 1
-        commands.dispatch(self._code, tasks, tasks * self.function.attributes[TASK_COST] >= _WORTH_THREADS, words)
+        cost = tasks * self.function.attributes[TASK_COST]
+        commands.dispatch(self._code, tasks, cost > _NEVER_WORTH_THREADS, words, cost // _OPS_IN_A_NANOSECOND)
 
     def _count(self, loop: Op, host: Interpreter, values: Sequence[Any]) -> int:
         known = dict(zip(self.function.body.arguments, values, strict=True)) if loop.upper else {}

@@ -1,8 +1,9 @@
 """The native half of the executor, written as kernels are. `threads.native()` compiles this file.
 
-Threads that share a command meet in a pool, which is an array of words. Tasks are numbered by tickets that only ever
-go up, from one command to the next, so a thread that slept through a command cannot claim a task of it: its
-compare-and-swap fails. A command that runs on one thread uses a pool of its own.
+Threads that share a command meet in a pool, which is an array of words. Each is dealt a stretch of the tasks, the same
+one in every run, so that its data stays in its own cache. One that finishes early helps the others. A stretch's tasks
+are numbered by tickets that only ever go up, from one command to the next, so a thread that slept through a command
+cannot claim a task of it: its compare-and-swap fails. A command that runs on one thread uses a pool of its own.
 """
 
 # numba checks these functions, whose calls mean something else to mypy.
@@ -27,16 +28,19 @@ from irnb.codegen.library.system import (
 )
 
 # The words of a pool. Groups that are written at different times lie 128 bytes apart.
-NEXT, END, BASE, KERNEL, ARGUMENTS, THREADS, POOL_POLL = range(7)
+KERNEL, ARGUMENTS, THREADS, SHARERS, POOL_POLL = range(5)
 DONE, FAULTED, STOPPING = 16, 17, 18
-TAKEN = 32
-# Then comes one record for each thread, the caller's first.
-RECORDS, RECORD_WORDS = 48, 8
-ASLEEP, ALARM, FAULT_TASK, FAULT_CHECK, FAULT_VALUES = range(5)  # the words of `library.guards` follow the values
+TAKEN, DEALT = 32, 33
+# Then comes one record for each thread, the caller's first. A ticket less BASE is the number of its task.
+RECORDS, RECORD_WORDS = 48, 32
+NEXT, END, BASE, ASLEEP, ALARM = range(5)
+FAULT_TASK, FAULT_CHECK, FAULT_VALUES = 16, 17, 18  # the words of `library.guards` follow the values
 
 # A program starts with these words, and each command with those. Each argument is a slot, or -1, and a number.
+# WORK is how many nanoseconds the command last took in all, or 0 if it must stay on one thread.
 POOL, ARRAY_TYPE, PROGRAM_POLL, PROGRAM_WORDS = range(4)
-COMMAND_WORDS = 4  # kernel, tasks, parallel, argument count
+CODE, TASKS, WORK, ARGUMENT_COUNT, COMMAND_WORDS = range(5)
+WORK_FOR_A_THREAD = 2_000  # several times what it takes to bring in one that is awake
 
 # A thread's watch: the address of `poll`, the pool that it works for, when it last read the clock, when to look for
 # signals next, and its Python thread state.
@@ -81,52 +85,61 @@ def poll(watch_address: int) -> int:
 
 
 @routine
-def cancel(pool_address: int) -> int:
-    """Counts the tasks that nobody has claimed as done."""
+def cancel(pool_address: int, first_record: int) -> int:
+    """Takes the tasks that nobody has claimed, from one stretch on, and counts them."""
     pool = pointer(pool_address, index)
-    end = atomic_load(pool, END)
-    return atomic_add(pool, DONE, end - atomic_swap(pool, NEXT, end))
+    count = 0
+    for record in range(first_record, RECORDS + pool[SHARERS] * RECORD_WORDS, RECORD_WORDS):
+        end = atomic_load(pool, record + END)
+        count += end - atomic_swap(pool, record + NEXT, end)
+    return count
 
 
 @routine
 def work(pool_address: int, thread: int, scratch: int, watch_address: int) -> int:
-    """Claims and runs chunks of tasks until none is left."""
+    """Claims and runs chunks of tasks, its own first, until none is left. Gives their number."""
     pool = pointer(pool_address, index)
     watch = pointer(watch_address, index)
-    record = RECORDS + thread * RECORD_WORDS
+    own = RECORDS + thread * RECORD_WORDS
     watch[OWN_POOL] = pool_address
-    pool[record + FAULT_VALUES + WATCH] = watch_address
+    pool[own + FAULT_VALUES + WATCH] = watch_address
+    sharers = pool[SHARERS]
     limit = 16
-    while True:
-        ticket = atomic_load(pool, NEXT)
-        left = atomic_load(pool, END) - ticket
+    done = 0
+    turn = 0
+    while turn < sharers:
+        record = RECORDS + (thread + turn) % sharers * RECORD_WORDS
+        ticket = atomic_load(pool, record + NEXT)
+        left = atomic_load(pool, record + END) - ticket
         if left <= 0:
-            return FINISHED
-        # Chunks shrink toward the end, so that threads finish together.
-        count = min(limit, left if pool[THREADS] == 1 else max(1, left // (2 * pool[THREADS])))
-        if not atomic_replace(pool, NEXT, ticket, ticket + count):
+            turn += 1
             continue
-        first = ticket - pool[BASE]
+        # Chunks shrink toward the end, so that threads finish together.
+        count = min(limit, left if sharers == 1 else (left + 1) // 2)
+        if not atomic_replace(pool, record + NEXT, ticket, ticket + count):
+            continue
+        first = ticket - pool[record + BASE]
         watch[POLL] = pool[POOL_POLL]
-        fault = pool_address + 8 * (record + FAULT_VALUES)
+        fault = pool_address + 8 * (own + FAULT_VALUES)
         check = call_address(pool[KERNEL], pool[ARGUMENTS], first, first + count, scratch, fault)
-        if check == STOPPED:
-            cancel(pool_address)
-        elif check != 0:
-            # Every lower task has been claimed and will finish, so the lowest fault is among those recorded.
-            pool[record + FAULT_TASK] = first
-            pool[record + FAULT_CHECK] = check
+        done += count
+        if check != 0 and check != STOPPED:
+            # Every lower task will still run, so the lowest fault is among those recorded.
+            pool[own + FAULT_TASK] = first
+            pool[own + FAULT_CHECK] = check
             pool[FAULTED] = 1
-            cancel(pool_address)
-        atomic_add(pool, DONE, count)
+            done += cancel(pool_address, record)
 
         # Chunks grow to a few milliseconds at most, so that signals are seen.
         now = nanoseconds()
         if count == limit and now - watch[NOW] < MILLISECOND:
             limit *= 4
         watch[NOW] = now
-        if now > watch[DEADLINE] and poll(watch_address):
-            cancel(pool_address)
+        if check == STOPPED or (now > watch[DEADLINE] and poll(watch_address)):
+            done += cancel(pool_address, RECORDS)
+    if done:
+        atomic_add(pool, DONE, done)
+    return done
 
 
 @routine
@@ -148,12 +161,12 @@ def serve(pool_address: int, thread: int, scratch: int) -> int:
     while True:
         watch[NOW] = nanoseconds()
         spins = 0
-        while atomic_load(pool, NEXT) >= atomic_load(pool, END):
+        while atomic_load(pool, record + NEXT) >= atomic_load(pool, record + END):
             spins = wait(spins)
             if spins % 256 == 0 and nanoseconds() - watch[NOW] > MILLISECOND:
                 # Whoever clears ASLEEP decides: a caller that does will release the alarm exactly once.
                 atomic_swap(pool, record + ASLEEP, 1)
-                idle = atomic_load(pool, NEXT) >= atomic_load(pool, END)
+                idle = atomic_load(pool, record + NEXT) >= atomic_load(pool, record + END)
                 if idle or not atomic_replace(pool, record + ASLEEP, 1, 0):
                     call_c("PyThread_acquire_lock", pool[record + ALARM], 1)
                 watch[NOW] = nanoseconds()
@@ -161,23 +174,40 @@ def serve(pool_address: int, thread: int, scratch: int) -> int:
 
 
 @routine
-def share(pool_address: int, function: int, tasks: int, arguments: int, scratch: int, watch: int) -> int:
-    """Runs one command on a pool. Whatever happens, no thread is still in its kernel afterwards."""
+def deal(pool_address: int, tasks: int, sharers: int) -> int:
+    """The last stretch comes first, so that a thread that faults can cancel all that follow."""
     pool = pointer(pool_address, index)
-    threads = pool[THREADS]
-    end = pool[END] + tasks
-    pool[BASE] = pool[END]
-    pool[KERNEL] = function
-    pool[ARGUMENTS] = arguments
-    pool[POOL_POLL] = pointer(watch, index)[POLL]
-    atomic_swap(pool, END, end)
-    for record in range(RECORDS + RECORD_WORDS, RECORDS + min(threads, tasks) * RECORD_WORDS, RECORD_WORDS):
+    pool[SHARERS] = sharers
+    pool[DEALT] += tasks
+    end = tasks
+    for thread in range(sharers - 1, -1, -1):
+        record = RECORDS + thread * RECORD_WORDS
+        start = (tasks * thread + sharers - 1) // sharers
+        pool[record + BASE] = pool[record + END] - start
+        atomic_swap(pool, record + END, pool[record + BASE] + end)
         if atomic_load(pool, record + ASLEEP) and atomic_replace(pool, record + ASLEEP, 1, 0):
             call_c("PyThread_release_lock", pool[record + ALARM])
+        end = start
+    return 0
 
-    work(pool_address, 0, scratch, watch)
+
+@routine
+def share(pool_address: int, command_address: int, sharers: int, arguments: int, scratch: int, watch: int) -> int:
+    """Runs one command on a pool. Whatever happens, no thread is still in its kernel afterwards."""
+    pool = pointer(pool_address, index)
+    command = pointer(command_address, index)
+    pool[KERNEL] = command[CODE]
+    pool[ARGUMENTS] = arguments
+    pool[POOL_POLL] = pointer(watch, index)[POLL]
+    deal(pool_address, command[TASKS], sharers)
+
+    start = nanoseconds() if command[WORK] else 0
+    done = work(pool_address, 0, scratch, watch)
+    if command[WORK] and done:
+        sixteenths = min(16 * command[TASKS] // done, 1 << 14)
+        command[WORK] = max((pointer(watch, index)[NOW] - start) * sixteenths // 16, 1)
     spins = 0
-    while atomic_load(pool, DONE) != end:
+    while atomic_load(pool, DONE) != pool[DEALT]:
         spins = wait(spins)
         if spins % 256 == 0:
             poll(watch)
@@ -225,16 +255,16 @@ def run(program_address: int, arrays: int, workspace: int) -> int:
     status = FINISHED
     command = 0
     at = PROGRAM_WORDS
-    while status == FINISHED and program[at] != 0:
-        count = program[at + 3]
+    while status == FINISHED and program[at + CODE] != 0:
+        count = program[at + ARGUMENT_COUNT]
         for i in range(count):
             slot = program[at + COMMAND_WORDS + 2 * i]
             base = 0 if slot < 0 else pointer(items[slot] + ARRAY_DATA, index)[0]
             arguments[i] = base + program[at + COMMAND_WORDS + 2 * i + 1]
-        shared = program[at + 2] != 0 and atomic_replace(pool, TAKEN, 0, 1)
-        status = share(
-            program[POOL] if shared else own[0], program[at], program[at + 1], own[2], own[1], address_of(watch)
-        )
+        sharers = min(min(pool[THREADS], program[at + TASKS]), program[at + WORK] // WORK_FOR_A_THREAD)
+        shared = sharers > 1 and atomic_replace(pool, TAKEN, 0, 1)
+        meeting = program[POOL] if shared else own[0]
+        status = share(meeting, program_address + 8 * at, sharers if shared else 1, own[2], own[1], address_of(watch))
         if shared:
             atomic_release(pool, TAKEN, 0)
         arguments[0] = command
