@@ -5,8 +5,10 @@ from functools import partial
 
 from llvmlite import ir
 
-from irnb.codegen.library.control import define, loop
+from irnb.codegen.library.control import branch, define, loop
 from irnb.codegen.library.dots import define_dot_matmul
+from irnb.codegen.library.lanes import first_lanes
+from irnb.codegen.library.memory import load, store
 from irnb.codegen.library.tiles import Product, define_matmul
 from irnb.codegen.library.values import (
     ELEMENTS,
@@ -35,7 +37,7 @@ def matmul(
 def transpose(
     target: Pointer, ld_target: Value, source: Pointer, ld_source: Value, rows: Value, columns: Value
 ) -> None:
-    """`target[j, i] = source[i, j]`. Both must be padded to whole vectors in both dimensions."""
+    """`target[j, i] = source[i, j]`. It touches no other element."""
     require(target.element is source.element, f"the operands disagree: {target} and {source}")
     _call(f"transpose.i{8 * target.element.itemsize}", target, ld_target, source, ld_source, rows, columns)
 
@@ -59,23 +61,40 @@ def _transpose(module: ir.Module, symbol: str, element: Element) -> None:
     )
     lanes = host().lanes(element.itemsize)
 
-    def square(row: Value, column: Value) -> None:
+    width = rows.like(lanes)
+
+    def whole(column: Value, row: Value) -> None:
         vectors = [(source + ((row + i) * ld_source + column)).read(lanes) for i in range(lanes)]
-        # Swap the two off-diagonal quarters of every 2x2 block, then of every 4x4 block, and so on.
-        for size in (1 << level for level in range(lanes.bit_length() - 1)):
-            upper = [lanes + j - size if j & size else j for j in range(lanes)]
-            lower = [lanes + j if j & size else j + size for j in range(lanes)]
-            vectors = [
-                vectors[i & ~size].shuffle(lower if i & size else upper, vectors[i | size]) for i in range(lanes)
-            ]
-        for j, vector in enumerate(vectors):
+        for j, vector in enumerate(_turned(vectors)):
             (target + ((column + j) * ld_target + row)).write(vector)
 
-    def strip(row: Value) -> None:
-        loop(columns.like(0), columns, lanes, partial(square, row))
+    def edge(column: Value, row: Value) -> None:
+        """Past the end, the last row is read again. Columns are stored last to first, so the real last one wins."""
+        across, down = first_lanes(columns - column, width), first_lanes(rows - row, width)
+        starts = ((row + i).intrinsic("smin", rows - 1) * ld_source + column for i in range(lanes))
+        vectors = _turned([load(source, start, width, across) for start in starts])
+        for j in reversed(range(lanes)):
+            store(target, (column + j).intrinsic("smin", columns - 1) * ld_target + row, vectors[j], down)
 
-    loop(rows.like(0), rows, lanes, strip)
+    def square(column: Value, row: Value) -> None:
+        is_whole = (row + lanes <= rows) & (column + lanes <= columns)
+        branch(is_whole, partial(whole, column, row), partial(edge, column, row))
+
+    def strip(column: Value) -> None:
+        loop(rows.like(0), rows, lanes, partial(square, column))
+
+    loop(columns.like(0), columns, lanes, strip)
     rows.builder.ret_void()
+
+
+def _turned(vectors: list[Value]) -> list[Value]:
+    """Swaps the two off-diagonal quarters of every 2x2 block, then of every 4x4 block, and so on."""
+    lanes = len(vectors)
+    for size in (1 << level for level in range(lanes.bit_length() - 1)):
+        upper = [lanes + j - size if j & size else j for j in range(lanes)]
+        lower = [lanes + j if j & size else j + size for j in range(lanes)]
+        vectors = [vectors[i & ~size].shuffle(lower if i & size else upper, vectors[i | size]) for i in range(lanes)]
+    return vectors
 
 
 _ROUTINES: dict[str, Callable[[ir.Module, str, Element], object]] = {

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from irnb.dialects import sizes, structured
-from irnb.ir import FloatType, MemRefType, Op, TensorType, Type, Value, byte_width
+from irnb.ir import FloatType, Op, TensorType, Type, Value, byte_width
 from irnb.ir.target import host
 from irnb.ir.types import element_of, static_product
 from irnb.passes.host import PREPARED
 from irnb.passes.loops.addressing import Box, Span, View, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
 from irnb.passes.loops.emitter import Emitter
-from irnb.passes.loops.packing import Matrix, as_matrix, even_stride, pack, transposed, window
+from irnb.passes.loops.packing import Matrix, as_matrix, is_matrix, pack, transposed, window
 from irnb.passes.loops.vectorization import each_point
 
 PANELS = "irnb.panels"
@@ -229,10 +229,8 @@ class PackedContraction:
                 is_whole = self.factor is not self.op.type.element or not (
                     self._count(self.columns[-1:]) or 1
                 ) % host().lanes(4)
-                in_place = (
-                    self._streams and is_whole and self._in_place(bodies, box, self.right, self.depth, self.columns)
-                )
-                right = in_place or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
+                lying = self._streams and is_whole and self._in_place(bodies, box, self.right, self.depth, self.columns)
+                right = lying or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
                 bodies.emitter.build.op("linalg.matmul", [[left, right], [result.as_memref()]])
 
     def _multiply_panels(self, emitter: Emitter, panels: View, box: Box, left: Value, result: Matrix) -> None:
@@ -253,21 +251,9 @@ class PackedContraction:
             emitter.build.op("linalg.matmul", [[left, right], [target]])
 
     def _in_place(self, bodies: Bodies, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value | None:
-        """An operand's block where it lies, if it is a matrix there."""
         access = bodies.accesses(self.op)[operand]
-        base, is_linear = access.view.base, all(expr.linear() for expr in access.map.results)
-        if (
-            not base
-            or not isinstance(base.type, MemRefType)
-            or access.view.borders
-            or self.casts(operand)
-            or not is_linear
-        ):
-            return None
-        leading = even_stride(access, box, rows)
-        if not leading or leading < 0 or even_stride(access, box, columns) != 1:
-            return None
-        return as_matrix(bodies.emitter, access, box, rows, columns, leading)
+        is_usable = not self.casts(operand) and is_matrix(access, box, rows, columns)
+        return as_matrix(bodies.emitter, access, box, rows, columns) if is_usable else None
 
     def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value:
         def converted(point: Point) -> Value:

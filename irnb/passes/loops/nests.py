@@ -9,19 +9,19 @@ from functools import partial, reduce
 
 from irnb.dialects import sizes, structured
 from irnb.dialects.vector import REDUCTION_KINDS
-from irnb.ir import FloatType, Op, Type, Value, VectorType
-from irnb.ir.target import host
+from irnb.ir import FloatType, Op, Type, Value, VectorType, byte_width
+from irnb.ir.target import CACHE_LINE, host
 from irnb.ir.types import element_of, f32, f64
 from irnb.passes.loops.addressing import Access, Box, Index
 from irnb.passes.loops.bodies import Bodies
-from irnb.passes.loops.packing import contiguous_loop, pack
+from irnb.passes.loops.packing import as_matrix, contiguous_loop, is_matrix, pack, transpose
 from irnb.passes.loops.vectorization import choose_vector_loop, each_point, lanes_for, merge_loops, parallel_nest
 
 # A float sum adds at most this many terms in a row. The sums of such blocks are added in a wider type.
 _BLOCK = 32
 _LONGEST_PLAIN_SUM = 64
 _LONGEST_PLAIN_DOT = 256
-_TRANSPOSE_TILE = 64
+_SHORTEST_TO_TURN, _TURNED_AT_ONCE = 16, 256
 _LARGEST_WINDOW, _MOST_ROWS = 49, 7
 
 
@@ -32,8 +32,12 @@ def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
     if structured.reduction_loops(op):
         _Reduction(bodies, op, box).emit()
         return
-    loops, crossed = _parallel_loops(op), _crossed_operands(bodies, op, box)
-    tile = dict.fromkeys(loops, 1) | dict.fromkeys([*crossed.values(), loops[-1]], _TRANSPOSE_TILE) if crossed else {}
+    loops, crossed, tile = _parallel_loops(op), _crossed_operands(bodies, op, box), {}
+    if crossed:
+        across = next(iter(crossed.values()))
+        if _transpose_directly(bodies, op, box, across):
+            return
+        tile = dict.fromkeys(loops, 1) | {across: _crossed_step(op), loops[-1]: _TURNED_AT_ONCE}
     with bodies.emitter.tiles(box, tile) as box:
         for operand, across in crossed.items():
             source, read = bodies.accesses(op)[operand], partial(bodies.read, op, operand)
@@ -45,12 +49,36 @@ def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
             bodies.write(op, point, bodies.evaluate(op, point))
 
 
+def _transpose_directly(bodies: Bodies, op: Op, box: Box, across: int) -> bool:
+    """A plain copy needs no scratch in between. Says whether the op is one."""
+    block, (*outer, inner) = structured.body(op), _parallel_loops(op)
+    if len(block.ops) > 1 or list(block.terminator.operands) != block.arguments[:1]:
+        return False
+    source, target = bodies.accesses(op)[0], Access(bodies.views[op.result], structured.output_maps(op)[0])
+    if not is_matrix(source, box, [inner], [across]) or not is_matrix(target, box, [across], [inner]):
+        return False
+    emitter = bodies.emitter
+    box = merge_loops(emitter, box, outer, [source, target], ())
+    with emitter.tiles(box, {loop: 1 for loop in outer if loop != across}) as box:
+        transpose(
+            emitter,
+            as_matrix(emitter, source, box, [inner], [across]),
+            as_matrix(emitter, target, box, [across], [inner]),
+        )
+    return True
+
+
+def _crossed_step(op: Op) -> int:
+    """Enough of a row that lies across to fill a cache line."""
+    return max(CACHE_LINE // min(byte_width(value.type) for value in op.operands), 16)
+
+
 def _crossed_operands(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
     """The inputs that lie across the output, all along one other loop. Gathering would use each cache line once."""
     if len(loops := _parallel_loops(op)) < 2:
         return {}
     *outer, inner = loops
-    if (box[inner].most or _TRANSPOSE_TILE) < _TRANSPOSE_TILE // 4:
+    if (box[inner].most or _SHORTEST_TO_TURN) < _SHORTEST_TO_TURN:
         return {}
     crossed = {}
     for operand, access in enumerate(bodies.accesses(op)[: len(op.inputs)]):
@@ -64,7 +92,7 @@ def preferred_steps(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
     if structured.reduction_loops(op):
         return _plan(op, box, _accesses(bodies, op))[1]
     if crossed := _crossed_operands(bodies, op, box):
-        return dict.fromkeys([*crossed.values(), _parallel_loops(op)[-1]], _TRANSPOSE_TILE)
+        return dict.fromkeys([*crossed.values(), _parallel_loops(op)[-1]], _crossed_step(op))
     accesses = _accesses(bodies, op)
     return {loop: lanes_for(box[loop]) for loop in _parallel_loops(op) if any(a.stride(loop) == 1 for a in accesses)}
 

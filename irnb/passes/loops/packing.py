@@ -9,8 +9,9 @@ from itertools import pairwise
 
 from irnb.dialects import memref, sizes
 from irnb.dialects.directives import Size
-from irnb.ir import AffineExpr, AffineMap, DenseArray, Type, Value, byte_width
+from irnb.ir import AffineExpr, AffineMap, DenseArray, MemRefType, Type, Value, byte_width
 from irnb.ir.target import host
+from irnb.ir.types import element_of
 from irnb.passes.loops.addressing import Access, Box, Index, View, dense_view
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.vectorization import each_point
@@ -54,10 +55,20 @@ class Matrix:
         return as_matrix(self._emitter, self.access, self.box, *self.loops, self.leading)
 
 
+def is_matrix(access: Access, box: Box, rows: Sequence[int], columns: Sequence[int]) -> bool:
+    """Whether a box of a tensor lies in memory with its columns side by side, and its rows evenly apart."""
+    view, is_linear = access.view, all(expr.linear() for expr in access.map.results)
+    if not view.base or not isinstance(view.base.type, MemRefType) or view.borders or not is_linear:
+        return False
+    leading = _even_stride(access, box, rows)
+    return (isinstance(leading, Value) or (leading or 0) > 0) and _even_stride(access, box, columns) == 1
+
+
 def as_matrix(
-    emitter: Emitter, access: Access, box: Box, rows: Sequence[int], columns: Sequence[int], leading: int
+    emitter: Emitter, access: Access, box: Box, rows: Sequence[int], columns: Sequence[int], leading: Size | None = None
 ) -> Value:
-    """A memref over the box, for an access whose columns are neighbours and whose rows are `leading` apart."""
+    """A memref over a box that `is_matrix`."""
+    leading = leading or _even_stride(access, box, rows) or 0
     shape = [sizes.product(emitter.build, (box[loop].extent for loop in loops)) for loops in (rows, columns)]
     corner = [
         sum((box[loop].start * n for loop, n in terms.items()), Index.of(start))
@@ -72,19 +83,21 @@ def _linear(expr: AffineExpr) -> tuple[dict[int, int], int]:
     return linear
 
 
-def window(emitter: Emitter, view: View, shape: Sequence[Size], leading: int, start: Index) -> Value:
+def window(emitter: Emitter, view: View, shape: Sequence[Size], leading: Size, start: Index) -> Value:
     assert view.base is not None
     return memref.reinterpret(emitter.build, view.base, shape, [leading, 1], emitter.size(start))
 
 
-def even_stride(access: Access, box: Box, loops: Sequence[int]) -> int | None:
+def _even_stride(access: Access, box: Box, loops: Sequence[int]) -> Size | None:
     """How far apart an access finds the points of some loops, if that is the same all the way through them."""
     moving = [loop for loop in loops if box[loop].extent != 1] or loops[-1:]
     for outer, inner in pairwise(moving):
         step, extent = access.stride(inner), box[inner].extent
         if step is None or not isinstance(extent, int) or access.stride(outer) != step * extent:
             return None
-    return access.stride(moving[-1])
+    dims = [dim for dim, expr in enumerate(access.map.results) if moving[-1] in expr.dims()]
+    is_one_dim = len(dims) == 1 and access.map.positions[dims[0]] == moving[-1]
+    return access.view.strides[dims[0]] if is_one_dim else access.stride(moving[-1])
 
 
 def contiguous_loop(access: Access, box: Box, loops: Sequence[int]) -> int | None:
@@ -105,8 +118,13 @@ def pack(
     source: Access,
     read: Callable[[list[Index]], Value],
 ) -> Matrix:
-    """`read` gives the element at a point, which it takes from `source`."""
+    """`read` gives the element at a point, which it takes from `source`, and converts if that has another type."""
     is_across = contiguous_loop(source, box, [*columns, *rows]) in rows
+    is_plain = source.view.base is not None and element_of(source.view.base.type) is element
+    if is_across and is_plain and is_matrix(source, box, columns, rows):
+        block = Matrix(emitter, name, element, box, rows, columns)
+        transpose(emitter, as_matrix(emitter, source, box, columns, rows), block.as_memref())
+        return block
     layout = (columns, rows) if is_across else (rows, columns)
     block = Matrix(emitter, f"{name}_across" if is_across else name, element, box, *layout)
     with each_point(emitter, box, [*layout[0], *layout[1]], [source, block.access]) as point:
@@ -116,5 +134,9 @@ def pack(
 
 def transposed(emitter: Emitter, name: str, matrix: Matrix) -> Matrix:
     turned = Matrix(emitter, name, matrix.element, matrix.box, *matrix.loops[::-1])
-    emitter.build.op("linalg.transpose", [[matrix.as_memref()], [turned.as_memref()]], permutation=DenseArray([1, 0]))
+    transpose(emitter, matrix.as_memref(), turned.as_memref())
     return turned
+
+
+def transpose(emitter: Emitter, source: Value, target: Value) -> None:
+    emitter.build.op("linalg.transpose", [[source], [target]], permutation=DenseArray([1, 0]))

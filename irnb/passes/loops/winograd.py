@@ -16,14 +16,14 @@ import numpy as np
 from irnb.dialects import structured
 from irnb.dialects.directives import Size
 from irnb.dialects.layouts import winograd_matrices
-from irnb.ir import AffineMap, DenseArray, Op, Value, VectorType
+from irnb.ir import AffineMap, Op, Value, VectorType
 from irnb.ir.target import host
 from irnb.ir.types import f32
 from irnb.passes.loops.addressing import Access, Border, Box, Index, Span, View, choose_tile
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction, is_balanced, prepared_form
 from irnb.passes.loops.emitter import Emitter
-from irnb.passes.loops.packing import Matrix, pack, window
+from irnb.passes.loops.packing import Matrix, pack, transpose, window
 from irnb.passes.loops.vectorization import each_point
 
 WINOGRAD = "irnb.winograd"
@@ -248,11 +248,7 @@ class Convolution:
                 target,
             )
         if is_turned:
-            emitter.build.op(
-                "linalg.transpose",
-                [[pixels.as_memref()], [total.within(box).as_memref()]],
-                permutation=DenseArray([1, 0]),
-            )
+            transpose(emitter, pixels.as_memref(), total.within(box).as_memref())
 
         def probe(counter: Size, carried: list[Value]) -> list[Value]:
             lanes = emitter.enter_lanes(width, 0, width)

@@ -57,7 +57,8 @@ def test_transpose(name):
             columns,
         )
         assert_same(result[:columns, :rows], source[:rows, :columns].T)
-        assert not result[:, 48:].any()
+        assert not result[:, rows:].any()
+        assert not result[columns:].any()
 
 
 @pytest.mark.parametrize("itemsize", [1, 2, 4, 8])
