@@ -46,6 +46,8 @@ _LAZY = {"Run": "inspection", "find_bad_dispatch": "bad_dispatch", "find_bad_pas
 def __getattr__(name: str) -> Any:
     if name == "widgets":
         return import_module("irnb.widgets")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("irnb")
     if name not in _LAZY:
         raise AttributeError(f"module 'irnb' has no attribute '{name}'")
     return getattr(import_module(f"irnb.debug.{_LAZY[name]}"), name)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +112,8 @@ def test_marimo_gets_live_views():
     assert isinstance(irnb.lower(module)._display_(), irnb.widgets.Stepper)
     assert isinstance(irnb.graph(module)._display_(), irnb.widgets.GraphView)
     assert "func.func" in module._display_()._repr_html_()
+
+
+def test_the_version_is_the_package_s():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert irnb.__version__ == project["version"]
