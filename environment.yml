@@ -15,6 +15,7 @@ dependencies:
   - platformdirs>=4
   - pygraphviz>=2.0
   - python-graphviz>=0.20
+  - python-xxhash>=3.2
   - safetensors>=0.8
   - pip
   - pip:

@@ -13,7 +13,7 @@ from irnb.dataflow import Graph
 from irnb.explore import Lowering, graph_of
 from irnb.ir import Error, Module, Source, verify
 from irnb.rewrite.reproducer import adopt_configuration, embedded_pipeline
-from irnb.syntax import clean, parse_module, read_source
+from irnb.syntax import clean, parse_module, read_abridged, read_source
 from irnb.syntax.text import BYTECODE_MAGIC
 from irnb.trace import Step, Trace
 from irnb.trace.dumps import open_dumps
@@ -49,11 +49,11 @@ def load(path: FilePath, *, tool: FilePath | None = None) -> Module:
             f"'{path}' is MLIR bytecode, which only a compiler can read; name one to turn it into text, "
             'as in irnb.load(path, tool="iree-opt") or %mlir PATH --read-with iree-opt'
         )
-    return _module(read_source(path))
+    return _module(*read_abridged(path))
 
 
-def _module(source: Source) -> Module:
-    module = parse_module(source)
+def _module(source: Source, weights: Mapping[str, Any] | None = None) -> Module:
+    module = parse_module(source, weights)
     verify(module.op)
     adopt_configuration(module, source.text)
     return module

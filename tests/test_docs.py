@@ -68,5 +68,5 @@ def test_every_pass_is_documented():
 
 def test_conda_gets_the_same_dependencies_as_pip():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    listed = (ROOT / "environment.yml").read_text().replace("python-graphviz", "graphviz").split()
+    listed = (ROOT / "environment.yml").read_text().replace("- python-", "- ").split()
     assert {*project["dependencies"], f"python{project['requires-python']}"} <= set(listed)

@@ -6,7 +6,6 @@ affine maps stand for themselves. The classes here cover the rest.
 
 from __future__ import annotations
 
-import binascii
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,12 +16,13 @@ import numpy as np
 
 from irnb.ir import storage
 from irnb.ir.diagnostics import Error, Location
+from irnb.ir.hexadecimal import ALIGNMENT_BYTES
+from irnb.ir.hexadecimal import Hex as Hex
 from irnb.ir.types import ComplexType, FloatType, IntegerType, ScalarType, ShapedType, Type, dtype_of, f32, f64, i1, i64
 
 Attribute = Any
 DYNAMIC = -(2**63)  # marks the entries of a static list that an operand supplies
 ELIDED = "__elided__"
-_DECODED_AT_ONCE = 1 << 18  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,36 +134,6 @@ class Dense:
         return hash((self.type, self.head(16)))
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Hex:
-    """Hexadecimal digits, left where they lie in a text. `start` is just past the `0x`."""
-
-    text: str
-    start: int
-    end: int
-
-    def __len__(self) -> int:
-        """How many bytes they spell."""
-        return (self.end - self.start) // 2
-
-    def decode(self, owner: str, skip: int = 0, count: int | None = None) -> np.ndarray:
-        """The bytes from `skip` on, read-only. Decoded in pieces, so that the digits are never copied whole."""
-        start = self.start + 2 * skip
-        end = self.end if count is None else min(self.end, start + 2 * count)
-        data = np.empty(max(end - start, 0) // 2, np.uint8)
-        try:
-            for at in range(start, end, 2 * _DECODED_AT_ONCE):
-                piece = binascii.a2b_hex(self.text[at : min(at + 2 * _DECODED_AT_ONCE, end)])
-                data[(at - start) // 2 :][: len(piece)] = np.frombuffer(piece, np.uint8)
-        except ValueError:
-            raise Error(f"{owner} is not valid hexadecimal") from None
-        data.flags.writeable = False
-        return data
-
-    def __str__(self) -> str:
-        return self.text[self.start - 2 : self.end]
-
-
 class EncodedDense(Dense):
     """A long `dense<"0x...">`, decoded when its elements are first needed."""
 
@@ -209,7 +179,7 @@ class Blob:
         if self.digits is None:
             cause = "were elided from the text" if self.name == ELIDED else f"('{self.name}') are not in the text"
             raise Error(f"the values of this constant {cause}")
-        return self.digits.decode(f"resource '{self.name}'", skip=4)  # past the alignment
+        return self.digits.decode(f"resource '{self.name}'", skip=ALIGNMENT_BYTES)
 
 
 @dataclass(frozen=True, slots=True)

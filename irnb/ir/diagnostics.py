@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 _EXCERPT_WIDTH = 120
+ABRIDGED_ENDS = _EXCERPT_WIDTH
+# What stands for a long string of weights in a file's text: its two ends, around its number and its true length.
+ABRIDGED = re.compile(rf"0x\w{{{ABRIDGED_ENDS}}}\.\.\.[0-9]{{1,18}}_([0-9]{{1,18}})\.\.\.\w{{{ABRIDGED_ENDS}}}")
 
 
 @dataclass(eq=False, repr=False)
@@ -43,17 +47,23 @@ class Location(NamedTuple):
         return bisect_right(self.source.line_starts, self.offset) - 1 + self.source.first_line
 
     @property
+    def line_start(self) -> int:
+        return self.source.text.rfind("\n", 0, self.offset) + 1
+
+    @property
     def column(self) -> int:
-        return self.offset - self.source.text.rfind("\n", 0, self.offset)
+        start = self.line_start
+        abridged = ABRIDGED.finditer(self.source.text, start, self.offset)
+        return self.offset - start + 1 + sum(int(found[1]) - len(found[0]) for found in abridged)
 
     def excerpt(self) -> str:
         """The line, cut to a readable width, with a caret under the column."""
-        before = min(self.column - 1, _EXCERPT_WIDTH // 2)
+        before = min(self.offset - self.line_start, _EXCERPT_WIDTH // 2)
         start = self.offset - before
         line = self.source.text[start : start + _EXCERPT_WIDTH + 1].partition("\n")[0].rstrip().replace("\t", " ")
         if len(line) > _EXCERPT_WIDTH:
             line = line[:_EXCERPT_WIDTH] + "..."
-        lead = "..." if before < self.column - 1 else ""
+        lead = "..." if start > self.line_start else ""
         return f"{lead}{line}\n{' ' * (len(lead) + before)}^"
 
     def __str__(self) -> str:

@@ -2,6 +2,15 @@
 
 from irnb.syntax.files import parse_module
 from irnb.syntax.printer import print_module, print_op
-from irnb.syntax.text import clean, decode, read_source, split_sources
+from irnb.syntax.text import clean, decode, read_abridged, read_source, split_sources
 
-__all__ = ["clean", "decode", "parse_module", "print_module", "print_op", "read_source", "split_sources"]
+__all__ = [
+    "clean",
+    "decode",
+    "parse_module",
+    "print_module",
+    "print_op",
+    "read_abridged",
+    "read_source",
+    "split_sources",
+]

@@ -28,7 +28,9 @@ from irnb.ir import (
     VectorType,
     make_constant,
 )
-from irnb.ir.attributes import Blob, Hex
+from irnb.ir.attributes import Blob
+from irnb.ir.diagnostics import ABRIDGED
+from irnb.ir.hexadecimal import Hex
 from irnb.ir.types import ComplexType, IndefiniteType, bf16, f64, i64, index
 from irnb.syntax.affine_parser import read_affine_map
 from irnb.syntax.dense import read_dense, read_hex, read_number
@@ -232,7 +234,16 @@ class AttributeParser(Scanner):
         text = _ALIAS_USE.sub(expand, text) if "#" in text or "!" in text else text
         if "dense_resource<" in text:
             self.carried_resources.update(name.strip('"') for name in _RESOURCE_NAME.findall(text))
-        return text
+        return self._unabridged(text)
+
+    def string(self) -> str:
+        return self._unabridged(super().string())
+
+    def _unabridged(self, text: str) -> str:
+        """Text that is kept as text needs the digits that were taken out as its file was read."""
+        if "..." not in text:
+            return text
+        return ABRIDGED.sub(lambda found: str(self.constants.get(found[0], found[0])), text)
 
     def _member(self) -> Attribute:
         """An attribute where no other syntax can claim a `:` after it, so that a string may have a type."""
@@ -349,7 +360,7 @@ class AttributeParser(Scanner):
             return self._convert(lambda digits, type: read_hex(digits, type, place), digits, type, start)
         contents = _one_line(self.text[opening + 1 : end - 1]).strip()
         if not is_numeric:
-            return OpaqueAttribute(f"{keyword}<{contents}>", type)
+            return OpaqueAttribute(f"{keyword}<{self._unabridged(contents)}>", type)
         return self._convert(read_dense, contents, type, start)
 
     def _resource(self, name: str, type: ShapedType) -> Attribute:
@@ -358,6 +369,8 @@ class AttributeParser(Scanner):
 
     def hex_string(self, start: int) -> Hex:
         """The digits of the `"0x..."` at `start`."""
+        if (found := ABRIDGED.match(self.text, start + 1)) and found[0] in self.constants:
+            return self.constants[found[0]]
         return Hex(self.text, start + len('"0x'), self.string_end(start) - 1)
 
     def dictionary(self, brackets: str = "{}") -> dict[str, Attribute]:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from irnb.ir import Dense, Error, FloatType, IntegerType, Location, Number, ScalarType, ShapedType, Type, storage
-from irnb.ir.attributes import EncodedDense, ExactFloat, Hex
+from irnb.ir.attributes import EncodedDense, ExactFloat
+from irnb.ir.hexadecimal import Hex
 from irnb.ir.types import ComplexType, dtype_of, i1
 
 _MOST_SPELLED = 100  # longer constants are written as hex, as MLIR does

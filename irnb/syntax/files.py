@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from irnb.ir import Attribute, Block, Builder, Error, Location, Module, Op, Region, Source, is_public
-from irnb.ir.attributes import ELIDED, Hex
+from irnb.ir.attributes import ELIDED
 from irnb.ir.collector import collector_paused
 from irnb.ir.definitions import DEFINITIONS
+from irnb.ir.hexadecimal import Hex
 from irnb.ir.ops import MALFORMED
 from irnb.syntax.parser import Parser
 from irnb.syntax.scanner import CUT_SHORT, SPACE, SUFFIX, token
@@ -99,7 +100,7 @@ class _FileParser(Parser):
             return key, dict(self.nested(lambda: self.bracketed("{}", self._entry)))
         if self.peek('"0x'):
             digits = self.hex_string(self.position)
-            self.move_to(digits.end + 1)
+            self.move_to(self.string_end(self.position))
             return key, digits
         if self.peek('"'):
             return key, self.string()
@@ -154,7 +155,7 @@ def _merge(entries: dict[str, Any], more: dict[str, Any]) -> None:
 
 
 def parse_module(source: Source, constants: Mapping[str, Attribute] | None = None) -> Module:
-    """Parses without verifying. `constants` are those that `print_module` set aside.
+    """Parses without verifying. `constants` are those that `print_module` or `read_abridged` set aside.
 
     A text of several `// -----` parts gives a module that holds one module for each.
     """

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from irnb.ir import Attribute, Block, Dense, Location, Module, Op, Region, Resource, Value
-from irnb.ir.attributes import Blob, Hex
+from irnb.ir.attributes import Blob
 from irnb.ir.collector import collector_paused
 from irnb.ir.definitions import OPAQUE
+from irnb.ir.hexadecimal import Hex
 from irnb.ir.ops import MALFORMED
 from irnb.ir.types import spell_results
 from irnb.syntax.formats import compile_format

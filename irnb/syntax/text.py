@@ -7,15 +7,21 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from irnb.ir import Error, Source
+from irnb.ir.hexadecimal import Hex
+from irnb.syntax.abridging import CHANGED, Read, abridge
 from irnb.syntax.scanner import CUT_SHORT, SPACE, STRING
 
 BYTECODE_MAGIC = b"ML\xefR"
 GZIP_MAGIC = b"\x1f\x8b"
 
+_FEWEST_STREAMED_BYTES = 1 << 20
+_MOST_READ_BYTES = 1 << 30  # at once: systems stop short of 2 GiB
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _ODD_SPACES = {**dict.fromkeys("\u00a0\u2007\u202f", " "), **dict.fromkeys("\u200b\u2060\ufeff", "")}
 _ODD_SPACE = re.compile(f"{STRING}|[{''.join(_ODD_SPACES)}]")
@@ -64,9 +70,51 @@ def _without_markdown(text: str) -> str:
 
 def read_source(path: str | os.PathLike[str]) -> Source:
     """A file's clean text. The file may be gzipped."""
+    with _opened(path) as file:
+        return Source(str(path), clean(decode(_contents(file))))
+
+
+def read_abridged(path: str | os.PathLike[str]) -> tuple[Source, Mapping[str, Hex]]:
+    """The same without the digits of its weights, and those weights, as `parse_module` takes them."""
+    with _opened(path) as file, _random_access(file) as (read, size):
+        data, weights = abridge(read, size)
+        try:
+            text = decode(data)
+        except Error:
+            decode(read(0, size))  # names the byte as the file counts it
+            raise
+        return Source(str(path), clean(text)), weights
+
+
+def _contents(file: BufferedReader) -> bytes:
+    data = file.read()
+    return gzip.decompress(data) if data.startswith(GZIP_MAGIC) else data
+
+
+@contextmanager
+def _random_access(file: BufferedReader) -> Iterator[tuple[Read, int]]:
+    """A way to read a file's contents, and their size. It is not mapped, since truncating it would kill the process."""
+    before = os.fstat(file.fileno())
+    if before.st_size < _FEWEST_STREAMED_BYTES or file.peek().startswith(GZIP_MAGIC):  # a pipe has no size
+        data = _contents(file)
+        yield lambda start, count: data[start : start + count], len(data)
+        return
+
+    def read(start: int, count: int) -> bytes:
+        steps = range(start, start + count, _MOST_READ_BYTES)
+        return b"".join([os.pread(file.fileno(), min(steps.stop - at, steps.step), at) for at in steps])
+
+    yield read, before.st_size
+    if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+        raise Error(CHANGED)
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[BufferedReader]:
     try:
-        data = Path(path).expanduser().read_bytes()
-        return Source(str(path), clean(decode(gzip.decompress(data) if data.startswith(GZIP_MAGIC) else data)))
+        with Path(path).expanduser().open("rb") as file:
+            yield file
+        return
     except Error as error:
         cause = error.message
     except EOFError:

@@ -1,0 +1,108 @@
+"""Takes the weights out of a file as it is read, so that their digits are never in memory all at once.
+
+Each long `"0x..."` is decoded, unless the same digits have been before, and a short stand-in takes its place in the
+text. That keeps both its ends, for excerpts, and says how much shorter it is, for columns: see `ABRIDGED`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from irnb.ir import Error, sharing
+from irnb.ir.diagnostics import ABRIDGED_ENDS
+from irnb.ir.hexadecimal import ALIGNMENT_BYTES, PIECE, DecodedHex, decode_into
+from irnb.ir.memory import new_bytes
+
+Read = Callable[[int, int], bytes]  # as many bytes as asked for, from an offset, unless they end sooner
+
+CHANGED = "it changed while it was being read"
+_FEWEST_DIGITS = 2 * sharing.FEWEST_BYTES
+_OPENING = re.compile(rb'"0x(?:(?<=dense<"0x)|(?<=: "0x)())(?=[0-9A-Fa-f]{%d})' % _FEWEST_DIGITS)
+_OVERLAP = _FEWEST_DIGITS + len('dense<"0x')
+_PIECES_PER_TASK = 32
+_THREADS = 2  # decoding holds the GIL, but reading and waiting for new pages do not
+
+
+class _Literal(NamedTuple):
+    start: int  # just past the `0x`
+    data_start: int  # past a resource's alignment too
+    end: int
+    digests: tuple[bytes, ...]  # of the pieces from `data_start` on
+
+
+def abridge(read: Read, size: int) -> tuple[bytes, dict[str, DecodedHex]]:
+    """The text with stand-ins, and what each stands for. A string that is not all digits stays as it is."""
+    literals, arrays, tasks = list[_Literal](), dict[tuple, np.ndarray](), dict[tuple, list[Future[bool]]]()
+    pool = ThreadPoolExecutor(_THREADS, "irnb-reader")
+    try:
+        for literal in _literals(read):
+            literals.append(literal)
+            key = literal.digests
+            if (known := arrays.get(key, sharing.find(key))) is not None:
+                arrays[key] = known
+                continue
+            data = arrays[key] = new_bytes((literal.end - literal.data_start) // 2)
+            tasks[key] = [pool.submit(_decode, read, literal, data, at) for at in range(0, len(key), _PIECES_PER_TASK)]
+        for key, futures in tasks.items():
+            data = arrays.pop(key)
+            if all(future.result() for future in futures):
+                arrays[key] = sharing.share(key, data)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    parts, position, weights = [], 0, dict[str, DecodedHex]()
+    for start, data_start, end, key in literals:
+        if key in arrays:
+            ends = (read(at, ABRIDGED_ENDS).decode(errors="replace") for at in (start, end - ABRIDGED_ENDS))
+            stand_in = "0x{}...{number}_{length}...{}".format(*ends, number=len(weights), length=end - start + 2)
+            weights[stand_in] = DecodedHex.of(arrays[key], stand_in[2 : 2 + data_start - start])
+            parts += [read(position, start - 2 - position), stand_in.encode()]
+            position = end
+    return b"".join([*parts, read(position, size - position)]), weights
+
+
+def _literals(read: Read) -> Iterator[_Literal]:
+    """The long strings of `dense<...>` and, once a `{-#` section has begun, of resources."""
+    position, has_section = 0, False
+    while len(window := read(position, PIECE)) > _FEWEST_DIGITS:
+        found = _OPENING.search(window)
+        has_section = has_section or window.find(b"{-#", 0, found.start() if found else PIECE) >= 0
+        if not found:
+            position += PIECE - _OVERLAP
+            continue
+        start = position = position + found.end()
+        is_resource = found[1] is not None
+        if is_resource and not has_section:
+            continue
+        data_start = position = start + 2 * ALIGNMENT_BYTES * is_resource
+        digests, length = [], PIECE
+        while length == PIECE:
+            if not (piece := read(position, PIECE)):
+                return
+            length = quote if (quote := piece.find(b'"')) >= 0 else len(piece)
+            digests += [sharing.digest(memoryview(piece)[:length])] if length else []
+            position += length
+        if quote >= 0:
+            yield _Literal(start, data_start, position, tuple(digests))
+
+
+def _decode(read: Read, literal: _Literal, data: np.ndarray, first: int) -> bool:
+    """Decodes some pieces, from the `first` on. Gives whether they were all digits."""
+
+    def pieces() -> Iterator[bytes]:
+        for number, digest in enumerate(literal.digests[first : first + _PIECES_PER_TASK], first):
+            at = literal.data_start + number * PIECE
+            if sharing.digest(piece := read(at, min(PIECE, literal.end - at))) != digest:
+                raise Error(CHANGED)
+            yield piece
+
+    try:
+        decode_into(data[first * PIECE // 2 :], pieces())
+    except ValueError:
+        return False
+    return True
