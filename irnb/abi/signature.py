@@ -23,7 +23,7 @@ class Signature:
     """`arguments` and `results` are those that callers see, so fences are left out."""
 
     def __init__(self, function: Op, arguments: Sequence[Slot | None], results: Sequence[Slot | None]) -> None:
-        self.function = function
+        self._name, self._location = function.sym_name, function.location  # not the op, which holds every weight
         self.arguments = [slot for slot in arguments if slot]
         self.results = [slot for slot in results if slot]
         self._fences = [position for position, slot in enumerate(arguments) if not slot]
@@ -60,7 +60,7 @@ class Signature:
         return Signature(function, arguments, results)
 
     def __str__(self) -> str:
-        return f"@{self.function.sym_name}({', '.join(f'%{slot.name}: {slot}' for slot in self.arguments)})"
+        return f"@{self._name}({', '.join(f'%{slot.name}: {slot}' for slot in self.arguments)})"
 
     def in_order(self, values: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, ...]:
         """The positional values, followed by those given by the names of the remaining arguments."""
@@ -73,7 +73,7 @@ class Signature:
                 )
                 raise Error(
                     f"{self} takes {plural(len(self.arguments), 'argument')}, and %{name} {cause}",
-                    self.function.location,
+                    self._location,
                 )
         return (*values, *(named[name] for name in remaining if named))
 
@@ -81,7 +81,7 @@ class Signature:
         """One value for each of the function's own arguments: contiguous arrays, NumPy scalars, and None for fences."""
         if len(values) != len(self.arguments):
             message = f"{self} takes {plural(len(self.arguments), 'argument')}, but was given {len(values)}"
-            raise Error(message, self.function.location)
+            raise Error(message, self._location)
         bound: list[Any] = []
         try:
             for slot, value in zip(self.arguments, values, strict=True):
@@ -122,11 +122,11 @@ class Signature:
         try:
             return [_random(slot, generator, dynamic) for slot in self.arguments]
         except (MemoryError, ValueError):
-            raise Error(f"the arguments of {self} do not fit in memory", self.function.location) from None
+            raise Error(f"the arguments of {self} do not fit in memory", self._location) from None
 
     def _error(self, position: int, predicate: str) -> Error:
         subject = f"argument {position + 1} (%{self.arguments[position].name})"
-        return Error(f"@{self.function.sym_name}: {subject} {predicate}", self.function.location)
+        return Error(f"@{self._name}: {subject} {predicate}", self._location)
 
 
 def _is_buffer(type: Type) -> bool:

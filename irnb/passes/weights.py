@@ -7,21 +7,23 @@ means what it did, and loop lowering is free to read either.
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from irnb.dialects import linalg, structured, tensor
+from irnb.dialects.func import CALLS, GUARDED, TASK_COST
 from irnb.dialects.util import LOADS, initial_value, parameter_key
-from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, Op, SymbolTable, TensorType, Value, byte_width
+from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, SymbolTable, TensorType, Value, byte_width
 from irnb.ir.types import f32, static_product
 from irnb.passes.hoisting import Hoister, hoistable_functions
 from irnb.passes.host import PREPARED, VIEWS, is_loose
 from irnb.passes.loops.contraction import PANELS, PackedContraction
 from irnb.passes.loops.winograd import FILTER_TRANSFORM, MOST_CHANNELS, WINOGRAD, Convolution
-from irnb.rewrite import register_pass
+from irnb.rewrite import erase_unused, register_pass
 
 _MOST_BYTES = 1 << 30  # of copies that a pass adds; further weights are packed in each call
 # Below these, Winograd's transforms cost more than they save. Filters that are not constant need more tiles to pay.
@@ -192,4 +194,31 @@ def pack_weights(module: Op) -> Counter[str]:
                 _offer(op, operand, form, PANELS)
                 fired["packed"], budget = fired["packed"] + 1, budget - size
                 break
+    return fired
+
+
+@register_pass("irnb-drop-unread-arguments", whole_module=True)
+def drop_unread_arguments(module: Op) -> Counter[str]:
+    """Stops passing kernels what their loops do not read, such as the plain form of weights that were packed."""
+    kernels = {op.sym_name: op for op in module.body.ops if TASK_COST in op.attributes and GUARDED not in op.attributes}
+    ops = [inner for op in module.body.ops if op.attributes.get("sym_name") not in kernels for inner in op.walk()]
+    calls = defaultdict[Op, list[Op]](list)
+    for op in ops:
+        if op.name in CALLS and (kernel := kernels.get(op.callee.path[0])):
+            calls[kernel].append(op)
+    fired, dropped = Counter[str](), list[Value]()
+    for kernel, its_calls in calls.items():
+        is_read = [bool(argument.uses) for argument in kernel.body.arguments]
+        if all(is_read):
+            continue
+        kernel.body.arguments[:] = compress(kernel.body.arguments, is_read)
+        kernel.attributes["function_type"] = FunctionType([each.type for each in kernel.body.arguments], [])
+        for call in its_calls:
+            dropped += call.operands
+            call.set_operands(list(compress(call.operands, is_read)))
+        fired["arguments"] += is_read.count(False)
+    while dropped:
+        if producer := dropped.pop().op:
+            dropped += producer.operands if not any(result.uses for result in producer.results) else ()
+            erase_unused([producer], also=(*LOADS, "bufferization.to_buffer"))
     return fired

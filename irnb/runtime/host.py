@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from irnb.abi import Parameters
-from irnb.dialects.func import FUNCTIONS, TASK_COST
+from irnb.dialects.func import TASK_COST
 from irnb.interp import Interpreter
-from irnb.ir import Error, Module, Op, ScalarType, TensorType, symbols
+from irnb.ir import Error, Module, Op, ScalarType, SymbolTable, sharing, symbols
+from irnb.ir.memory import new_bytes
+from irnb.runtime import loading
 from irnb.runtime.executor import Address, Commands, Fault
 from irnb.runtime.kernels import CompiledKernel
 from irnb.runtime.recording import Recording
@@ -27,19 +29,26 @@ class _Thread(threading.local):
 
 
 class Host(Interpreter):
-    """Interprets a module that has been through the whole pipeline, but calls its kernels compiled."""
+    """Interprets a module that has been through the whole pipeline, but calls its kernels compiled.
+
+    Loading changes the module: see `loading.fold_initializers`.
+    """
 
     def __init__(self, module: Module, parameters: Parameters) -> None:
         functions = {name: op for name, op in symbols(module.op).items() if TASK_COST in op.attributes}
         self.kernels = dict(zip(functions, CompiledKernel.of_all(list(functions.values())), strict=True))
-        self._calls = _Thread()
+        self._calls, self._is_loading = _Thread(), True
         super().__init__(module, parameters)
+        loading.fold_initializers(module, self.globals)
+        declared = symbols(module.op)
+        self.globals = {name: value for name, value in self.globals.items() if name in declared}
+        self.symbols, self._prepared, self._is_loading = SymbolTable(), {}, False  # they hold what was folded
         # Weights are decoded as part of loading, so that the first call takes no more time or memory than the rest.
-        for function in module.op.body.ops:
-            for op in function.body.ops if function.name in FUNCTIONS and function.regions[0].blocks else ():
-                if op.name == "arith.constant" and isinstance(op.type, TensorType):
-                    with suppress(Error):  # the call that needs it will say so
-                        super().execute(op, ())
+        weights = list(self.globals.values())
+        for op in loading.tensor_constants(module):
+            with suppress(Error):  # the call that needs it will say so
+                weights += super().execute(op, ())
+        sharing.keep_only(weights)
 
     def record(self, function: Op, arguments: Sequence[Any]) -> tuple[list[Any], Recording]:
         """The results of a call, and what it took to get them."""
@@ -56,17 +65,35 @@ class Host(Interpreter):
         recording, results = self._calls.recording, list[Any]()
         if kernel is None:
             results = super().execute(op, operands)
+        elif self._is_loading:
+            self._prepare(op, kernel, operands)
         else:
-            commands, arrays = Commands(), [value for value in operands if isinstance(value, np.ndarray)]
-            kernel.require_usable(op, operands)
-            self._calls.recording = None  # counting the tasks runs ops of the kernel's own
-            kernel.record(commands, self, operands, map(Address, range(len(arrays))))
-            self._calls.recording = recording
-            if fault := self.launch(op, commands, arrays):
-                raise kernel.error(fault)
+            self._run(op, kernel, operands)
         if recording:
             recording.note(op, operands, results, kernel)
         return results
+
+    def _run(self, call: Op, kernel: CompiledKernel, operands: Sequence[Any]) -> None:
+        commands, arrays = Commands(), [value for value in operands if isinstance(value, np.ndarray)]
+        kernel.require_usable(call, operands)
+        recording, self._calls.recording = self._calls.recording, None  # counting the tasks runs the kernel's own ops
+        kernel.record(commands, self, operands, map(Address, range(len(arrays))))
+        self._calls.recording = recording
+        if fault := self.launch(call, commands, arrays):
+            raise kernel.error(fault)
+
+    def _prepare(self, call: Op, kernel: CompiledKernel, operands: Sequence[Any]) -> None:
+        """Runs a kernel at load time, unless some program has the result of an equal kernel on equal operands."""
+        recipe = self.prepared(loading.recipe_of, kernel.function)
+        if not recipe or not (key := loading.result_key(call, operands, *recipe)):
+            self._run(call, kernel, operands)
+            return
+        output, like = recipe[0], operands[recipe[0]]
+        if (data := sharing.find(key)) is None:
+            data = new_bytes(like.nbytes)
+            result = data.view(like.dtype).reshape(like.shape)
+            self._run(call, kernel, [*operands[:output], result, *operands[output + 1 :]])
+        self.frame.values[call.operands[output]] = sharing.share(key, data).view(like.dtype).reshape(like.shape)
 
     def launch(self, call: Op, commands: Commands, arrays: list[np.ndarray]) -> Fault | None:
         """Runs one call's kernel. A subclass may time it, or look at its buffers."""

@@ -28,7 +28,6 @@ class Program:
 
     def __init__(self, module: Module, parameters: Any = None, random_weights: bool | int = False) -> None:
         parameters = Parameters(parameters)
-        self._source = module
         signatures = {name: Signature.of(function) for name, function in entry_points(module).items()}
         self.module = lowered(with_weights(module, parameters, random_weights))
         functions = symbols(self.module.op)
@@ -40,7 +39,7 @@ class Program:
     @property
     def entry(self) -> str:
         """The name of the function that calling the program runs."""
-        return entry_point(self._source).sym_name
+        return entry_point(self.module).sym_name
 
     def __getitem__(self, name: str) -> Function:
         if name not in self._functions:
