@@ -11,7 +11,7 @@ from irnb.codegen.expressions import Expression, call, literal, pure_expression
 from irnb.codegen.views import Term, View, spelled
 from irnb.dialects import cf, memref
 from irnb.dialects.directives import Size
-from irnb.dialects.func import GUARDED, TASK_COST
+from irnb.dialects.func import GUARDED, STREAMED, TASK_COST
 from irnb.ir import Block, MemRefType, Op, ScalarType, SymbolTable, Type, Value, VectorType, byte_width
 from irnb.ir.target import CACHE_LINE, SCRATCH_BYTES
 from irnb.ir.types import index
@@ -162,6 +162,9 @@ class Statements:
     def _memref_store(self, op: Op) -> None:
         self._line("{}[{}] = {}".format(*self._place(op), self._get(op.value)))
 
+    def _memref_prefetch(self, op: Op) -> None:
+        self._line(call("prefetch", *self._place(op)))
+
     def _access(self, function: str, op: Op, *arguments: object) -> Expression:
         if self._views[op.base].strides[-1] != 1:
             raise op.error(f"irnb can compile it only where the last stride of {op.base} is known to be 1")
@@ -172,7 +175,8 @@ class Statements:
         return access
 
     def _vector_load(self, op: Op) -> None:
-        self._values[op.result] = self._assign("v", self._access("load", op, op.type.shape[0]))
+        function = "stream" if STREAMED in op.attributes else "load"
+        self._values[op.result] = self._assign("v", self._access(function, op, op.type.shape[0]))
 
     def _vector_store(self, op: Op) -> None:
         self._line(self._access("store", op, self._whole(op.value)))

@@ -33,6 +33,7 @@ FUNCTIONS = ("func.func", "util.func")
 CALLS = ("func.call", "util.call")
 RETURNS = ("func.return", "util.return")
 KERNEL = "irnb.kernel"  # marks a function that is a dispatch, once its executable is gone
+STREAMED = "irnb.streamed"  # on a kernel's vector load: the memory that follows is read soon
 TASK_COST = "irnb.task_cost"  # on a kernel that is lowered to loops: roughly how many scalar ops one task takes
 GUARDED = "irnb.guarded"  # on compiled code whose loops irnb did not write: they are checked, and can be interrupted
 _ALWAYS_TIED = ("util.func", "util.call")  # IREE lists their ties even when there are none

@@ -25,7 +25,7 @@ def test_source_reads_as_a_formula():
     checks = """
     // CHECK: def main_dispatch_0_elementwise_D_f32(
     // CHECK: for task in range(first, last):
-    // CHECK: v0 = load(x0,
+    // CHECK: v0 = stream(x0,
     // CHECK-NEXT: store(out0, {{.*}}, v0 / (exp(v0) + f32(1.0)), mask0)
     """
     filecheck(sources("main", body)["main_dispatch_0_elementwise_D_f32"], checks)

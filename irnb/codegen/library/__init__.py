@@ -10,7 +10,18 @@ from irnb.codegen.library import arith, complexes, maths
 from irnb.codegen.library.blocks import matmul, transpose
 from irnb.codegen.library.functions import kernel
 from irnb.codegen.library.lanes import first_lanes, iota, reduce, splat, violated
-from irnb.codegen.library.memory import buffer, gather, load, load_every, local, prefetch, scalar, scatter, store
+from irnb.codegen.library.memory import (
+    buffer,
+    gather,
+    load,
+    load_every,
+    local,
+    prefetch,
+    scalar,
+    scatter,
+    store,
+    stream,
+)
 from irnb.codegen.library.values import ELEMENTS
 
 _ARITH = """
@@ -32,7 +43,7 @@ _SCALAR_NAMES = {
 }
 
 __all__ = ["buffer", "first_lanes", "gather", "inf", "iota", "kernel", "load", "local", "matmul", "nan", "prefetch"]
-__all__ += ["load_every", "reduce", "scalar", "scatter", "splat", "store", "transpose", "violated"]
+__all__ += ["load_every", "reduce", "scalar", "scatter", "splat", "store", "stream", "transpose", "violated"]
 __all__ += list(_SCALAR_NAMES)
 
 

@@ -16,11 +16,14 @@ from irnb.codegen.library.values import (
     constant,
     from_parts,
     i1,
+    i8,
     i32,
     llvm_type,
     require,
 )
-from irnb.ir.target import host
+from irnb.ir.target import CACHE_LINE, host
+
+_AHEAD = 4096  # in bytes
 
 
 def pointer(address: Value, element: Element) -> Pointer:
@@ -53,6 +56,13 @@ def load(base: Pointer, i: Value, lanes: Value, mask: Value | None = None) -> Va
     if mask is None:
         return place.read(count)
     return _if_masked(place, _lanes_of(mask, count), "load", lambda: place.read(count), None)
+
+
+def stream(base: Pointer, i: Value, lanes: Value, mask: Value | None = None) -> Value:
+    """A `load` that also asks the cache for the memory a page further on."""
+    for line in range(0, lanes.as_lanes() * base.element.itemsize, CACHE_LINE):
+        ((base + i).view(i8) + (_AHEAD + line)).prefetch()
+    return load(base, i, lanes, mask)
 
 
 def store(base: Pointer, i: Value, value: Value, mask: Value | None = None) -> None:

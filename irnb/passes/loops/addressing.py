@@ -50,6 +50,7 @@ class View(NamedTuple):
     strides: Sequence[Size]
     offset: Index = Index()
     borders: tuple[Border, ...] = ()  # the padding around the elements in memory, innermost first
+    is_streamed: bool = False  # whether loads should fetch ahead
 
     def mapped(self, move: Callable[[View], View]) -> View:
         """Applies a slice or a reshape."""
@@ -67,6 +68,11 @@ class Border(NamedTuple):
     def along(view: View, dim: int, size: Size, padding: Value) -> Border:
         """Pads what lies outside the first `size` elements of a view's dim."""
         return Border(View(None, view.sizes, [int(d == dim) for d in range(len(view.sizes))]), size, padding)
+
+    def ends_within(self, other: Border) -> bool:
+        """Whether it is known to start its high padding no later than another."""
+        gap = (Index.of(other.size) - other.ruler.offset) - (Index.of(self.size) - self.ruler.offset)
+        return list(self.ruler.strides) == list(other.ruler.strides) and not gap.terms and gap.constant >= 0
 
 
 class Access(NamedTuple):

@@ -11,7 +11,8 @@ from irnb.dialects import structured
 from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import Size
 from irnb.dialects.elementwise import is_elementwise
-from irnb.ir import AffineExpr, Block, Op, ScalarType, Value, VectorType
+from irnb.ir import AffineExpr, Block, Op, ScalarType, Value, VectorType, byte_width
+from irnb.ir.target import NEAR_CACHE_BYTES
 from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Access, Index, View
 from irnb.passes.loops.emitter import Emitter
@@ -151,7 +152,21 @@ class _Evaluation:
             if known is None or known[0] < 0 or known[1] >= (shape[dim] or 0):
                 message = f"{op.name}: the index is out of bounds in dim {dim} of {op.source.type}"
                 self.emitter.check(position[dim], "ult", view.sizes[dim], message)
+        self._fetch_row(op, view, position)
         return self.emitter.load(view, position, op.type)
+
+    def _fetch_row(self, op: Op, view: View, position: list[Index]) -> None:
+        """Lanes that pick from a row, of about as many elements as they visit, leave the CPU no pattern to follow."""
+        *outer, last = position or [Index()]
+        along = next((loop for loop, place in enumerate(self.point) if place.split()[1].terms), None)
+        if along is None or any(place.split()[1].terms for place in outer):
+            return
+        if last.split()[1] in (Index(), self.point[along].split()[1]):
+            return
+        visits = structured.loop_shape(self.owner)[along] if structured.is_structured(self.owner) else None
+        is_large = (op.source.type.size or 0) * byte_width(op.type) >= NEAR_CACHE_BYTES
+        if is_large and outer and visits and op.source.type.shape[-1] <= 2 * visits:
+            self.emitter.prefetch(view, [*outer[:-1], outer[-1] + 1, self.point[along].split()[0]])
 
     def _size(self, op: Op) -> Value:
         emitter, sizes, dim = self.emitter, self.views[op.source].sizes, self.get(op.dimension)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from irnb.dialects import cf, memref, sizes
 from irnb.dialects.directives import Size, split
-from irnb.ir import Attribute, Block, Builder, MemRefType, Type, Value, VectorType, byte_width
+from irnb.dialects.func import STREAMED
+from irnb.ir import UNIT, Attribute, Block, Builder, MemRefType, Number, Type, Value, VectorType, byte_width
 from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Box, Index, Span, View
 
 _COUNTER_NAMES = "ijklmnpqrs"
+_SHORTEST_TO_PEEL = 3  # in steps
 
 
 def _depth(value: Value) -> tuple[int, int]:
@@ -20,6 +23,19 @@ def _depth(value: Value) -> tuple[int, int]:
     if value.op:
         return len(list(value.op.ancestors())), 1 << 8
     return len(list(value.owner.op.ancestors())) + 1 if value.owner and value.owner.op else 0, value.index
+
+
+def _divisor(size: Size) -> int:
+    """A number that is known to divide a size."""
+    if isinstance(size := sizes.static(size), int):
+        return size
+    if op := size.defined_by("arith.muli"):
+        return _divisor(op.lhs) * _divisor(op.rhs)
+    if op := size.defined_by("arith.addi", "arith.subi", "arith.minsi"):
+        return math.gcd(_divisor(op.lhs), _divisor(op.rhs))
+    loop = size.owner.op if isinstance(size.owner, Block) else None
+    is_counter = loop and loop.name == "scf.for" and size.index == 0
+    return math.gcd(_divisor(loop.lower), _divisor(loop.step)) if loop and is_counter else 1
 
 
 class Emitter:
@@ -31,6 +47,7 @@ class Emitter:
         self.mask: Value | None = None  # None when every lane is active
         self.guard: Value | None = None  # which lanes take the branch of a body that is being emitted
         self.scratch_bytes = 0
+        self.tails: list[tuple[Value, Value, Size]] = []  # the arguments of each `peel` that may pay
         self._known: dict[Hashable, Value] = {}  # what enclosing blocks have computed
         self._depth = 0
 
@@ -132,9 +149,10 @@ class Emitter:
         if not self._is_consecutive(varying):
             offsets = self.materialize(varying)
             return self.value("vector.gather", *place, offsets, self._full_mask(), self.constant(0, type), type=type)
+        hint = {STREAMED: UNIT} if view.is_streamed else {}
         if self.active():
-            return self.value("vector.maskedload", *place, self._full_mask(), self.constant(0, type), type=type)
-        return self.value("vector.load", *place, type=type)
+            return self.value("vector.maskedload", *place, self._full_mask(), self.constant(0, type), type=type, **hint)
+        return self.value("vector.load", *place, type=type, **hint)
 
     def _load_if_needed(self, place: tuple[Value, list[Value]], element: Type) -> Value:
         """An element that all lanes share, which need not exist unless one of them is active."""
@@ -143,6 +161,12 @@ class Emitter:
         return self.across_lanes(
             "add", self.value("vector.maskedload", *place, mask, self.constant(0, type), type=type)
         )
+
+    def prefetch(self, view: View, position: Sequence[Index]) -> None:
+        """The element need not exist."""
+        if view.base is not None and isinstance(view.base.type, MemRefType):
+            place = view.base, [self.materialize(self.address(view, position))]
+            self.build.op("memref.prefetch", place, [], isWrite=False, localityHint=Number(3, index), isDataCache=True)
 
     def store(self, view: View, position: Sequence[Index], value: Value) -> None:
         shared, varying = self.address(view, position).split()
@@ -190,16 +214,18 @@ class Emitter:
         while len(self._known) > known:
             self._known.popitem()
 
-    def enter_lanes(self, lanes: int, offset: Value | int, extent: Size) -> Index:
-        """Makes the rest of this block work on `lanes` points from `offset` on, of `extent`. Gives their offsets."""
-        self.lanes, self.mask = lanes, None
+    def enter_lanes(self, lanes: int, offset: Value | int, span: Span) -> Index:
+        """Makes the rest of this block work on `lanes` points of a span, from `offset` on. Gives their offsets."""
+        self.lanes, self.mask, extent = lanes, None, span.extent
         if lanes == 1:
             return Index.of(offset)
-        if isinstance(extent, Value) or extent % lanes:
+        if _divisor(extent) % lanes:
             self.mask = self.value(
                 "vector.create_mask", self.materialize(Index.of(extent) - offset), type=self.vector(i1)
             )
             self.mask.name = "mask"
+            if isinstance(offset, Value) and (span.most is None or span.most > _SHORTEST_TO_PEEL * lanes):
+                self.tails.append((self.mask, offset, extent))
         return Index.of(offset) + self.value("vector.step", type=self.vector(index))
 
     @contextmanager

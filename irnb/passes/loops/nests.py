@@ -9,10 +9,10 @@ from functools import partial, reduce
 
 from irnb.dialects import sizes, structured
 from irnb.dialects.vector import REDUCTION_KINDS
-from irnb.ir import FloatType, Op, Type, Value, VectorType, byte_width
-from irnb.ir.target import CACHE_LINE, host
+from irnb.ir import FloatType, Op, TensorType, Type, Value, VectorType, byte_width
+from irnb.ir.target import CACHE_LINE, NEAR_CACHE_BYTES, host
 from irnb.ir.types import element_of, f32, f64
-from irnb.passes.loops.addressing import Access, Box, Index
+from irnb.passes.loops.addressing import Access, Border, Box, Index, choose_tile
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.packing import as_matrix, contiguous_loop, is_matrix, pack, transpose
 from irnb.passes.loops.vectorization import choose_vector_loop, each_point, lanes_for, merge_loops, parallel_nest
@@ -29,6 +29,7 @@ def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
     bodies.emitter.build.location = op.location
     if any(0 in result.type.shape for result in op.results):
         return
+    _stream_large_inputs(bodies, op)
     if structured.reduction_loops(op):
         _Reduction(bodies, op, box).emit()
         return
@@ -47,6 +48,19 @@ def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
             ).access
         with each_point(bodies.emitter, box, loops, _accesses(bodies, op), _counted_loops(op)) as point:
             bodies.write(op, point, bodies.evaluate(op, point))
+
+
+def _stream_large_inputs(bodies: Bodies, op: Op) -> None:
+    """The CPU's own prefetcher stops at each page, and loses track of masked loads."""
+    for operand, (value, (view, map)) in enumerate(zip(op.inputs, bodies.accesses(op), strict=False)):
+        if isinstance(value.type, TensorType) and view.base and not view.base.defined_by("memref.alloca"):
+            size = value.type.size
+            if (
+                size * byte_width(value.type) >= NEAR_CACHE_BYTES
+                if size is not None
+                else len(map.dims) == map.dim_count
+            ):
+                bodies.staged[op, operand] = Access(view._replace(is_streamed=True), map)
 
 
 def _transpose_directly(bodies: Bodies, op: Op, box: Box, across: int) -> bool:
@@ -162,9 +176,8 @@ def _plan(op: Op, box: Box, accesses: Sequence[Access]) -> tuple[int | None, dic
     if vector is None:
         return None, {}
     if sliding := _sliding_loops(op, box, vector):
-        rows = box[sliding[0]].extent
-        dividing = [count for count in range(_MOST_ROWS, 2, -1) if isinstance(rows, int) and rows % count == 0]
-        return vector, {sliding[0]: min([*dividing, 4][0], box[sliding[0]].most or 4), vector: lanes_for(box[vector])}
+        rows = box[sliding[0]].most or 4
+        return vector, {sliding[0]: choose_tile([rows], _MOST_ROWS)[0], vector: lanes_for(box[vector])}
     if not structured.as_contraction(op):
         return vector, {vector: lanes_for(box[vector], 4 if len(structured.body(op).ops) < 12 else 1)}
     wide = host().vector_registers // 8
@@ -188,7 +201,7 @@ class _Reduction:
         self.vector, self.steps = _plan(op, self.box, accesses)
         self.combiners = combiners_of(op)
         sliding = _sliding_loops(op, self.box, self.vector)
-        self.unrolled = sliding[1] if sliding and self.combiners else None
+        self.sliding, self.unrolled = sliding if sliding and self.combiners else (None, None)
         self.loops.sort(key=lambda loop: (loop in (self.vector, self.unrolled), self.box[loop].extent != 1))
         self.lanes = 1 if self.vector is None else self.steps[self.vector]
 
@@ -208,12 +221,34 @@ class _Reduction:
             self.emitter, self.box, parallel, self.vector if self.vector in parallel else None, self.steps
         ) as points:
             starts = [bodies.read(op, len(op.inputs) + i, point) for point in points for i in range(count)]
+            read = self._overhanging(points)
             if self.combiners and (self.vector in self.loops or self._is_blocked()):
-                results = self._from_identity(points, starts, self.combiners * len(points))
+                results = self._from_identity(read, starts, self.combiners * len(points))
             else:
-                results = self._sweep(self.loops, points, list(map(self.emitter.spread, starts)))
-            for i, point in enumerate(points):
-                bodies.write(op, point, results[i * count : (i + 1) * count])
+                results = self._sweep(self.loops, read, list(map(self.emitter.spread, starts)))
+            order = range(len(points))
+            for i in order if read is points else reversed(order):  # the last real point overwrites its repeats
+                bodies.write(op, points[i], results[i * count : (i + 1) * count])
+
+    def _overhanging(self, points: list[list[Index]]) -> list[list[Index]]:
+        """Lets a window slide on past the end, over zeros: a point that repeats the last one would share no loads."""
+        op, bodies, loop = self.op, self.bodies, self.sliding
+        cannot_fault = structured.as_contraction(op) or len(structured.body(op).ops) == 2  # just the combiner
+        linear = [expr.linear() for map in structured.indexing_maps(op) for expr in map.results]
+        is_rising = all(each and each[0].get(loop or 0, 0) >= 0 for each in linear)
+        if loop is None or not cannot_fault or not is_rising:
+            return points
+        first = points[0]
+        straight = [[*first[:loop], first[loop] + copy, *first[loop + 1 :]] for copy in range(len(points))]
+        if straight == points:
+            return points
+        for operand, (view, map) in enumerate(bodies.accesses(op)[: len(op.inputs)]):
+            zero = self.emitter.constant(0, element_of(op.inputs[operand].type))
+            dims = (dim for dim, expr in enumerate(map.results) if loop in expr.dims() and view.strides[dim] != 0)
+            new = [Border.along(view, dim, view.sizes[dim], zero) for dim in dims]
+            new = [border for border in new if not any(old.ends_within(border) for old in view.borders)]
+            bodies.staged[op, operand] = Access(view._replace(borders=(*view.borders, *new)), map)
+        return straight
 
     def _identities(self, combiners: list[str], elements: Sequence[Type]) -> list[Value]:
         types = [VectorType([self.lanes], element) if self.lanes > 1 else element for element in elements]
@@ -255,7 +290,7 @@ class _Reduction:
         extent, step = self.box[loop].extent, self.steps.get(loop, 1)
 
         def iteration(counter: Value | int, values: list[Value]) -> list[Value]:
-            offset = emitter.enter_lanes(step, counter, extent) if loop == self.vector else Index.of(counter)
+            offset = emitter.enter_lanes(step, counter, self.box[loop]) if loop == self.vector else Index.of(counter)
             moved = [[*point[:loop], point[loop] + offset, *point[loop + 1 :]] for point in points]
             return self._sweep(inner, moved, values, blocks) if inner else self._accumulate(moved, values)
 

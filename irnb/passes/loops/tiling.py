@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from irnb.dialects import structured
 from irnb.ir import Op
-from irnb.ir.target import SCRATCH_BYTES
+from irnb.ir.target import SCRATCH_BYTES, host
 from irnb.passes import loop_groups
 from irnb.passes.loop_groups import SharedLoop
 from irnb.passes.loops.addressing import Box, Span, choose_tile, dense_view
@@ -72,6 +72,8 @@ def _give_scratch(bodies: Bodies, op: Op, box: Box) -> None:
         if (view := bodies.views[result]).base is None and result.uses:
             spans = [Span.whole(1) if loop is None else box[loop] for loop in map.positions]
             shape = [SCRATCH_BYTES if span.most is None else span.most for span in spans]  # unbounded never fits
+            if shape and shape[-1] > 4 * (lanes := host().lanes(4)):  # so that rows start where vectors do
+                shape[-1] += -shape[-1] % lanes
             strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
             buffer = bodies.emitter.scratch("tile", math.prod(shape), result.type.element)
             bodies.views[result] = dense_view(buffer, spans, strides)._replace(sizes=view.sizes)

@@ -86,7 +86,7 @@ def parallel_nest(
             start, extent, _ = box[loop]
             offsets = [Index.of(counter) + copy for copy in range(steps.get(loop, 1))]
             if loop == vector:
-                offsets = [emitter.enter_lanes(steps[loop], counter, extent)]
+                offsets = [emitter.enter_lanes(steps[loop], counter, box[loop])]
             elif not isinstance(extent, int) or extent % len(offsets):
                 last = emitter.materialize(Index.of(extent) - 1)
                 offsets[1:] = [

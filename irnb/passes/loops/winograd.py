@@ -149,7 +149,7 @@ class Convolution:
             for dim, place in zip(dims, self.places, strict=True)
         ]
         if all(border.padding.constant == 0 for border in view.borders):
-            borders = [new for new in borders if not any(_ends_within(old, new) for old in view.borders)]
+            borders = [new for new in borders if not any(old.ends_within(new) for old in view.borders)]
         return Access(view._replace(borders=(*view.borders, *borders)), map)
 
     def _transform_image(self, bodies: Bodies, image: Access, box: Box, points: _Planes) -> None:
@@ -251,18 +251,12 @@ class Convolution:
             transpose(emitter, pixels.as_memref(), total.within(box).as_memref())
 
         def probe(counter: Size, carried: list[Value]) -> list[Value]:
-            lanes = emitter.enter_lanes(width, 0, width)
+            lanes = emitter.enter_lanes(width, 0, Span.whole(width))
             value = emitter.load(View(view.base, (), [across, 1], corner), [Index.of(counter), lanes], f32)
             return [emitter.compute("math.fma", value, emitter.constant(0, f32), carried[0])]
 
         zeros = emitter.constant(0, VectorType([width], f32))
         return emitter.across_lanes("add", emitter.fold(0, products.rows * columns * _OUT * _OUT, 1, [zeros], probe)[0])
-
-
-def _ends_within(border: Border, other: Border) -> bool:
-    """Whether a border is known to start its high padding no later than another."""
-    gap = (Index.of(other.size) - other.ruler.offset) - (Index.of(border.size) - border.ruler.offset)
-    return list(border.ruler.strides) == list(other.ruler.strides) and not gap.terms and gap.constant >= 0
 
 
 class _Planes:
