@@ -16,6 +16,7 @@ from irnb.ir import Block, MemRefType, Op, ScalarType, SymbolTable, Type, Value,
 from irnb.ir.target import CACHE_LINE, SCRATCH_BYTES
 from irnb.ir.types import index
 
+_LOAD = "vector.maskedload"
 _LONGEST_INLINE = 48  # characters of a subexpression; a longer one gets a name
 
 
@@ -117,6 +118,7 @@ class Statements:
         user = next(iter(uses)) if sum(uses.values()) == 1 else None
         is_local = user is not None and user.block is op.block and user.name != "cf.assert"
         is_free = op.definition.constant or op.name in ("vector.broadcast", "vector.step")
+        is_free |= len(_factors(op.result)) > 1 and all(user.name == _LOAD for user in uses)
         if not is_free and not _only_tested(op.result) and (not is_local or len(expression.text) > _LONGEST_INLINE):
             stem = "mask" if op.name == "vector.create_mask" else "t" if op.type is index else "v"
             expression = self._assign(stem, expression)._replace(is_scalar=expression.is_scalar)
@@ -169,14 +171,17 @@ class Statements:
         if self._views[op.base].strides[-1] != 1:
             raise op.error(f"irnb can compile it only where the last stride of {op.base} is known to be 1")
         mask = op.mask if "mask" in op.definition.groups and not _is_all(op.mask, True) else None
-        access = call(function, *self._place(op), *arguments, *[self._whole(mask)] if mask else [])
+        masks = (
+            [] if mask is None else list(map(self._get, _factors(mask))) if op.name == _LOAD else [self._whole(mask)]
+        )
+        access = call(function, *self._place(op), *arguments, *masks)
         if mask and op.results and not _is_all(op.pass_through, 0):
             return call("select", self._whole(mask), access, self._whole(op.pass_through))
         return access
 
     def _vector_load(self, op: Op) -> None:
-        function = "stream" if STREAMED in op.attributes else "load"
-        self._values[op.result] = self._assign("v", self._access(function, op, op.type.shape[0]))
+        function, *ahead = ("stream", op.attributes[STREAMED]) if STREAMED in op.attributes else ("load",)
+        self._values[op.result] = self._assign("v", self._access(function, op, op.type.shape[0], *ahead))
 
     def _vector_store(self, op: Op) -> None:
         self._line(self._access("store", op, self._whole(op.value)))
@@ -209,6 +214,12 @@ class Statements:
     def _linalg_transpose(self, op: Op) -> None:
         places, (_, source) = self._matrices([*op.outputs, *op.inputs])
         self._line(call("transpose", *places, *source))
+
+
+def _factors(mask: Value) -> list[Value]:
+    """A mask, or its parts: the one that differs from lane to lane, and the one that all lanes share."""
+    both = mask.defined_by("arith.andi")
+    return [both.lhs, both.rhs] if both and both.rhs.defined_by("vector.broadcast") else [mask]
 
 
 def _require_lanes(op: Op) -> None:

@@ -23,8 +23,6 @@ from irnb.codegen.library.values import (
 )
 from irnb.ir.target import CACHE_LINE, host
 
-_AHEAD = 4096  # in bytes
-
 
 def pointer(address: Value, element: Element) -> Pointer:
     return Pointer(address.builder, address.builder.inttoptr(address.as_index().raw, POINTER), element)
@@ -50,19 +48,34 @@ def prefetch(base: Pointer, i: Value) -> None:
     (base + i).prefetch()
 
 
-def load(base: Pointer, i: Value, lanes: Value, mask: Value | None = None) -> Value:
-    """Lanes that `mask` turns off read as 0, and touch no memory."""
+def load(base: Pointer, i: Value, lanes: Value, mask: Value | None = None, exists: Value | None = None) -> Value:
+    """Lanes that `mask` turns off read as 0, and touch no memory. So do all, unless the scalar `exists` holds."""
     place, count = base + i, lanes.as_lanes()
+    if mask is not None and mask.lanes == 1 and exists is None:
+        mask, exists = None, mask
+    if exists is not None:  # Masking a whole vector costs hundreds of cycles where its page is not there.
+        place = Pointer(base.builder, base.builder.select(exists.raw, place.raw, _zeros(base.builder)), base.element)
     if mask is None:
         return place.read(count)
     return _if_masked(place, _lanes_of(mask, count), "load", lambda: place.read(count), None)
 
 
-def stream(base: Pointer, i: Value, lanes: Value, mask: Value | None = None) -> Value:
-    """A `load` that also asks the cache for the memory a page further on."""
+def _zeros(builder: ir.IRBuilder) -> ir.Value:
+    """As many as the longest vector has."""
+    if (zeros := builder.module.globals.get("irnb.zeros")) is None:
+        zeros = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), 1024), "irnb.zeros")
+        # Not a constant, or LLVM would turn the choice of an address into a branch around the load.
+        zeros.initializer, zeros.align = zeros.value_type(None), CACHE_LINE
+    return builder.bitcast(zeros, POINTER)
+
+
+def stream(
+    base: Pointer, i: Value, lanes: Value, ahead: Value, mask: Value | None = None, exists: Value | None = None
+) -> Value:
+    """A `load` that also asks the cache for the vector that lies `ahead` elements further on."""
     for line in range(0, lanes.as_lanes() * base.element.itemsize, CACHE_LINE):
-        ((base + i).view(i8) + (_AHEAD + line)).prefetch()
-    return load(base, i, lanes, mask)
+        ((base + i + ahead).view(i8) + line).prefetch()
+    return load(base, i, lanes, mask, exists)
 
 
 def store(base: Pointer, i: Value, value: Value, mask: Value | None = None) -> None:

@@ -50,7 +50,7 @@ class View(NamedTuple):
     strides: Sequence[Size]
     offset: Index = Index()
     borders: tuple[Border, ...] = ()  # the padding around the elements in memory, innermost first
-    is_streamed: bool = False  # whether loads should fetch ahead
+    ahead: int = 0  # how many elements ahead loads should fetch
 
     def mapped(self, move: Callable[[View], View]) -> View:
         """Applies a slice or a reshape."""

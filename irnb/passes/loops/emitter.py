@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial, reduce
 from typing import Any
 
 from irnb.dialects import cf, memref, sizes
 from irnb.dialects.directives import Size, split
 from irnb.dialects.func import STREAMED
-from irnb.ir import UNIT, Attribute, Block, Builder, MemRefType, Number, Type, Value, VectorType, byte_width
+from irnb.ir import Attribute, Block, Builder, MemRefType, Number, Type, Value, VectorType, byte_width
 from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Box, Index, Span, View
 
@@ -36,6 +37,14 @@ def _divisor(size: Size) -> int:
     loop = size.owner.op if isinstance(size.owner, Block) else None
     is_counter = loop and loop.name == "scf.for" and size.index == 0
     return math.gcd(_divisor(loop.lower), _divisor(loop.step)) if loop and is_counter else 1
+
+
+def _conjuncts(condition: Value) -> Iterator[Value]:
+    if op := condition.defined_by("arith.andi", "vector.broadcast"):
+        for operand in op.operands:
+            yield from _conjuncts(operand)
+    else:
+        yield condition
 
 
 class Emitter:
@@ -139,6 +148,13 @@ class Emitter:
     def _full_mask(self) -> Value:
         return self.spread(self.active() or self.constant(True, self.vector(i1)))
 
+    def _load_mask(self) -> Value:
+        """The full mask, with what all lanes share kept apart, since that needs no masking."""
+        factors = list(_conjuncts(self._full_mask()))
+        groups = ([each for each in factors if isinstance(each.type, VectorType) == kind] for kind in (True, False))
+        both = partial(reduce, partial(self.compute, "arith.andi"))
+        return self.spread(both([both(group) for group in groups if group]))
+
     def load(self, view: View, position: Sequence[Index], element: Type) -> Value:
         if view.base is None or not isinstance(view.base.type, MemRefType):
             return view.base or self.constant(0, element)
@@ -149,9 +165,9 @@ class Emitter:
         if not self._is_consecutive(varying):
             offsets = self.materialize(varying)
             return self.value("vector.gather", *place, offsets, self._full_mask(), self.constant(0, type), type=type)
-        hint = {STREAMED: UNIT} if view.is_streamed else {}
+        hint = {STREAMED: view.ahead} if view.ahead else {}
         if self.active():
-            return self.value("vector.maskedload", *place, self._full_mask(), self.constant(0, type), type=type, **hint)
+            return self.value("vector.maskedload", *place, self._load_mask(), self.constant(0, type), type=type, **hint)
         return self.value("vector.load", *place, type=type, **hint)
 
     def _load_if_needed(self, place: tuple[Value, list[Value]], element: Type) -> Value:
@@ -296,6 +312,18 @@ class Emitter:
                         box[i], Index.of(loops.enter_context(self._loop(box[i].extent, size))), size
                     )
             yield tiled
+
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        """A branch on a scalar."""
+        if condition.constant is True:
+            yield
+            return
+        block = Block()
+        self.build.op("scf.if", [condition], [], [block])
+        with self._inside(block, 0):
+            yield
+            self.build.op("scf.yield", [], [])
 
     @contextmanager
     def _loop(self, end: Size, step: int) -> Iterator[Value]:

@@ -22,6 +22,7 @@ _BLOCK = 32
 _LONGEST_PLAIN_SUM = 64
 _LONGEST_PLAIN_DOT = 256
 _SHORTEST_TO_TURN, _TURNED_AT_ONCE = 16, 256
+_PAGE = 4096
 _LARGEST_WINDOW, _MOST_ROWS = 49, 7
 
 
@@ -29,10 +30,10 @@ def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
     bodies.emitter.build.location = op.location
     if any(0 in result.type.shape for result in op.results):
         return
-    _stream_large_inputs(bodies, op)
     if structured.reduction_loops(op):
         _Reduction(bodies, op, box).emit()
         return
+    _stream_large_inputs(bodies, op, {})
     loops, crossed, tile = _parallel_loops(op), _crossed_operands(bodies, op, box), {}
     if crossed:
         across = next(iter(crossed.values()))
@@ -50,8 +51,11 @@ def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
             bodies.write(op, point, bodies.evaluate(op, point))
 
 
-def _stream_large_inputs(bodies: Bodies, op: Op) -> None:
-    """The CPU's own prefetcher stops at each page, and loses track of masked loads."""
+def _stream_large_inputs(bodies: Bodies, op: Op, steps: dict[int, int]) -> None:
+    """The CPU's own prefetcher stops at each page, and loses track of masked loads.
+
+    Loads fetch a page ahead or, where they read whole rows several at a time, the next rows.
+    """
     for operand, (value, (view, map)) in enumerate(zip(op.inputs, bodies.accesses(op), strict=False)):
         if isinstance(value.type, TensorType) and view.base and not view.base.defined_by("memref.alloca"):
             size = value.type.size
@@ -60,7 +64,9 @@ def _stream_large_inputs(bodies: Bodies, op: Op) -> None:
                 if size is not None
                 else len(map.dims) == map.dim_count
             ):
-                bodies.staged[op, operand] = Access(view._replace(is_streamed=True), map)
+                strides = ((Access(view, map).stride(loop) or 0) * step for loop, step in steps.items())
+                ahead = max([_PAGE // byte_width(value.type), *strides])
+                bodies.staged[op, operand] = Access(view._replace(ahead=ahead), map)
 
 
 def _transpose_directly(bodies: Bodies, op: Op, box: Box, across: int) -> bool:
@@ -157,7 +163,7 @@ def _sliding_loops(op: Op, box: Box, vector: int | None) -> tuple[int, int] | No
     reductions = structured.reduction_loops(op)
     if vector in reductions or math.prod(box[loop].most or math.inf for loop in reductions) > _LARGEST_WINDOW:
         return None
-    for expr in (expr for map in structured.indexing_maps(op) for expr in map.results):
+    for expr in (expr for map in structured.indexing_maps(op) for expr in reversed(map.results)):  # nearest in memory
         loops = sorted(expr.dims(), key=reductions.__contains__)
         if [loop in reductions for loop in loops] == [False, True] and loops[0] != vector and expr.linear():
             extent = box[loops[1]].extent
@@ -203,6 +209,7 @@ class _Reduction:
         sliding = _sliding_loops(op, self.box, self.vector)
         self.sliding, self.unrolled = sliding if sliding and self.combiners else (None, None)
         self.loops.sort(key=lambda loop: (loop in (self.vector, self.unrolled), self.box[loop].extent != 1))
+        _stream_large_inputs(self.bodies, op, self.steps if self.vector in self.loops else {})
         self.lanes = 1 if self.vector is None else self.steps[self.vector]
 
     def _is_blocked(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from irnb.dialects import sizes
 from irnb.dialects.directives import Size
 from irnb.dialects.func import STREAMED
-from irnb.ir import UNIT, Block, Builder, Op, Value
+from irnb.ir import Block, Builder, Op, Value
 from irnb.ir.types import index
 
 _LARGEST_BODY = 48  # in ops; a larger one takes long to compile twice, and hardly notices its mask
@@ -60,7 +60,7 @@ def _unmask(mask: Value) -> None:
     for op in list(mask.uses):
         build = Builder.before(op)
         if op.name == "vector.maskedload":
-            hint = {name: UNIT for name in op.attributes if name == STREAMED}
+            hint = {name: value for name, value in op.attributes.items() if name == STREAMED}
             op.replace(build.op("vector.load", [op.base, op.indices], [op.type], **hint).results)
         elif op.name == "vector.maskedstore":
             build.op("vector.store", [op.value, op.base, op.indices], [])

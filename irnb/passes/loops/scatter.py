@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 
-from irnb.dialects import arith, structured
+from irnb.dialects import arith, sizes, structured
 from irnb.dialects.linalg_ext import Scatter
 from irnb.ir import AffineMap, Block, Builder, Op, Value
-from irnb.ir.types import index
-from irnb.passes.loops.addressing import Access, Index, Span, choose_tile
+from irnb.ir.target import host
+from irnb.ir.types import i1, index
+from irnb.passes.loops.addressing import Access, Box, Index, Span, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
 from irnb.passes.loops.borders import BorderedEmitter
 from irnb.passes.loops.vectorization import each_point
 
 _SLICE_TILE = 1024
+_SLICE_FOR_A_THREAD, _TYPICAL_SIZE = 64, 64
 _OPS_PER_UPDATE = 8
 _CASTS = ("arith.index_cast", "arith.trunci", "arith.extsi")
 
@@ -30,9 +32,11 @@ def emit_scatter(bodies: Bodies, op: Op) -> int:
     apart = _separating_loops(bodies, scatter)
     tile = dict.fromkeys(apart, 1)
     tile |= zip(free, choose_tile([box[loop].most for loop in free], _SLICE_TILE), strict=True)
-    with emitter.tasks([box[loop] for loop in tile], list(tile.values())) as spans:
+    stretches, split = _stretches(scatter, box, tile)
+    whole = [*(box[loop] for loop in tile), Span.whole(stretches)]
+    with emitter.tasks(whole, [*tile.values(), 1]) as (*spans, stretch):
         box = [spans[list(tile).index(loop)] if loop in tile else span for loop, span in enumerate(box)]
-        work = math.prod(span.most or 64 for span in box)
+        work = math.prod(span.most or _TYPICAL_SIZE for span in box)
         with emitter.tiles(box, {loop: 1 for loop in range(scatter.batch_rank) if loop not in apart}) as box:
             corner = [Index()] * scatter.dest.type.rank
             for dim, value in zip(
@@ -44,15 +48,32 @@ def emit_scatter(bodies: Bodies, op: Op) -> int:
                 emitter.check(corner[dim], "ult", Index.of(dest.sizes[dim]) - extent + 1, message)
             strides = [dest.strides[loop + shift] if loop in slices else 0 for loop in range(rank)]
             target = dest._replace(strides=strides, offset=emitter.address(dest, corner))
-            with each_point(
-                emitter, box, slices, [Access(view, AffineMap.identity(rank)) for view in (updates, target)]
-            ) as point:
+            accesses = [Access(view, AffineMap.identity(rank)) for view in (updates, target)]
+            is_own = emitter.constant(True, i1)
+            if stretches > 1:
+                length = sizes.ceil_divide(emitter.build, dest.sizes[split], stretches)
+                place = emitter.materialize(corner[split] - emitter.scale(stretch.start, length))
+                is_own = emitter.compute("arith.cmpi", place, emitter.materialize(length), predicate="ult")
+            with emitter.only_if(is_own), each_point(emitter, box, slices, accesses) as point:
                 pairs = zip(op.body.arguments, (updates, target), strict=True)
                 loaded = {
                     argument: emitter.load(view, point, argument.type) for argument, view in pairs if argument.uses
                 }
                 emitter.store(target, point, *bodies.run(op, op.body, loaded))
-    return work * _OPS_PER_UPDATE
+    return work * _OPS_PER_UPDATE // stretches
+
+
+def _stretches(scatter: Scatter, box: Box, tile: dict[int, int]) -> tuple[int, int]:
+    """Into how many stretches to cut which dim of the destination, where threads would otherwise have nothing to share.
+
+    Each stretch's task goes through all the indices, which pays only if slices are long.
+    """
+    slices, shift = range(scatter.batch_rank, len(box)), scatter.dest.type.rank - len(box)
+    single = [dim for dim in scatter.dimension_map if dim - shift not in slices or box[dim - shift].most == 1]
+    if not single or not all(box[loop].fits(size) for loop, size in tile.items()):
+        return 1, 0
+    length = math.prod(box[loop].most or _TYPICAL_SIZE for loop in slices)
+    return max(min(host().threads, length // _SLICE_FOR_A_THREAD), 1), min(single)
 
 
 def _indices(bodies: Bodies, scatter: Scatter, point: Point) -> list[Value]:

@@ -130,9 +130,7 @@ class Convolution:
 
         (zero,) = emitter.fold(0, box[self.feature].extent, width, [emitter.constant(0, f32)], multiply_panel)
         # The transforms spread a NaN or an infinity over a whole tile, so such a block is computed again.
-        is_spoilt = emitter.compute("arith.cmpf", zero, zero, predicate="uno")
-        again = emitter.compute("arith.select", is_spoilt, emitter.constant(1), emitter.constant(0))
-        with emitter.tiles([Span.whole(again)], {0: 1}):
+        with emitter.only_if(emitter.compute("arith.cmpf", zero, zero, predicate="uno")):
             bodies.staged[self.op, self.image] = image
             direct.compute(bodies, whole, total.within(whole))
         return direct.result_view(total)
