@@ -10,7 +10,7 @@ from irnb.ir.types import static_product
 from irnb.passes.expansion import split_loops
 from irnb.passes.host import is_loose
 from irnb.passes.linalg_rules import copy_body
-from irnb.passes.loops.nests import combiners_of, identity_of
+from irnb.passes.loops.reductions import combiners_of, identity_of
 from irnb.rewrite import Patterns, register_pass
 
 _LEAST_WORK, _FEWEST_RESULTS, _MOST_PARTS = 1 << 18, 4, 1024

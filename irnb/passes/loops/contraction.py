@@ -24,7 +24,8 @@ from irnb.passes.loops.vectorization import each_point
 PANELS = "irnb.panels"
 
 _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
-# Below these sizes packing costs more than it saves, and the plain reduction reads each operand in place.
+# Below these sizes packing costs more than it saves, and the plain reduction reads each operand in place. Dot products
+# of four bytes save so much that half the rows will do.
 _FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_DEPTH = 6, 8, 4
 _LEAST_DEPTH_TO_TURN = 128
 _MOST_STREAMING_ROWS, _STREAMS, _STREAM_LENGTH = 24, 16, 2048
@@ -67,9 +68,14 @@ class PackedContraction:
         loops, shape = [loop for loop in output.positions if loop is not None], structured.loop_shape(op)
         own = [[loop for loop in loops if loop in mine.dims - other.dims] for mine, other in (maps, maps[::-1])]
         packed = PackedContraction(op, 1 - right, right, own[1 - right], own[right], structured.reduction_loops(op))
-        least = {_FEWEST_ROWS: packed.rows, _FEWEST_COLUMNS: packed.columns, _LEAST_DEPTH: packed.depth}
-        counts = {limit: static_product([shape[loop] for loop in group]) for limit, group in least.items()}
-        return packed if all(count is None or count >= limit for limit, count in counts.items()) else None
+        takes_quads = byte_width(packed.factor) * 4 == byte_width(op.type) and packed._lies_along
+        least = _FEWEST_ROWS // (1 + takes_quads), _FEWEST_COLUMNS, _LEAST_DEPTH
+        counts = (
+            static_product([shape[loop] for loop in each]) for each in (packed.rows, packed.columns, packed.depth)
+        )
+        return (
+            packed if all(count is None or count >= limit for count, limit in zip(counts, least, strict=True)) else None
+        )
 
     @staticmethod
     def with_panels(op: Op, operand: int) -> PackedContraction | None:
@@ -105,12 +111,18 @@ class PackedContraction:
         return self._tile(self.depth, (_STREAMS if self._streams else host().block_k) * group, group)
 
     @property
+    def _lies_along(self) -> bool:
+        """Whether the right operand's columns are neighbours in memory."""
+        return structured.indexing_maps(self.op)[self.right].positions[-1:] == tuple(self.columns[-1:])
+
+    @property
     def _streams(self) -> bool:
         """Whether it is bound by reading the right operand's rows once. A few long ones at a time are fastest."""
         rows, columns = self._count(self.rows), self._count(self.columns)
-        along = structured.indexing_maps(self.op)[self.right].positions[-1:] == tuple(self.columns[-1:])
         is_large = columns is None or columns * (self._count(self.depth) or 1 << 12) > 1 << 18
-        return along and is_large and not self.is_prepared and rows is not None and rows <= _MOST_STREAMING_ROWS
+        return (
+            self._lies_along and is_large and not self.is_prepared and rows is not None and rows <= _MOST_STREAMING_ROWS
+        )
 
     @property
     def _columns_per_step(self) -> int:
