@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
+from irnb.dialects.constraints import are, same_element, verifier
 from irnb.dialects.directives import TERMINATOR, Size, attribute_in, check_mixed, enum, mixed, rows
 from irnb.dialects.elementwise import is_plain
 from irnb.dialects.spellings import without
@@ -19,17 +20,22 @@ from irnb.ir import (
     Attribute,
     Dense,
     Error,
+    FloatType,
+    IntegerType,
     MemRefType,
     Number,
     Op,
     ScalarType,
     Source,
+    Type,
     Value,
+    VectorType,
     define,
     require,
     require_types,
 )
-from irnb.ir.types import index
+from irnb.ir.definitions import lookup
+from irnb.ir.types import element_of, index
 from irnb.syntax.affine_parser import read_affine_map
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
@@ -67,7 +73,7 @@ class _MapOperands(Element):
 
 
 def _verify(op: Op) -> None:
-    fits = [value.type for value in op.operands] == [index] * (op.map.dim_count + op.map.symbol_count)
+    fits = [value.type for value in op.operands] == [index] * _arity(op.map)
     require(op, fits, "it needs one index for each dimension and symbol of its map")
     require(op, len(op.map.results) == 1 or (op.map.results and op.name != "affine.apply"), "its map needs one result")
 
@@ -191,7 +197,7 @@ class _Bounds(Element):
 
     def print(self, printer: Printer, op: Op) -> str:
         map, sizes = (op.attributes[name] for name in self.spells)
-        skipped = 0 if self.side == "lower" else len(op.operands) - map.dim_count - map.symbol_count
+        skipped = 0 if self.side == "lower" else len(op.operands) - _arity(map)
         texts, sizes = _expressions(map, op.operands[skipped:]), sizes.array if isinstance(sizes, Dense) else sizes
         groups = (texts[a:b] for a, b in pairwise(accumulate(sizes, initial=0)))
         return f"({', '.join(g[0] if len(g) == 1 else self.extreme + '(' + ', '.join(g) + ')' for g in groups)})"
@@ -227,7 +233,14 @@ _CONSTRAINT = re.compile(r"(.*?)(>=|<=|==)(.*)", re.DOTALL)
 def combiner(kind: Attribute) -> str | None:
     """The arith op behind a kind of atomic update or reduction. `assign` has none."""
     name = kind if isinstance(kind, str) else ATOMIC_KINDS.split()[int(kind)]
-    return None if name == "assign" else f"arith.{name}{'' if name[-1] in 'fi' else 'i'}"
+    return None if name == "assign" else lookup(f"arith.{name}{'' if name[-1] in 'fi' else 'i'}").name
+
+
+def require_combiner(op: Op, kind: Attribute, type: Type) -> None:
+    if (name := combiner(kind)) is not None:
+        require(op, name[6:] in (*ATOMIC_KINDS.split(), "maxsi", "maxui", "minsi", "minui"), f"it has no kind '{kind}'")
+        fits = isinstance(type, FloatType if name.endswith("f") else IntegerType)
+        require(op, fits, f"its kind does not apply to {type}")
 
 
 def identity(name: str, type: ScalarType) -> float:
@@ -301,6 +314,9 @@ def _verify_access(op: Op) -> None:
     require(op, len(op.map.results) == op.base.type.rank, f"{op.base} needs {op.base.type.rank} indices")
     if op.name == "affine.store":
         require_types(op, [op.value], [op.base.type.element], f"{op.base} holds")
+    elif op.name != "affine.load":
+        vector = "results" if op.results else "value"
+        verifier(are(VectorType, vector), same_element(f"base {vector}"))(op)
 
 
 def _verify_yields(op: Op) -> None:
@@ -323,6 +339,8 @@ def _verify_loop(op: Op) -> None:
     else:
         require_types(op, op.body.arguments, [index] * len(loops), "its bounds call for")
         require(op, len(op.attributes.get("reductions", ())) == len(types), "it needs a reduction for each result")
+        for kind, type in zip(op.attributes.get("reductions", ()), types, strict=True):
+            require_combiner(op, kind, element_of(type))
     _verify_yields(op)
 
 
@@ -330,6 +348,12 @@ def _verify_if(op: Op) -> None:
     _require_operands(op, constraints(op)[0], op.operands)
     require(op, op.regions[1].blocks or not op.results, "it needs an else region, since it has results")
     _verify_yields(op)
+
+
+def _reduction_obstacle(op: Op) -> str | None:
+    if not all(map(combiner, op.attributes.get("reductions", ()))):
+        return "it reduces by assigning"
+    return are(ScalarType, "results")(op)
 
 
 def _wide_vector(op: Op) -> str | None:
@@ -374,7 +398,7 @@ define(
     "{{ reduce (" + rows(enum("reductions", ATOMIC_KINDS, style="quoted"), inline=True) + ")}}"
     "{{ -> &results(parenthesized)}} &body&attrs",
     operands="%bounds*",
-    display_only=lambda op: not all(map(combiner, op.attributes.get("reductions", ()))) and "it reduces by assigning",
+    display_only=_reduction_obstacle,
     verify=_verify_loop,
     **_LOOP,
 )

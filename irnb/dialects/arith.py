@@ -17,6 +17,7 @@ from irnb.dialects.elementwise import (
     elementwise,
     paired,
     require_kind,
+    require_shape,
     require_type,
     rounding,
     signed,
@@ -37,7 +38,7 @@ from irnb.ir import (
     require,
     type_of,
 )
-from irnb.ir.types import UNKNOWN, ComplexType, dtype_of, element_of, f32, i1, i64, index, like, shape_of
+from irnb.ir.types import UNKNOWN, ComplexType, dtype_of, element_of, f32, i1, i64, index, like
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -181,6 +182,13 @@ def _undoes(*names: str) -> Simplify:
     return simplify
 
 
+def _undoes_extension(op: Op) -> Value | None:
+    source = _undoes("arith.extf")(op)
+    wide, narrow = (getattr(element_of(value.type), "dtype", None) for value in (op.source, op.result))
+    is_exact = width(op.source.type) >= 32 or (wide and narrow and wide.itemsize > 1 and floats.spans(wide, narrow))
+    return source if is_exact else None
+
+
 def _saturate(op: Op, x: Any) -> Any:
     """MLIR leaves values out of range open; irnb gives the nearest integer, and 0 for NaN."""
     bits, x = width(op.type), np.nan_to_num(x.astype(np.float64))
@@ -202,7 +210,7 @@ def _round(op: Op, x: Any) -> Any:
 
 
 cast("arith.extf", FloatType, FloatType, lambda op, x: at_least_f32(x), 1)
-cast("arith.truncf", FloatType, FloatType, _round, -1, simplify=_undoes("arith.extf"))
+cast("arith.truncf", FloatType, FloatType, _round, -1, simplify=_undoes_extension)
 cast("arith.convertf", FloatType, FloatType, _round, 0)
 cast("arith.extsi", IntegerType, IntegerType, _signed_source, 1)
 cast("arith.extui", IntegerType, IntegerType, _unsigned_source, 1)
@@ -229,7 +237,7 @@ def _scale(op: Op, x: Any, scale: Any) -> Any:
 def _verify_scaling(op: Op) -> None:
     for value in (*op.operands, op.result):
         require_kind(op, value, FloatType)
-        require(op, shape_of(value.type) == shape_of(op.type), f"{value} does not have the shape of {op.type}")
+    require_shape(op, *op.operands)
     growth = 1 if op.name == "arith.scaling_extf" else -1
     require(
         op, growth * (width(op.type) - width(op.source.type)) > 0, f"it cannot convert {op.source.type} to {op.type}"

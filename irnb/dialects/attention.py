@@ -65,8 +65,12 @@ class Attention(NamedTuple):
         return tuple(loop for loop in sorted(self.key.loops) if loop in self.value.loops and loop not in self.row_loops)
 
 
+def _obstacle(op: Op) -> str | None:
+    return "it is causal by an attribute, not by a mask" if op.attributes.get("is_causal") else _misfit(op)
+
+
 @on_tensors
-def _obstacle(op: Op) -> bool:
+def _misfit(op: Op) -> bool:
     attention, sizes = Attention.of(op), dict[int, int]()
     for value, loops in attention.tensors:
         if None in loops or len(set(loops)) < len(loops):
@@ -74,9 +78,8 @@ def _obstacle(op: Op) -> bool:
         pairs = zip(loops, value.type.shape, strict=True)
         if any(size != sizes.setdefault(loop, size) for loop, size in pairs if size is not None):
             return False
-        if not isinstance(
-            value.type.element, (FloatType, IntegerType) if (value, loops) == attention.mask else FloatType
-        ):
+        kinds = (FloatType, IntegerType) if (value, loops) == attention.mask else FloatType
+        if not isinstance(value.type.element, kinds):
             return False
     scores, output = {*attention.row_loops, *attention.key_loops}, set(attention.outputs[0].loops)
     scalars = [*attention.body.arguments, *attention.body.terminator.operands] if attention.body else []
@@ -88,7 +91,6 @@ def _obstacle(op: Op) -> bool:
         and output | scores == {*attention.value.loops, *attention.row_loops}
         and len(scalars) in (0, 2)
         and all(isinstance(value.type, FloatType) for value in filter(None, [*scalars, attention.scale]))
-        and not op.attributes.get("is_causal")
     )
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from irnb.dialects import sizes
+from irnb.dialects.constraints import are, obstacle, same_element, same_shape, verifier
 from irnb.dialects.directives import CAST
 from irnb.dialects.sizes import SIZE_RULES
 from irnb.dialects.tensor import require_dynamic_sizes
@@ -18,6 +21,21 @@ def _as_tensor(op: Op) -> list[Type]:
     return [IndefiniteType("tensor<*x", type.element)]
 
 
+def _verify_dealloc(op: Op) -> None:
+    verifier(are(MemRefType, "memrefs retained"))(op)
+    require_types(op, op.conditions, [i1] * len(op.memrefs), "its memrefs call for")
+
+
+def _verify_materialize(op: Op) -> None:
+    verifier(are(TensorType, "source"), same_element("source dest"), same_shape("source dest"))(op)
+    require_types(op, op.results, [op.dest.type] * isinstance(op.dest.type, TensorType), "its destination calls for")
+
+
+def _converts(source: type[Type], result: type[Type]) -> Callable[[Op], None]:
+    return verifier(are(source, "source"), are(result, "results"), *_ALIKE)
+
+
+_ALIKE = same_element("source results"), same_shape("source results")
 _ACCESS = "&flag(restrict, $restrict)&flag(writable, $writable)"
 define(
     "bufferization.to_buffer",
@@ -26,6 +44,7 @@ define(
     formerly="bufferization.to_memref memref.buffer_cast",
     results=1,
     pure=True,
+    verify=_converts(TensorType, MemRefType),
 )
 define(
     "bufferization.to_tensor",
@@ -34,8 +53,13 @@ define(
     formerly="memref.tensor_load",
     results=1,
     infer=_as_tensor,
+    verify=_converts(MemRefType, TensorType),
 )
-define("bufferization.materialize_in_destination", f" %source in{_ACCESS} %dest&attrs : &signature")
+define(
+    "bufferization.materialize_in_destination",
+    f" %source in{_ACCESS} %dest&attrs : &signature",
+    verify=_verify_materialize,
+)
 SIZE_RULES["bufferization.to_buffer"] = SIZE_RULES["bufferization.to_tensor"] = sizes.same_as("source")
 
 define(
@@ -45,10 +69,11 @@ define(
     results=1,
     verify=lambda op: require_types(op, [op.copy], [op.type], "it copies") if op.copy else require_dynamic_sizes(op),
 )
-define("bufferization.clone", CAST, results=1)
+define("bufferization.clone", CAST, results=1, display_only=obstacle(are(MemRefType, "source results"), *_ALIKE))
 define("bufferization.dealloc_tensor", " %source&attrs : &type(source)", results=0)
 define(
     "bufferization.dealloc",
     "{{ (%memrefs* : &type(memrefs)) if (%conditions*)}}{{ retain (%retained* : &type(retained))}}&attrs",
     infer=lambda op: [i1] * len(op.retained),
+    verify=_verify_dealloc,
 )

@@ -31,6 +31,8 @@ CHECK = "irnb.check"  # marks an assertion that irnb added; its message already 
 
 
 def _verify_branch(op: Op) -> None:
+    if op.name == "cf.cond_br":
+        require_types(op, [op.condition], [i1], "a condition is")
     for block, values in targets(op):
         require_types(op, values, [value.type for value in block.arguments], f"^{block.name} takes")
 

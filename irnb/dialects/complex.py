@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from irnb.dialects.directives import CAST
-from irnb.dialects.elementwise import booleans_like, elementwise, require_kind, require_type, signed, uniform, width
+from irnb.dialects.elementwise import (
+    booleans_like,
+    elementwise,
+    require_kind,
+    require_shape,
+    require_type,
+    signed,
+    uniform,
+    width,
+)
 from irnb.ir import IntegerType, Op, ScalarType, Type, Value, define, require, require_types
 from irnb.ir.types import ComplexType, dtype_of, element_of, like
 
@@ -56,6 +65,7 @@ def _verify_bitcast(op: Op) -> None:
     types = [element_of(op.source.type), element_of(op.type)]
     fits = all(isinstance(type, ScalarType) for type in types) and width(types[0]) == width(types[1])
     require(op, fits, f"it cannot convert {op.source.type} to {op.type}")
+    require_shape(op, op.source)
 
 
 elementwise("complex.bitcast", CAST, function=lambda op, x: x.view(dtype_of(op.type)), verify=_verify_bitcast)
@@ -145,6 +155,7 @@ _closed("pow", _in_f64(np.power), 2)
 def _verify_powi(op: Op) -> None:
     require_kind(op, op.lhs, ComplexType)
     require_kind(op, op.rhs, IntegerType)
+    require_shape(op, op.rhs)
     require_type(op, op.type, op.lhs)
 
 

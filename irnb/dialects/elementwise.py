@@ -6,10 +6,12 @@ Each has one NumPy function, which serves both constant folding and the interpre
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from irnb.dialects import floats
 from irnb.ir import (
     UNIT,
     FloatType,
@@ -25,7 +27,7 @@ from irnb.ir import (
     require,
     require_types,
 )
-from irnb.ir.types import ComplexType, ShapedType, dtype_of, element_of, i1, index, like, shape_of
+from irnb.ir.types import ComplexType, dtype_of, element_of, i1, index, like, shape_of
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -53,6 +55,12 @@ def evaluate(op: Op, *operands: Any) -> Any:
     return [_held(each, result.type) for each, result in zip(outcome, op.results, strict=True)]
 
 
+@lru_cache(maxsize=256)
+def scalar_op(name: str, type: Type, arity: int = 2) -> Op:
+    """An op that stands in no block, for `evaluate`."""
+    return Op(name, [Value(type) for _ in range(arity)], [type])
+
+
 def _held(numbers: Any, type: Type) -> Any:
     """The numbers in the type's dtype."""
     numbers, dtype = np.asarray(numbers), dtype_of(type)
@@ -62,7 +70,8 @@ def _held(numbers: Any, type: Type) -> Any:
     elif element.is_padded and numbers.dtype != dtype:  # these floats have no NaN, and ml_dtypes would keep its sign
         numbers = np.where(np.isnan(numbers), 0, numbers)
     if numbers.dtype != dtype:
-        numbers = (numbers & 1 if dtype == np.bool_ else numbers).astype(dtype)
+        numbers = numbers & 1 if dtype == np.bool_ else numbers
+        numbers = floats.cast(numbers, dtype) if dtype.itemsize == 1 else numbers.astype(dtype)
     return numbers[()]
 
 
@@ -193,6 +202,12 @@ def require_type(op: Op, type: Type, *values: Value) -> None:
             raise op.error(f"{value} has type {value.type}, but is used here as {type}")
 
 
+def require_shape(op: Op, *values: Value) -> None:
+    """Their elements may differ from the result's."""
+    for value in values:
+        require(op, like(value.type, i1) is like(op.type, i1), f"{value} does not have the shape of {op.type}")
+
+
 def uniform(name: str, arity: int, kind: type[Type], function: Evaluate, *formats: str, **traits: Any) -> None:
     """Declares an op whose operands and result all have one type."""
 
@@ -219,7 +234,7 @@ def cast(
     def verify(op: Op) -> None:
         before, after = op.source.type, op.type
         fits = isinstance(element_of(before), source) and isinstance(element_of(after), target)
-        fits = fits and (before.admits(shape_of(after)) if isinstance(before, ShapedType) else not shape_of(after))
+        fits = fits and like(before, i1) is like(after, i1)
         fits = fits and growth in (None, np.sign(width(after) - width(before)))
         require(op, fits, f"it cannot convert {before} to {after}")
 

@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from irnb.dialects import func, sizes, tensor
+from irnb.dialects.constraints import (
+    Constraint,
+    are,
+    obstacle,
+    one_per_dim,
+    one_per_dynamic_dim,
+    same_element,
+    same_rank,
+    same_shape,
+)
 from irnb.dialects.directives import OFFSETS, SIZES, STRIDES, TERMINATOR, enum, split, upgrade_mixed
 from irnb.dialects.iree_directives import EXPORT, MORE, PARAMETER, read_dims, types_of, with_dims
 from irnb.dialects.spellings import become, gives, shown, type_of_group
@@ -12,13 +24,13 @@ from irnb.ir import (
     Builder,
     Op,
     OpaqueType,
+    ScalarType,
     Source,
     SymbolTable,
     TensorType,
     Type,
     Value,
     define,
-    require,
     require_types,
     symbols,
     type_of,
@@ -82,17 +94,46 @@ def dispatched_function(op: Op, table: SymbolTable) -> Op:
     return function
 
 
-def accesses_whole(op: Op) -> bool:
-    """Whether a load or a store covers all of its binding, which may already have become a memref."""
+def _access(op: Op) -> tuple[Any, Sequence[Value], Value]:
+    """Of a load or a store: the type in its binding, which may have become a memref; its sizes; and what it moves."""
     binding, dims, value = (
         (op.target, op.target_dims, op.value) if op.name == STORE else (op.source, op.source_dims, op.result)
     )
-    type = (binding_of(binding.type) or (None, binding.type))[1]
+    return (binding_of(binding.type) or (None, binding.type))[1], dims, value
+
+
+def accesses_whole(op: Op) -> bool:
+    """Whether a load or a store covers all of its binding."""
+    type, dims, value = _access(op)
     return value.type.shape == type.shape and tensor.slice_of(op) == tensor.whole_slice(type, dims)
 
 
-def _verify_dims(op: Op) -> None:
-    require_types(op, op.result_dims, [index] * len(op.type.dynamic_dims), f"the dynamic sizes of {op.type} need")
+def _on_tensors(groups: str, *constraints: Constraint) -> Constraint:
+    """The obstacle of an op whose tensors each come with their dynamic sizes."""
+    sized = [one_per_dynamic_dim(f"{name.removesuffix('s')}_dims", name) for name in groups.split()]
+    return obstacle(are(TensorType, groups), *sized, *constraints)
+
+
+def _fits_binding(op: Op) -> str | None:
+    whole, dims, part = _access(op)
+    if [value.type for value in dims] != [index] * len(whole.dynamic_dims):
+        return f"it needs an index for each dynamic size of {whole}"
+    fits = isinstance(part.type, TensorType) and part.type.element is whole.element
+    fits = fits and {len(entries) for entries in tensor.slice_of(op)} == {whole.rank}
+    return None if fits else f"{part.type} is not a slice of {whole}"
+
+
+def _has_ties(op: Op) -> str | None:
+    ties = [tied for tied in tied_operands(op) if tied is not None]
+    fits = len(tied_operands(op)) == len(op.results) and all(tied < len(op.arguments) for tied in ties)
+    fits = fits and all(isinstance(op.arguments[tied].type, TensorType) for tied in ties)
+    return None if fits else "each result can be tied only to a tensor among its arguments"
+
+
+def _holds_its_value(op: Op) -> str | None:
+    type = type_of(op.value)
+    fits = isinstance(type, TensorType) and type.element is op.type.element and type.admits(op.type.shape)
+    return None if fits else f"its value is not a {op.type}"
 
 
 def _verify_region(op: Op) -> None:
@@ -106,6 +147,11 @@ def _upgrade_dispatch(op: Op, build: Builder) -> None:
         op.attributes["entry_points"] = (op.attributes.pop("entry_point"),)
 
 
+_SIZED_RESULTS = one_per_dynamic_dim("result_dims", "results")
+_DISPATCH = _on_tensors("results", _has_ties)
+_ACCESS = obstacle(are(index, "offsets sizes strides"), _fits_binding)
+_ALIKE = same_element("source results")
+_SAME = type_of_group("source")
 _CALL = " : (&shaped(arguments, %argument_dims*)) -> &tied_results(%result_dims*)"
 define("flow.return", TERMINATOR, results=0, terminator=True)
 define(
@@ -116,6 +162,7 @@ define(
     regions=2,
     pure=True,
     verify=_verify_region,
+    display_only=obstacle(_SIZED_RESULTS),
 )
 define(
     "flow.executable",
@@ -139,14 +186,15 @@ define(
     "flow.dispatch",
     " &entry_points{{[%workload*]}}(%arguments*)&attrs" + _CALL,
     upgrade=_upgrade_dispatch,
-    verify=lambda op: require(op, len(tied_operands(op)) == len(op.results), "it needs one tie for each result"),
+    display_only=_DISPATCH,
 )
 define(
     "flow.dispatch.tie_shape",
     " %source&attrs : &shaped(source, %dynamic_dims*)",
     results=1,
     pure=True,
-    infer=lambda op: [op.source.type],
+    infer=_SAME,
+    display_only=obstacle(are(index, "dynamic_dims")),
 )
 
 _SLICE = f"offsets = {OFFSETS}, sizes = {SIZES}, strides = {STRIDES}&attrs"
@@ -172,6 +220,7 @@ define(
     results=1,
     pure=True,
     upgrade=_whole_by_default,
+    display_only=_ACCESS,
 )
 define(
     STORE,
@@ -180,6 +229,7 @@ define(
     operands="%value %target %target_dims* %offsets* %sizes* %strides*",
     results=0,
     upgrade=_whole_by_default,
+    display_only=_ACCESS,
 )
 define(
     "iree_tensor_ext.dispatch.workload.ordinal",
@@ -187,7 +237,8 @@ define(
     formerly="flow.dispatch.workload.ordinal",
     results=1,
     pure=True,
-    infer=lambda op: [index],
+    infer=gives(index),
+    display_only=obstacle(are(index, "source results")),
 )
 define(
     "iree_tensor_ext.dispatch.workgroup_count_from_slice",
@@ -199,19 +250,28 @@ define(
     infer=lambda op: [index] * 3,
 )
 
-define("flow.tensor.empty", f" : &shaped(results, %result_dims*){MORE}", results=1, pure=True)
-define("flow.tensor.splat", f" %value : &shaped(results, %result_dims*){MORE}", results=1, pure=True)
+_NEW = f" : &shaped(results, %result_dims*){MORE}"
+define("flow.tensor.empty", _NEW, results=1, pure=True, display_only=_on_tensors("results"))
+define(
+    "flow.tensor.splat",
+    f" %value{_NEW}",
+    results=1,
+    pure=True,
+    display_only=_on_tensors("results", are(ScalarType, "value"), same_element("value results")),
+)
 define(
     "flow.tensor.clone",
     f" %source : &shaped(source, %source_dims*){MORE}",
     results=1,  # not pure: two clones of one tensor must stay two
-    infer=lambda op: [op.source.type],
+    infer=_SAME,
+    display_only=_on_tensors("source"),
 )
 define(
     "flow.tensor.reshape",
     f" %source : &shaped(source, %source_dims*) -> &shaped(results, %result_dims*){MORE}",
     results=1,
     pure=True,
+    display_only=_on_tensors("source results", _ALIKE),
 )
 for _name in ("dispatch", "dispatch.region", "tensor.empty", "tensor.splat", "tensor.reshape"):
     sizes.SIZE_RULES[f"flow.{_name}"] = sizes.listed_in("result_dims")
@@ -223,6 +283,7 @@ define(
     "{{[%workload*]}}(%arguments*)" + f"{_CALL}{MORE} = &arguments &body&workgroups(count)",
     regions=2,
     isolated=True,
+    display_only=_DISPATCH,
 )
 for _name in ("count", "id", "rank", "size"):
     shown(f"flow.dispatch.workgroup.{_name}", "{{[$dimension:index]}}&attrs : &type(results)")
@@ -292,25 +353,41 @@ class _HiddenType(Element):
 
 _SOURCE, _RESULT = "&type(source)&dims(%source_dims*)", "&type(results)&dims(%result_dims*)"
 _UPDATED = "&tied(target)&dims(%target_dims*)"
-_SAME = type_of_group("source")
 define(
     "flow.tensor.constant",
     "&attrs $value&hidden_type",
     results=1,
     infer=lambda op: [op.value.type],
     upgrade=_upgrade_constant,
+    display_only=obstacle(_holds_its_value),
 )
-define("flow.tensor.dynamic_constant", "&attrs $value -> &type(results)", results=1)
-define("flow.tensor.alloca", f" : {_RESULT}{MORE}", results=1, verify=_verify_dims, formerly="flow.tensor.alloc")
+define(
+    "flow.tensor.dynamic_constant",
+    "&attrs $value -> &type(results)",
+    results=1,
+    display_only=obstacle(_holds_its_value),
+)
+define(
+    "flow.tensor.alloca",
+    f" : {_RESULT}{MORE}",
+    results=1,
+    display_only=_on_tensors("results"),
+    formerly="flow.tensor.alloc",
+)
 define("flow.tensor.tie_shape", f" %source&attrs : {_SOURCE}", infer=_SAME)
 _CONVERSION = f" %source : {_SOURCE} -> {_RESULT}{MORE}"
 shown("flow.tensor.encode", _CONVERSION)
 for _name in BITCASTS[:2]:
-    define(_name, _CONVERSION, results=1, pure=True, verify=_verify_dims)
+    define(_name, _CONVERSION, results=1, pure=True, display_only=_on_tensors("source results"))
 for _name in (*BITCASTS[:2], "flow.tensor.alloca", "flow.dispatch.workgroups"):
     sizes.SIZE_RULES[_name] = sizes.listed_in("result_dims")
 for _name in ("start", "end"):
-    define(f"iree_tensor_ext.compute_barrier.{_name}", f" %source : {_SOURCE} -> &type(results){MORE}")
+    define(
+        f"iree_tensor_ext.compute_barrier.{_name}",
+        f" %source : {_SOURCE} -> &type(results){MORE}",
+        results=1,
+        display_only=obstacle(_ALIKE, same_shape("source results")),
+    )
 shown(
     "iree_tensor_ext.cast_to_ragged_shape",
     " %source ragged_dim($raggedDim:index) column_lengths(%lengths){{ num_ragged_rows(%row_count?)}}"
@@ -324,22 +401,42 @@ define(
     " %source{{[%indices*]}} : " + _SOURCE + MORE,
     operands="%source %source_dims* %indices*",
     infer=lambda op: [op.source.type.element],
+    display_only=_on_tensors("source", one_per_dim("indices", "source")),
 )
 define(
     "flow.tensor.store",
     " %value, %target{{[%indices*]}} : &type(target)&dims(%target_dims*)" + MORE,
     operands="%value %target %target_dims* %indices*",
     infer=type_of_group("target"),
+    display_only=_on_tensors(
+        "target", one_per_dim("indices", "target"), are(ScalarType, "value"), same_element("value target")
+    ),
 )
 define(
     "flow.tensor.slice",
     f" %source[%starts* for %lengths*] : {_SOURCE} -> {_RESULT}{MORE}",
     operands="%source %source_dims* %starts* %lengths* %result_dims*",
+    results=1,
+    display_only=_on_tensors(
+        "source results",
+        _ALIKE,
+        same_rank("source results"),
+        one_per_dim("starts", "source"),
+        one_per_dim("lengths", "source"),
+    ),
 )
 define(
     "flow.tensor.update",
     f" %source, %target[%starts*] : {_SOURCE} -> {_UPDATED}{MORE}",
     operands="%target %target_dims* %starts* %source %source_dims*",
+    results=1,
+    display_only=_on_tensors(
+        "source target",
+        same_element("source target results"),
+        same_rank("source target"),
+        same_shape("target results"),
+        one_per_dim("starts", "target"),
+    ),
 )
 define(
     "flow.tensor.trace",

@@ -32,6 +32,7 @@ from irnb.syntax.printer import Printer
 FUNCTIONS = ("func.func", "util.func")
 CALLS = ("func.call", "util.call")
 RETURNS = ("func.return", "util.return")
+_ENDS = (*RETURNS, "ub.unreachable")
 KERNEL = "irnb.kernel"  # marks a function that is a dispatch, once its executable is gone
 STREAMED = "irnb.streamed"  # on a kernel's vector load: how many elements ahead to ask the cache for
 TASK_COST = "irnb.task_cost"  # on a kernel that is lowered to loops: roughly how many scalar ops one task takes
@@ -164,7 +165,8 @@ def _upgrade_function(op: Op, build: Builder) -> None:
 def _verify_function(op: Op) -> None:
     require(op, isinstance(op.sym_name, str) and isinstance(op.function_type, FunctionType), "it needs a name and type")
     for block in op.regions[0].blocks:
-        ends = block.last and (block.last.definition.terminator or block.last.is_opaque or is_display_only(block.last))
+        last = block.last
+        ends = last and (last.name in _ENDS or last.successors or last.is_opaque or is_display_only(last))
         require(op, ends, f"@{op.sym_name} must end with a return")
     if op.regions[0].blocks:
         require_types(op, op.body.arguments, op.function_type.inputs, "its type says")
@@ -175,10 +177,14 @@ def _verify_return(op: Op) -> None:
         require_types(op, op.operands, op.parent.function_type.results, f"@{op.parent.sym_name} returns")
 
 
+def _require_signature(op: Op, arguments: Sequence[Value], type: FunctionType, callee: str) -> None:
+    require_types(op, arguments, type.inputs, f"{callee} takes")
+    require_types(op, op.results, type.results, f"{callee} returns")
+
+
 def _verify_call(op: Op, callee: Op) -> None:
     if callee.name in FUNCTIONS:
-        require_types(op, op.operands, callee.function_type.inputs, f"@{callee.sym_name} takes")
-        require_types(op, op.results, callee.function_type.results, f"@{callee.sym_name} returns")
+        _require_signature(op, op.operands, callee.function_type, f"@{callee.sym_name}")
 
 
 def _verify_reference(op: Op, function: Op) -> None:
@@ -252,7 +258,7 @@ define(
     "func.call_indirect",
     " %callee(%arguments*)&attrs : &signature_of(callee)",
     formerly="call_indirect",
-    verify=lambda op: require_types(op, op.arguments, op.callee.type.inputs, f"{op.callee} takes"),
+    verify=lambda op: _require_signature(op, op.arguments, op.callee.type, repr(op.callee)),
 )
 define(
     "func.constant",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from irnb.dialects import sizes
+from irnb.dialects.constraints import are, obstacle, one_per_dynamic_dim
 from irnb.dialects.directives import enum
 from irnb.dialects.iree_directives import MORE
 from irnb.dialects.spellings import become, removed, shown, type_of_group
-from irnb.ir import Builder, Op, define
+from irnb.ir import Builder, Op, TensorType, define
 from irnb.ir.ops import SEGMENTS
-from irnb.ir.types import i32
+from irnb.ir.types import i32, index
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -18,6 +19,7 @@ BUFFER_VIEW, FENCE = "!hal.buffer_view", "!hal.fence"
 _ON = "{{ on($affinity)}}"
 _NAME = "{{ &string($name)}}"
 _WAIT = "{{ wait(%wait_fence?) =>}}"
+_SIZED_SOURCE = obstacle(are(TensorType, "source"), one_per_dynamic_dim("source_dims", "source"))
 
 
 def on(name: str) -> str:
@@ -72,7 +74,11 @@ define(
     results=1,
     pure=True,
     upgrade=_upgrade_import,
-    display_only=lambda op: op.byte_offset is not None and "it starts at an offset",
+    display_only=obstacle(
+        lambda op: op.byte_offset and "it starts at an offset",
+        are(TensorType, "results"),
+        one_per_dynamic_dim("target_dims", "results"),
+    ),
 )
 define(
     "hal.tensor.export",
@@ -80,6 +86,7 @@ define(
     results=1,
     pure=True,
     upgrade=_drop_default,
+    display_only=_SIZED_SOURCE,
 )
 
 
@@ -108,18 +115,25 @@ define(
     f"{_ON}{_WAIT} %source : &shaped(source, %source_dims*) to %storage : &type(storage)&attrs",
     operands="%source %source_dims* %storage %wait_fence?",
     results=1,
-    infer=lambda op: [op.source.type],
+    infer=type_of_group("source"),
+    display_only=_SIZED_SOURCE,
 )
 define(
     "hal.tensor.barrier",
     f" join(%sources* : &type(sources)) => %signal_fence : &type(signal_fence){MORE}",
-    infer=lambda op: [value.type for value in op.sources],
+    infer=type_of_group("sources"),
 )
 sizes.SIZE_RULES["hal.tensor.import"] = sizes.listed_in("target_dims")
 sizes.SIZE_RULES["hal.tensor.alias"] = sizes.same_as("source")
 sizes.SIZE_RULES["hal.tensor.barrier"] = sizes.same_as("sources")
 
-define("hal.buffer_view.dim", f"{on('source')}[$index:index] : &type(results){MORE}", results=1, pure=True)
+define(
+    "hal.buffer_view.dim",
+    f"{on('source')}[$index:index] : &type(results){MORE}",
+    results=1,
+    pure=True,
+    display_only=obstacle(are(index, "results")),
+)
 define("hal.devices.get", " %ordinal&attrs : &type(results)", results=1, pure=True, name_hint="device")
 
 
@@ -135,5 +149,6 @@ define(
     operands="%timeout %fences*",
     results=1,
     infer=lambda op: [i32],
+    display_only=obstacle(are(i32, "results")),
 )
 define("hal.fence.signal", f"{on('fence')}{MORE}", results=0)

@@ -60,7 +60,7 @@ class Lookup(NamedTuple):
                 self.mask is None
                 or (batch.admits(self.mask.type.shape) and isinstance(self.mask.type.element, IntegerType))
             )
-            and (indices.element is index or isinstance(indices.element, IntegerType))
+            and isinstance(indices.element, IntegerType)
         )
 
 
@@ -73,7 +73,8 @@ def _gather_obstacle(op: Op) -> bool:
 
 def _lookup_obstacle(op: Op) -> str | None:
     is_ranked = all(isinstance(value.type, TensorType) for value in (*op.operands, op.result))
-    return None if is_ranked and op.indices.type.rank and Lookup.of(op).fits else "its types disagree"
+    fits = is_ranked and op.indices.type.rank and Lookup.of(op).fits
+    return None if fits and (op.name in GATHERS or op.type is op.dest.type) else "its types disagree"
 
 
 def _gathered_size(op: Op, build: object, result: int, dim: int) -> int | tuple[Value, int]:

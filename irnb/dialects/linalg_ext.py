@@ -109,10 +109,14 @@ def _verify_scatter(op: Op) -> None:
     require(op, not scatter.has_index_dim or indices.type.shape[-1] == len(dims), f"each index needs {len(dims)} parts")
     valid = len(set(dims)) == len(dims) and all(0 <= dim < dest.type.rank for dim in dims)
     require(op, valid, f"its dimension_map does not fit {dest.type}")
+    require(op, 0 <= batch_rank <= updates.type.rank, f"{indices} has more dims than {updates} allows")
     batch = updates.type.with_shape(updates.type.shape[:batch_rank])
     require(
         op, batch.admits(indices.type.shape[:batch_rank]), f"{updates} and {indices} disagree on their leading sizes"
     )
+    for mask in op.inputs[2:]:
+        fits = batch.admits(mask.type.shape) and isinstance(mask.type.element, IntegerType)
+        require(op, fits, f"{mask} must hold an integer for each update")
     fits = dest.type.rank - len(dims) <= scatter.slice_rank <= dest.type.rank
     pairs = zip(updates.type.shape[batch_rank:][::-1], dest.type.shape[::-1], strict=False)
     fits = fits and all(part is None or whole is None or part <= whole for part, whole in pairs)

@@ -26,7 +26,7 @@ from irnb.ir import (
     require,
 )
 from irnb.ir.ops import SEGMENTS
-from irnb.ir.types import ComplexType, element_of, i1, shape_of
+from irnb.ir.types import ComplexType, element_of, i1, i8, index, shape_of
 
 _OPERANDS = " ins(%inputs* : &type(inputs)) outs(%outputs* : &type(outputs))"
 _PLAIN = f"&attrs{_OPERANDS}{RESULTS}"
@@ -94,6 +94,14 @@ def _drop_body(op: Op, build: Builder) -> None:
     op.attributes.setdefault(SEGMENTS, (len(op.operands) - 1, 1))
 
 
+def _cast(build: Builder, value: Value, element: Type, is_unsigned: bool) -> Value:
+    """Unlike `arith.convert`, a signed cast reads true as -1."""
+    if value.type is i1 and element is not i1 and not is_unsigned:
+        wide = element if isinstance(element, IntegerType) and element is not index else i8
+        value = build.value("arith.extsi", value, type=wide)
+    return arith.convert(build, value, element, is_unsigned)
+
+
 @lru_cache(maxsize=1024)
 def _product_body(combiner: str | None, factors: int, is_unsigned: bool, *elements: Type) -> Block:
     """Converts the first `factors` inputs to the output's type, multiplies them, and combines them with the output.
@@ -102,7 +110,7 @@ def _product_body(combiner: str | None, factors: int, is_unsigned: bool, *elemen
     """
     block = new_body(elements[:-1], elements[-1:])
     build, (*inputs, output) = Builder(block), block.arguments
-    values = [arith.convert(build, value, output.type, is_unsigned) for value in inputs[: 4 if factors == 2 else 1]]
+    values = [_cast(build, value, output.type, is_unsigned) for value in inputs[: 4 if factors == 2 else 1]]
     if len(values) == 4:
         values = [_apply(build, "sub", *values[i::2]) for i in range(2)]
     value = _apply(build, "mul", *values) if factors == 2 else values[0]
@@ -243,15 +251,22 @@ def _listing(name: str) -> tuple[str, str]:
     return spelling, f"&attrs{spelling}"
 
 
+def _broadcast_loops(op: Op, rank: int) -> list[int]:
+    kept = other_dims(op, rank)
+    require(op, len(kept) + len(op.dimensions) == rank, f"its dimensions must be distinct, and less than {rank}")
+    return kept
+
+
+def _transposed_loops(op: Op, rank: int) -> list[int]:
+    require(op, sorted(op.permutation) == list(range(rank)), f"its permutation must be one of {plural(rank, 'dim')}")
+    return [op.permutation.index(dim) for dim in range(rank)]
+
+
 _CALL_LIKE = f"(%inputs, %outputs)&attrs : &type(inputs), &type(outputs){RESULTS}"
 _named("fill", _reading(lambda op, rank: ()), _PLAIN, _LOOSE, _CALL_LIKE)
 _named("copy", _reading(lambda op, rank: range(rank)), _PLAIN, _LOOSE, _CALL_LIKE)
-_named("broadcast", _reading(other_dims), *_listing("dimensions"))
-_named(
-    "transpose",
-    _reading(lambda op, rank: [op.permutation.index(dim) for dim in range(rank)]),
-    *_listing("permutation"),
-)
+_named("broadcast", _reading(_broadcast_loops), *_listing("dimensions"))
+_named("transpose", _reading(_transposed_loops), *_listing("permutation"))
 shown("linalg.fill_rng_2d", _PLAIN, infer=tensor_outputs, upgrade=_drop_body)
 shown("linalg.scaled_contract", _MAPPED, infer=tensor_outputs, upgrade=_drop_body)
 

@@ -16,6 +16,7 @@ from irnb.dialects.elementwise import (
     elementwise,
     paired,
     require_kind,
+    require_shape,
     require_type,
     signed,
     uniform,
@@ -98,6 +99,7 @@ def _verify_fpowi(op: Op) -> None:
     require_type(op, op.type, op.lhs)
     require_kind(op, op.lhs, FloatType)
     require_kind(op, op.rhs, IntegerType)
+    require_shape(op, op.rhs)
 
 
 elementwise(
@@ -109,13 +111,18 @@ elementwise(
 )
 
 
+def _verify_test(op: Op) -> None:
+    require_kind(op, op.operand, FloatType)
+    require_type(op, booleans_like(op.operand.type), op.result)
+
+
 def _test(name: str, function: Callable[[Any], Any]) -> None:
     elementwise(
         f"math.{name}",
         " %operand&flags&attrs : &type(operand)",
         function=lambda op, x: function(x),
         infer=lambda op: [booleans_like(op.operand.type)],
-        verify=lambda op: require_kind(op, op.operand, FloatType),
+        verify=_verify_test,
     )
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from irnb.dialects import sizes, tensor
-from irnb.dialects.affine import ATOMIC_KINDS, PREFETCH, combiner
+from irnb.dialects.affine import ATOMIC_KINDS, PREFETCH, require_combiner
+from irnb.dialects.constraints import RESHAPING, are, hold, one_per_dynamic_dim, same_element, same_shape, verifier
 from irnb.dialects.directives import (
     CAST,
     OFFSETS,
@@ -24,9 +25,22 @@ from irnb.dialects.directives import (
 )
 from irnb.dialects.sizes import SIZE_RULES, as_shape
 from irnb.dialects.spellings import gives, shown, type_of_group, without
-from irnb.ir import UNIT, Builder, FloatType, MemRefType, Op, TensorType, Type, Value, define, require, require_types
+from irnb.ir import (
+    UNIT,
+    Builder,
+    MemRefType,
+    Op,
+    ScalarType,
+    TensorType,
+    Type,
+    Value,
+    define,
+    require,
+    require_types,
+    type_of,
+)
 from irnb.ir.ops import SEGMENTS
-from irnb.ir.types import index
+from irnb.ir.types import i8, index
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
 from irnb.syntax.printer import Printer
@@ -36,56 +50,56 @@ _HINTS = "{{ alignment($alignment:index)}}{{ nontemporal($nontemporal)}}{{ invar
 _NO_HINTS = without(nontemporal=False, invariant=False)
 _LAYOUT = re.compile(r"\s*(strided|affine_map|offset|#\w+\s*(,|$))")
 # Ops whose result is part or all of the memory of their source.
-VIEWS = tuple(
-    f"memref.{name}"
-    for name in [
-        "cast",
-        "collapse_shape",
-        "expand_shape",
-        "memory_space_cast",
-        "reinterpret_cast",
-        "subview",
-        "transpose",
-        "view",
-    ]
-)
+_VIEWS = "cast collapse_shape expand_shape memory_space_cast reinterpret_cast subview transpose view"
+VIEWS = tuple(f"memref.{name}" for name in _VIEWS.split())
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
 ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
 
+
+def _verify_access(op: Op) -> None:
+    require(op, isinstance(op.base.type, MemRefType), f"{op.base} must be a memref, not {op.base.type}")
+    tensor.require_indices(op, op.base)
+    require_types(op, op.results or [op.value], [op.base.type.element], f"{op.base} holds")
+
+
+_RESULT = are(MemRefType, "results")
+_MEMREFS = are(MemRefType, "source results")
 for _name in ("alloc", "alloca"):
     define(
         f"memref.{_name}",
         "(%dynamic_sizes*){{[%symbols*]}}" + ALIGNMENT + "&attrs : &type(results)",
         results=1,
-        verify=tensor.require_dynamic_sizes,
+        verify=verifier(_RESULT, one_per_dynamic_dim("dynamic_sizes", "results")),
         name_hint=_name,
     )
     SIZE_RULES[f"memref.{_name}"] = sizes.listed_in("dynamic_sizes")
 define("memref.dealloc", " %source&attrs : &type(source)", results=0)
 define("memref.dim", "&attrs %source, %dimension : &type(source)", results=1, pure=True, **tensor.DIM)
-define("memref.copy", " %source, %target&attrs : &type(source) to &type(target)", results=0)
+define(
+    "memref.copy",
+    " %source, %target&attrs : &type(source) to &type(target)",
+    results=0,
+    verify=verifier(are(MemRefType, "source target"), same_element("source target"), same_shape("source target")),
+)
 define(
     "memref.load",
     f" %base[%indices*]{_HINTS}",
     upgrade=_NO_HINTS,
     results=1,
     infer=lambda op: [op.base.type.element],
-    verify=lambda op: tensor.require_indices(op, op.base),
+    verify=_verify_access,
 )
 
 
-def _verify_store(op: Op) -> None:
-    tensor.require_indices(op, op.base)
-    require_types(op, [op.value], [op.base.type.element], f"{op.base} holds")
-
-
-define("memref.store", f" %value, %base[%indices*]{_HINTS}", results=0, upgrade=_NO_HINTS, verify=_verify_store)
+define("memref.store", f" %value, %base[%indices*]{_HINTS}", results=0, upgrade=_NO_HINTS, verify=_verify_access)
 define(
     "memref.view",
     " %source[%byte_shift][%dynamic_sizes*]&attrs : &type(source) to &type(results)",
     results=1,
     pure=True,
-    verify=tensor.require_dynamic_sizes,
+    verify=verifier(
+        _MEMREFS, hold(i8, "source", rank=1), are(index, "byte_shift"), one_per_dynamic_dim("dynamic_sizes", "results")
+    ),
     name_hint="view",
 )
 SIZE_RULES["memref.view"] = sizes.listed_in("dynamic_sizes")
@@ -111,7 +125,7 @@ define(
     results=1,
     pure=True,
     upgrade=upgrade_mixed,
-    verify=_verify_reinterpret_cast,
+    verify=verifier(_MEMREFS, _verify_reinterpret_cast),
     display_only=_has_offset,
     name_hint="view",
 )
@@ -178,9 +192,7 @@ def has_layout(type: Type) -> bool:
 
 def _verify_cast(op: Op) -> None:
     source, result = op.source.type, op.type
-    is_ranked = isinstance(source, MemRefType) and isinstance(result, MemRefType)
-    fits = source.element is result.element and (not is_ranked or source.admits(result.shape))
-    require(op, fits, f"{source} cannot become {result}")
+    require(op, source.element is result.element and source.admits(result.shape), f"{source} cannot become {result}")
 
 
 def _verify_transpose(op: Op) -> None:
@@ -191,11 +203,20 @@ def _verify_transpose(op: Op) -> None:
 
 
 def _verify_atomic(op: Op) -> None:
-    tensor.require_indices(op, op.base)
+    _verify_access(op)
     values = [op.body.arguments[0], *op.body.terminator.operands] if op.regions else [op.value, op.result]
     require_types(op, values, [op.base.type.element] * 2, f"{op.base} holds")
-    if not op.regions and (name := combiner(op.kind)):
-        require(op, name.endswith("f") == isinstance(op.type, FloatType), f"its kind does not apply to {op.type}")
+    if not op.regions:
+        require_combiner(op, op.kind, op.type)
+
+
+def _verify_global(op: Op) -> None:
+    type, value = op.attributes["type"], op.attributes.get("initial_value", UNIT)
+    require(
+        op, isinstance(type, MemRefType) and type.size is not None, f"it needs a memref of static shape, not {type}"
+    )
+    fits = value is UNIT or type_of(value) is TensorType(type.shape, type.element)
+    require(op, fits, f"its initial value does not fit {type}")
 
 
 def _verify_get_global(op: Op, target: Op) -> None:
@@ -203,8 +224,8 @@ def _verify_get_global(op: Op, target: Op) -> None:
     require(op, fits, f"@{target.sym_name} is not a memref.global of type {op.type}")
 
 
-def _view(name: str, *formats: str, **traits: Any) -> None:
-    define(f"memref.{name}", *formats, results=1, pure=True, **traits)
+def _view(name: str, *formats: str, verify: Callable[[Op], None], **traits: Any) -> None:
+    define(f"memref.{name}", *formats, results=1, pure=True, verify=verifier(_MEMREFS, verify), **traits)
 
 
 _view("cast", CAST, verify=_verify_cast)
@@ -222,8 +243,23 @@ SIZE_RULES["memref.subview"] = tensor.slice_size
 SIZE_RULES["memref.transpose"] = lambda op, build, result, dim: (op.source, op.permutation.positions[dim])
 for _name in ("collapse_shape", "expand_shape"):
     SIZE_RULES[f"memref.{_name}"] = SIZE_RULES[f"tensor.{_name}"]
-define("memref.reshape", " %source(%shape)&attrs : &signature", results=1)
-define("memref.realloc", " %source{{(%size?)}}" + ALIGNMENT + "&attrs : &type(source) to &type(results)", results=1)
+define(
+    "memref.reshape",
+    " %source(%shape)&attrs : &signature",
+    results=1,
+    verify=verifier(are(MemRefType, "source shape results"), *RESHAPING),
+)
+define(
+    "memref.realloc",
+    " %source{{(%size?)}}" + ALIGNMENT + "&attrs : &type(source) to &type(results)",
+    results=1,
+    verify=verifier(
+        _MEMREFS,
+        hold(ScalarType, "source results", rank=1),
+        same_element("source results"),
+        one_per_dynamic_dim("size", "results"),
+    ),
+)
 define(
     "memref.rank",
     " %source&attrs : &type(source)",
@@ -277,6 +313,7 @@ define(
     "memref.global",
     "{{ &string($sym_visibility)}}&flag(constant, $constant) $sym_name:symbol : $type&contents" + ALIGNMENT + "&attrs",
     results=0,
+    verify=_verify_global,
     display_only=lambda op: "initial_value" not in op.attributes and "another module defines it",
 )
 

@@ -50,7 +50,7 @@ def _selects(op: Op, shape: Sequence[int | None]) -> bool:
         and best.element is values.element
         and _compares(op, [values.element])
         and len(indices) <= 1
-        and all(element is index or isinstance(element, IntegerType) for element in indices)
+        and all(isinstance(element, IntegerType) for element in indices)
         and _have_one_shape(op.inputs)
         and _have_one_shape(op.outputs)
     )
@@ -65,7 +65,7 @@ def _topk_obstacle(op: Op) -> bool:
 @on_tensors
 def _arg_compare_obstacle(op: Op) -> bool:
     shape = [size for dim, size in enumerate(op.inputs[0].type.shape) if dim != op.dimension]
-    return _selects(op, shape) and len(op.outputs) == 2
+    return _selects(op, shape) and len(op.outputs) == 2 and (op.index_base is None or op.index_base.type is index)
 
 
 def _upgrade_sort(op: Op, build: Builder) -> None:

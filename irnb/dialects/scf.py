@@ -15,7 +15,7 @@ from irnb.dialects.directives import (
     read_sizes,
     split,
 )
-from irnb.ir import Block, Builder, DenseArray, Op, Type, Value, define, require, require_types
+from irnb.ir import Block, Builder, DenseArray, IntegerType, Op, Type, Value, define, require, require_types
 from irnb.ir.types import UNKNOWN, i1, index
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Argument, Parser
@@ -59,6 +59,8 @@ class _For(Element):
 def _verify_for(op: Op) -> None:
     types = [value.type for value in op.results]
     require_types(op, op.operands, [op.body.arguments[0].type] * 3 + types, "its counter and results call for")
+    require(op, isinstance(op.lower.type, IntegerType), f"its counter must be an integer, not {op.lower.type}")
+    require_types(op, op.body.arguments[1:], types, "its results call for")
     _require_yields(op, op.body, types)
 
 
@@ -101,6 +103,7 @@ def _verify_while(op: Op) -> None:
     require(op, condition.name == "scf.condition", "its first region must end with scf.condition")
     require_types(condition, condition.operands, [i1, *types], "scf.while needs")
     require_types(op, after.arguments, types, "its results call for")
+    require_types(op, op.body.arguments, [value.type for value in op.inits], "its operands call for")
     _require_yields(op, after, [value.type for value in op.inits])
 
 

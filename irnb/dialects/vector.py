@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from irnb.dialects.constraints import are, hold, obstacle, one_per_dim, same_element, same_shape, verifier
 from irnb.dialects.directives import CAST, TERMINATOR
 from irnb.dialects.elementwise import is_plain
 from irnb.dialects.memref import ALIGNMENT
@@ -14,16 +15,18 @@ from irnb.ir import (
     Builder,
     DenseArray,
     FloatType,
+    IntegerType,
     MemRefType,
     Op,
     ScalarType,
+    TensorType,
     Type,
     VectorType,
     define,
     require,
     require_types,
 )
-from irnb.ir.types import ComplexType, element_of, index
+from irnb.ir.types import ComplexType, element_of, i1, index, shape_of
 
 # The kinds of `vector.reduction`, by the arith op that combines two elements.
 REDUCTION_KINDS = {
@@ -70,8 +73,10 @@ def _verify_access(op: Op) -> None:
         type = op.value.type if "value" in op.definition.groups else op.type
         fits = isinstance(type, VectorType) and type.element is op.base.type.element
         require(op, fits, f"{op.base.type} does not hold the elements of a {type}")
-        others = [op.group(name)[0] for name in ("mask", "offsets", "pass_through") if name in op.definition.groups]
-        require(op, all(value.type.shape == type.shape for value in others), "its vectors must have the same size")
+        for name, element in {"mask": i1, "offsets": IntegerType, "pass_through": type.element}.items():
+            if name in op.definition.groups:
+                verifier(are(VectorType, name), hold(element, name))(op)
+                require(op, op.group(name)[0].type.shape == type.shape, "its vectors must have the same size")
 
 
 def _access(name: str, spelling: str, **traits: Any) -> None:
@@ -95,7 +100,11 @@ shown("vector.compressstore", _MASKED_STORE)
 
 
 def _verify_broadcast(op: Op) -> None:
-    require(op, element_of(op.source.type) is op.type.element, f"it cannot broadcast {op.source.type} to {op.type}")
+    source, type = op.source.type, op.type
+    fits = not isinstance(source, TensorType | MemRefType) and element_of(source) is type.element
+    pairs = zip(shape_of(source)[::-1], type.shape[::-1], strict=False)
+    fits = fits and len(shape_of(source)) <= type.rank and all(own in (1, size) for own, size in pairs)
+    require(op, fits, f"it cannot broadcast {source} to {type}")
 
 
 def _upgrade_kind(op: Op, build: Builder) -> None:
@@ -103,10 +112,14 @@ def _upgrade_kind(op: Op, build: Builder) -> None:
     op.attributes["kind"] = {"maxf": "maximumf", "minf": "minimumf"}.get(kind, kind)
 
 
-def _verify_kind(op: Op) -> None:
+def _verify_reduction(op: Op) -> None:
     # Plain "max" and "min" are from before kinds told signed from unsigned.
     kinds = (*REDUCTION_KINDS.values(), "maximumnumf", "minimumnumf", "max", "min")
     require(op, op.kind in kinds, f"'{op.kind}' is not a kind of reduction")
+    verifier(are(VectorType, "source"), are(ScalarType, "start results"), same_element("source start results"))(op)
+    is_float = op.kind.endswith("f")
+    fits = op.kind in ("add", "mul", "max", "min") or isinstance(op.type, FloatType if is_float else IntegerType)
+    require(op, fits and (op.kind == "add" or not isinstance(op.type, ComplexType)), f"it cannot {op.kind} {op.type}")
 
 
 _runnable(
@@ -119,8 +132,22 @@ _runnable(
     verify=_verify_broadcast,
     fold=lambda op: op.source.constant if isinstance(op.type, VectorType) else None,
 )
-_runnable("step", "&attrs : &type(results)", results=1, pure=True, name_hint="lane")
-_runnable("create_mask", " %count{{, %inner_counts*}}&attrs : &type(results)", results=1, pure=True, name_hint="mask")
+_runnable(
+    "step",
+    "&attrs : &type(results)",
+    results=1,
+    pure=True,
+    verify=verifier(are(VectorType, "results"), hold(IntegerType, "results")),
+    name_hint="lane",
+)
+_runnable(
+    "create_mask",
+    " %count{{, %inner_counts*}}&attrs : &type(results)",
+    results=1,
+    pure=True,
+    verify=verifier(are(VectorType, "results"), hold(i1, "results"), are(index, "count inner_counts")),
+    name_hint="mask",
+)
 _MULTI_REDUCTION = ", %source{{, %start?}}&flags&attrs $reduction_dims:ints : &type(source) to &type(results)"
 _REDUCTION = ", %source{{, %start?}}&flags&attrs : &type(source) into &type(results)"
 _runnable(
@@ -131,7 +158,7 @@ _runnable(
     pure=True,
     infer=lambda op: [op.source.type.element],
     upgrade=_upgrade_kind,
-    verify=_verify_kind,
+    verify=_verify_reduction,
     display_only=lambda op: op.kind not in REDUCTION_KINDS.values() or _obstacle(op),
 )
 shown(
@@ -257,16 +284,22 @@ shown(
 )
 
 
+def _leaves_last_dim(op: Op) -> str | None:
+    map = op.attributes.get("permutation_map")
+    return None if map is None or map.positions == (op.base.type.rank - 1,) else "it does not run along the last dim"
+
+
 def _transfer_obstacle(op: Op) -> str | None:
-    if cause := _obstacle(op):
-        return cause
-    type, rank, map = (
-        (op.type if op.results else op.value.type),
-        op.base.type.rank,
-        op.attributes.get("permutation_map"),
-    )
-    fits = isinstance(type, VectorType) and type.element is op.base.type.element and len(op.indices) == rank
-    return None if fits and (map is None or map.positions == (rank - 1,)) else "it does not run along the last dim"
+    vector, padding = ("results", "padding") if "padding" in op.definition.groups else ("value", "")
+    return _obstacle(op) or obstacle(
+        are(VectorType, f"{vector} mask"),
+        are(ScalarType, padding),
+        same_element(f"base {vector} {padding}"),
+        one_per_dim("indices", "base"),
+        hold(i1, "mask"),
+        same_shape(f"{vector} mask"),
+        _leaves_last_dim,
+    )(op)
 
 
 # Declared as `shown` for the generic forms of other versions, which then stay opaque.

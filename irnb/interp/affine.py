@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irnb.dialects import affine, index
-from irnb.dialects.elementwise import evaluate
+from irnb.dialects.elementwise import evaluate, scalar_op
 from irnb.interp import grid, memref, vector
 from irnb.interp.control import points
 from irnb.interp.interpreter import Interpreter
@@ -55,14 +55,10 @@ def for_(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
     return carried
 
 
-def _combiners(op: Op) -> list[Op]:
-    pairs = zip(op.attributes.get("reductions", ()), op.results, strict=True)
-    return [Op(str(affine.combiner(kind)), [Value(r.type), Value(r.type)], [r.type]) for kind, r in pairs]
-
-
 @rule("affine.parallel")
 def parallel(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
-    combiners = interpreter.prepared(_combiners, op)
+    pairs = zip(op.attributes.get("reductions", ()), op.results, strict=True)
+    combiners = [scalar_op(affine.combiner(kind), result.type) for kind, result in pairs]
     totals = [np.array(affine.identity(one.name, one.type)).astype(dtype_of(one.type))[()] for one in combiners]
     for point in points(_counters(interpreter, op, operands)):
         terms = interpreter.run_region(op.regions[0], point)

@@ -1,40 +1,17 @@
-"""Ops that work along one dim of a tensor: scans and softmax."""
+"""Ops that work along one dim of a tensor: scans, softmax and the stages of an FFT."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from irnb.dialects.linalg_ext import SCANS
-from irnb.interp import grid
-from irnb.interp.arrays import spell
+from irnb.interp.arrays import require_shape
+from irnb.interp.grid import run_on_arrays
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
-from irnb.ir import Block, Op
-from irnb.ir.types import dtype_of
-
-
-def require_shape(op: Op, operand: int, array: np.ndarray, shape: Sequence[int]) -> None:
-    if array.shape != tuple(shape):
-        raise op.error(f"{op.operands[operand]} must have shape {spell(shape)}, but has {spell(array.shape)}")
-
-
-def run_on_arrays(
-    interpreter: Interpreter, body: Block, arguments: Sequence[Any], has_indices: bool = False
-) -> list[np.ndarray]:
-    """What a scalar body yields for each element of some arrays that broadcast. It may ask for their indices."""
-    arrays = np.broadcast_arrays(*arguments)
-    shape = arrays[0].shape if arrays else ()
-    results = [np.empty(shape, dtype_of(value.type)) for value in body.terminator.operands]
-    for box in grid.boxes(shape, interpreter.prepared(grid.capacity_of, body)):
-        if has_indices:
-            interpreter.frame.loop_indices = grid.counters(box)
-        values = grid.run_on_box(interpreter, body, [array[box] for array in arrays])
-        for result, value in zip(results, values, strict=True):
-            result[box] = value
-    return results
+from irnb.ir import Op
 
 
 @rule(*SCANS)

@@ -39,6 +39,17 @@ def require_sizes(op: Op, shape: Sequence[int]) -> None:
         raise op.error(f"the size {min(shape)} in {spell(shape)} is negative")
 
 
+def require_shape(op: Op, operand: int, array: np.ndarray, shape: Sequence[int]) -> None:
+    if array.shape != tuple(shape):
+        raise op.error(f"{op.operands[operand]} must have shape {spell(shape)}, but has {spell(array.shape)}")
+
+
+def require_writable(op: Op, array: np.ndarray) -> np.ndarray:
+    if not array.flags.writeable:
+        raise op.error("it writes to a buffer that is read-only")
+    return array
+
+
 def allocate(op: Op, shape: Sequence[int], type: Type) -> np.ndarray:
     """Zeros, which take no memory until they are written."""
     require_sizes(op, shape)

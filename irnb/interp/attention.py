@@ -10,7 +10,7 @@ import numpy as np
 
 from irnb.dialects.attention import ATTENTIONS, INDEX, Attention, Indexed
 from irnb.interp import linalg
-from irnb.interp.along_dim import run_on_arrays
+from irnb.interp.grid import run_on_arrays
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
 from irnb.ir import IntegerType, Op

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from irnb.dialects import flow
-from irnb.dialects.util import HINTS
 from irnb.interp import grid
 from irnb.interp.arith import constant
 from irnb.interp.arrays import (
@@ -17,13 +16,13 @@ from irnb.interp.arrays import (
     conforming,
     read_only,
     reinterpreted,
+    require_writable,
     reshaped,
     shape_from,
     spell,
     window,
 )
 from irnb.interp.interpreter import Interpreter
-from irnb.interp.memref import require_writable
 from irnb.interp.rules import rule
 from irnb.interp.tensor import extract_slice
 from irnb.ir import Op, TensorType, Value, storage
@@ -93,9 +92,9 @@ def reshape(interpreter: Interpreter, op: Op, source: np.ndarray, *dims: Any) ->
     return reshaped(op, source, shape_from(op.type, dims[len(op.source_dims) :]))
 
 
-@rule(*flow.IDENTITIES, *HINTS, on_grids=True)
-def identity(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
-    return list(operands[: len(op.results)])
+@rule(*flow.IDENTITIES)
+def identity(interpreter: Interpreter, op: Op, source: Any, *dims: Any) -> Any:
+    return conforming(op, source, op.type)
 
 
 rule(*flow.CONSTANTS)(constant)
@@ -129,7 +128,7 @@ def slice_(interpreter: Interpreter, op: Op, source: np.ndarray, *rest: Any) -> 
 def update(interpreter: Interpreter, op: Op, target: np.ndarray, *rest: Any) -> Any:
     *starts, source = rest[len(op.target_dims) :][: target.ndim + 1]
     _part(op, target := target.copy(), starts, source.shape)[...] = source
-    return target
+    return conforming(op, target, op.type)
 
 
 @rule(*flow.BITCASTS)
@@ -139,7 +138,7 @@ def bitcast(interpreter: Interpreter, op: Op, source: np.ndarray, *dims: Any) ->
     bits = math.prod(shape) * (element.width if storage.is_packed(element) else dtype_of(element).itemsize * 8)
     if -(-bits // 8) != data.size:
         raise op.error(f"{data.size} bytes cannot be read as {spell(shape)} of {element}")
-    return storage.unpack(data, element)[: math.prod(shape)].reshape(shape)
+    return conforming(op, storage.unpack(data, element)[: math.prod(shape)].reshape(shape), op.type)
 
 
 @rule("flow.tensor.trace")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from irnb.dialects.func import CALLS, too_deep
-from irnb.dialects.util import LOADS, STORES
+from irnb.dialects.util import HINTS, LOADS, STORES
+from irnb.interp.arrays import conforming, spell
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
-from irnb.ir import Op, TensorType, Value
+from irnb.ir import Op, ScalarType, TensorType, Value
 from irnb.ir.types import element_of
 
 
@@ -34,7 +37,7 @@ def call_indirect(interpreter: Interpreter, op: Op, callee: Any, *arguments: Any
 
 @rule(*LOADS)
 def load(interpreter: Interpreter, op: Op) -> Any:
-    return [interpreter.globals[op.attributes["global"].path[-1]]]
+    return [conforming(op, interpreter.globals[op.attributes["global"].path[-1]], op.type)]
 
 
 @rule(*STORES)
@@ -46,7 +49,7 @@ def store(interpreter: Interpreter, op: Op, value: Any) -> None:
     interpreter.globals[target.sym_name] = value
 
 
-@rule("util.optimization_barrier", on_grids=True)
+@rule("util.optimization_barrier", *HINTS, on_grids=True)
 def barrier(interpreter: Interpreter, op: Op, *values: Any) -> list[Any]:
     return list(values)
 
@@ -61,6 +64,10 @@ def conversion_cast(interpreter: Interpreter, op: Op, *values: Any) -> list[Any]
 def _converted(op: Op, value: Any, result: Value) -> Any:
     """The same bits under the result's type, as between `ui8` and `i8`."""
     dtype = getattr(element_of(result.type), "dtype", None)
+    if dtype is not None and result.type.is_definite:
+        if isinstance(result.type, ScalarType) and np.ndim(value):
+            raise op.error(f"irnb cannot read a value of shape {spell(value.shape)} as {result.type}")
+        conforming(op, np.asarray(value), result.type)
     if dtype is None or getattr(value, "dtype", dtype) == dtype:
         return value
     if value.dtype.itemsize != dtype.itemsize:

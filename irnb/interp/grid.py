@@ -20,6 +20,7 @@ from irnb.interp.interpreter import Frame, Interpreter
 from irnb.interp.plans import Plan, plan_of
 from irnb.interp.rules import GRID_OPS
 from irnb.ir import Block, Op, ScalarType, Type, Value, VectorType
+from irnb.ir.types import dtype_of
 
 BOX_ELEMENTS = 1 << 16
 Box = tuple[slice, ...]
@@ -79,11 +80,27 @@ def run_on_box(interpreter: Interpreter, block: Block, arguments: Sequence[Any],
     return interpreter.run_plan(plan or interpreter.prepared(plan_of, block), arguments)
 
 
+def run_on_arrays(
+    interpreter: Interpreter, body: Block, arguments: Sequence[Any], has_indices: bool = False
+) -> list[np.ndarray]:
+    """What a scalar body yields for each element of some arrays that broadcast. It may ask for their indices."""
+    arrays = np.broadcast_arrays(*arguments)
+    shape = arrays[0].shape if arrays else ()
+    results = [np.empty(shape, dtype_of(value.type)) for value in body.terminator.operands]
+    for box in boxes(shape, interpreter.prepared(capacity_of, body)):
+        if has_indices:
+            interpreter.frame.loop_indices = counters(box)
+        values = run_on_box(interpreter, body, [array[box] for array in arrays])
+        for result, value in zip(results, values, strict=True):
+            result[box] = value
+    return results
+
+
 def run_loops(interpreter: Interpreter, block: Block, loops: Sequence[range]) -> None:
     """Runs a body whose iterations are independent, for each value of its counters."""
     frame, capacity = interpreter.frame, interpreter.prepared(capacity_of, block)
     plan, outer = interpreter.prepared(plan_of, block), frame.grid
-    shape = [len(loop) for loop in loops]
+    shape = [max(-((loop.start - loop.stop) // loop.step), 0) for loop in loops]  # `len` stops at 63 bits
     if capacity == 1:
         for box in boxes(shape, 1):
             interpreter.run_plan(plan, [np.int64(loop[part.start]) for loop, part in zip(loops, box, strict=True)])

@@ -8,8 +8,8 @@ import numpy as np
 
 from irnb.dialects.indexing import GATHERS, MAP_LOAD, MAP_STORE, Lookup
 from irnb.interp import grid
-from irnb.interp.along_dim import run_on_arrays
-from irnb.interp.arrays import conforming, spell
+from irnb.interp.arrays import allocate, conforming, spell
+from irnb.interp.grid import run_on_arrays
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
 from irnb.ir import Op, Value
@@ -37,7 +37,7 @@ def positions(op: Op, known: dict[Value, np.ndarray], shape: tuple[int, ...], bo
 def gather(interpreter: Interpreter, op: Op, source: np.ndarray, indices: np.ndarray, *rest: np.ndarray) -> Any:
     known, lookup = dict(zip(op.operands, (source, indices, *rest), strict=True)), Lookup.of(op)
     sliced = [1 if dim in lookup.offset_dims else source.shape[dim] for dim in lookup.slice_dims]
-    result = rest[-1].copy() if rest else np.empty((*indices.shape[:-1], *sliced), source.dtype)
+    result = rest[-1].copy() if rest else allocate(op, (*indices.shape[:-1], *sliced), op.type)
     for box in grid.boxes(result.shape, grid.BOX_ELEMENTS):
         places, active = positions(op, known, result.shape, box)
         part: Any = (*box, ...)

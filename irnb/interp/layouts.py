@@ -9,8 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from irnb.dialects.layouts import PACKS, WINOGRADS, Packing, channels_last, winograd_matrix
-from irnb.interp.along_dim import require_shape
-from irnb.interp.arrays import allocate, spell
+from irnb.interp.arrays import allocate, require_shape, spell
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
 from irnb.ir import Op

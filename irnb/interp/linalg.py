@@ -11,11 +11,10 @@ import numpy as np
 from irnb.dialects import structured
 from irnb.dialects.elementwise import evaluate
 from irnb.interp import grid
-from irnb.interp.arrays import allocate
+from irnb.interp.arrays import allocate, require_writable
 from irnb.interp.contraction import contract, is_matrix_product
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.loops import Access, loop_shape, nested_box
-from irnb.interp.memref import require_writable
 from irnb.interp.plans import Plan, plan_for, plan_of
 from irnb.interp.reductions import combiner_of, reduce_pairwise
 from irnb.interp.rules import rule

@@ -8,14 +8,23 @@ from typing import Any
 import numpy as np
 
 from irnb.dialects.affine import combiner
-from irnb.dialects.elementwise import evaluate
+from irnb.dialects.elementwise import evaluate, scalar_op
 from irnb.dialects.memref import ATOMICS, has_layout
 from irnb.interp import grid, tensor
-from irnb.interp.arrays import allocate, assign, conforming, mixed_values, require_sizes, shape_from, spell
+from irnb.interp.arrays import (
+    allocate,
+    assign,
+    conforming,
+    mixed_values,
+    require_sizes,
+    require_writable,
+    shape_from,
+    spell,
+)
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.ownership import detach_tensors
 from irnb.interp.rules import RULES, rule
-from irnb.ir import Dense, FloatType, MemRefType, Op, Resource, Value
+from irnb.ir import Dense, FloatType, MemRefType, Op, Resource
 from irnb.ir.types import dtype_of
 
 
@@ -70,19 +79,9 @@ def get_global(interpreter: Interpreter, op: Op) -> Any:
     return interpreter.globals[target.sym_name]
 
 
-@rule("memref.rank")
-def rank(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
-    return np.int64(source.ndim)
-
-
 @rule("memref.assume_alignment", "memref.distinct_objects")
 def assume(interpreter: Interpreter, op: Op, *sources: np.ndarray) -> list[Any]:
     return list(sources)
-
-
-def _combining_op(op: Op) -> Op | None:
-    name = combiner(op.kind)
-    return Op(name, [Value(op.type), Value(op.type)], [op.type]) if name else None
 
 
 @rule(*ATOMICS)
@@ -93,8 +92,8 @@ def atomic_update(interpreter: Interpreter, op: Op, *operands: Any) -> Any:
     if op.regions:
         (new,) = interpreter.run_region(op.regions[0], [old])
     else:
-        combine = interpreter.prepared(_combining_op, op)
-        new = evaluate(combine, old, operands[0]) if combine else operands[0]
+        name = combiner(op.kind)
+        new = evaluate(scalar_op(name, op.type), old, operands[0]) if name else operands[0]
     grid.store(op, op.base, require_writable(op, base), indices, new, None)
     return old
 
@@ -109,12 +108,6 @@ def copy(interpreter: Interpreter, op: Op, source: np.ndarray, target: np.ndarra
 @rule("memref.store", on_grids=True)
 def store(interpreter: Interpreter, op: Op, value: Any, base: np.ndarray, *indices: Any) -> None:
     grid.store(op, op.operands[1], require_writable(op, base), indices, value, interpreter.frame.active)
-
-
-def require_writable(op: Op, array: np.ndarray) -> np.ndarray:
-    if not array.flags.writeable:
-        raise op.error("it writes to a buffer that is read-only")
-    return array
 
 
 def _require_contiguous(op: Op, source: np.ndarray) -> None:

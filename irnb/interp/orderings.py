@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from irnb.dialects.orderings import ARG_COMPARE, SORTS, TOPKS, unsorted
-from irnb.interp.along_dim import require_shape, run_on_arrays
+from irnb.interp.arrays import require_shape
+from irnb.interp.grid import run_on_arrays
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
 from irnb.ir import Op

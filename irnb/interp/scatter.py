@@ -8,9 +8,9 @@ import numpy as np
 
 from irnb.dialects.linalg_ext import SCATTERS
 from irnb.interp import grid
+from irnb.interp.arrays import require_writable
 from irnb.interp.indexing import positions
 from irnb.interp.interpreter import Interpreter
-from irnb.interp.memref import require_writable
 from irnb.interp.ownership import writable
 from irnb.interp.reductions import combiner_of
 from irnb.interp.rules import rule

@@ -33,15 +33,15 @@ def from_elements(interpreter: Interpreter, op: Op, *elements: Any) -> Any:
     return np.array(elements, dtype_of(op.type)).reshape(op.type.shape)
 
 
-@rule("tensor.dim", "memref.dim", "hal.buffer_view.dim")
-def dim(interpreter: Interpreter, op: Op, source: np.ndarray, dimension: Any = None) -> Any:
-    dimension = int(op.attributes["index"] if dimension is None else dimension)
+@rule("tensor.dim", "memref.dim")
+def dim(interpreter: Interpreter, op: Op, source: np.ndarray, dimension: Any) -> Any:
+    dimension = int(dimension)
     if not 0 <= dimension < source.ndim:
         raise op.error(f"{op.source} has shape {spell(source.shape)}, so it has no dim {dimension}")
     return np.int64(source.shape[dimension])
 
 
-@rule("tensor.rank")
+@rule("tensor.rank", "memref.rank")
 def rank(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
     return np.int64(source.ndim)
 
@@ -107,7 +107,8 @@ def concat(interpreter: Interpreter, op: Op, *pieces: np.ndarray) -> Any:
     axis = int(op.dim)
     if len({piece.shape[:axis] + piece.shape[axis + 1 :] for piece in pieces}) > 1:
         raise op.error(f"its pieces disagree outside dim {axis}: {', '.join(spell(piece.shape) for piece in pieces)}")
-    return conforming(op, np.concatenate(pieces, axis), op.type)
+    shape = [sum(piece.shape[axis] for piece in pieces) if dim == axis else n for dim, n in enumerate(pieces[0].shape)]
+    return np.concatenate(pieces, axis, out=conforming(op, allocate(op, shape, op.type), op.type))
 
 
 def _generate(interpreter: Interpreter, op: Op, result: np.ndarray, skipped: grid.Box | None = None) -> None:

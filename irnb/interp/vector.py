@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from irnb.dialects.elementwise import evaluate
+from irnb.dialects.elementwise import evaluate, scalar_op
 from irnb.dialects.vector import combiner, is_in_bounds
 from irnb.interp import grid
-from irnb.interp.arrays import strided
+from irnb.interp.arrays import require_writable, strided
 from irnb.interp.interpreter import Interpreter
-from irnb.interp.memref import require_writable
 from irnb.interp.reductions import reduce_pairwise
 from irnb.interp.rules import rule
-from irnb.ir import Op, Value, VectorType
+from irnb.ir import Op, VectorType
 from irnb.ir.types import dtype_of
 
 
@@ -42,13 +41,9 @@ def create_mask(interpreter: Interpreter, op: Op, count: Any) -> Any:
     return lanes >= 0 if count.min() >= len(lanes) else lanes < count[..., None]
 
 
-def _combining_op(op: Op) -> Op:
-    return Op(combiner(op), [Value(op.type), Value(op.type)], [op.type])
-
-
 @rule("vector.reduction", on_grids=True)
 def reduction(interpreter: Interpreter, op: Op, source: np.ndarray, start: Any = None) -> Any:
-    combine = interpreter.prepared(_combining_op, op)
+    combine = scalar_op(interpreter.prepared(combiner, op), op.type)
     total = reduce_pairwise(combine, source, [source.ndim - 1])[..., 0][()]
     return total if start is None else evaluate(combine, start, total)
 
@@ -130,13 +125,9 @@ def scatter(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) 
     grid.store(op, op.operands[0], require_writable(op, base), _per_lane(indices, offsets), value, active)
 
 
-def _as_scalar_fma(op: Op) -> Op:
-    return Op("math.fma", [Value(op.type) for _ in op.operands], [op.type])
-
-
 @rule("vector.fma", on_grids=True)
 def fma(interpreter: Interpreter, op: Op, *operands: Any) -> Any:
-    return evaluate(interpreter.prepared(_as_scalar_fma, op), *operands)
+    return evaluate(scalar_op("math.fma", op.type, 3), *operands)
 
 
 def _transferred(op: Op, base: np.ndarray, start: Any, lanes: int, mask: Sequence[Any]) -> np.ndarray:

@@ -78,6 +78,16 @@ def test_every_row_with_such_an_op_is_refused():
             "the operands disagree on d0: 4 in %t4, 8 in %t8",
         ),
         ("%0 = hal.tensor.import %buffer offset(%i) : !hal.buffer -> tensor<4xf32>", "it starts at an offset"),
+        ("%0 = flow.tensor.load %t48[%i] : tensor<4x8xf32>", "it needs 2 values for its indices, not 1"),
+        ("%0 = flow.tensor.splat %d : tensor<4xf32>", "f64 and tensor<4xf32> must have the same element type"),
+        ("%0 = flow.tensor.empty : tensor<?xf32>{%f}", "%f must be index, not f32"),
+        ("%0 = flow.tensor.dynamic_constant dense<1> : tensor<4xi32> -> tensor<?xi8>", "its value is not a"),
+        ("vector.transfer_write %v, %md[%f] : vector<4xf32>, memref<?xf32>", "%f must be index, not f32"),
+        (
+            "%0 = iree_tensor_ext.dispatch.tensor.load %bound, offsets = [0], sizes = [1], strides = [1]"
+            " : !iree_tensor_ext.dispatch.tensor<readwrite:tensor<?xf32>>{%n} -> tensor<1xf64>",
+            "tensor<1xf64> is not a slice of tensor<?xf32>",
+        ),
         ("util.global.store %x, @fixed : i32", "@fixed is not mutable"),
     ],
 )

@@ -13,6 +13,10 @@ def constants(type, *values):
     return "".join(f"%c{i} = arith.constant {value} : {type}\n" for i, value in enumerate(values))
 
 
+def through(narrow, wide):
+    return f"%1 = arith.extf %0 : {narrow} to {wide}\n%2 = arith.truncf %1 : {wide} to {narrow}"
+
+
 @pytest.mark.parametrize(
     ("snippet", "expected"),
     [
@@ -37,6 +41,9 @@ def constants(type, *values):
         ("%0 = arith.cmpf oeq, %f, %f : f32", None),
         ("%0 = arith.select %p, %f, %f : f32", "%f"),
         ("%0 = arith.extf %h : f16 to f32\n%1 = arith.truncf %0 : f32 to f16", "%h"),
+        ("%0 = arith.truncf %f : f32 to f8E5M2\n" + through("f8E5M2", "f16"), "%0"),
+        ("%0 = arith.truncf %f : f32 to f8E8M0FNU\n" + through("f8E8M0FNU", "f16"), None),
+        (constants("f32", "7.0e-39") + "%0 = arith.truncf %c0 : f32 to f8E8M0FNU", 2.0**-127),
         ("%0 = arith.index_cast %i : index to i32\n%1 = arith.index_cast %0 : i32 to index", None),
         (constants("index", 1) + "%0 = tensor.dim %t48, %c0 : tensor<4x8xf32>", 8),
         (constants("index", 0) + "%0 = tensor.dim %tu, %c0 : tensor<*xf32>", None),

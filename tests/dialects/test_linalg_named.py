@@ -60,6 +60,13 @@ def test_product_matches_iree(name):
         assert_means_the_same_to_iree(*product(name, "f32", "f32"))
 
 
+@pytest.mark.iree
+@pytest.mark.parametrize("head", ["linalg.copy", "linalg.copy {cast = #linalg.type_fn<cast_unsigned>}"])
+@pytest.mark.parametrize("element", ["i8", "f32"])
+def test_booleans_are_cast_as_iree_casts_them(head, element):
+    assert_means_the_same_to_iree(*program(head, [([3, 5], "i1")], ([3, 5], element)))
+
+
 UNARY = "abs acos acosh asin asinh atan atanh ceil cos erf exp floor log log10 log1p log2 negf reciprocal round rsqrt"
 UNARY += " sin sqrt square tan tanh"
 BINARY = "add sub mul div max_signed min_signed"
@@ -127,6 +134,7 @@ CONTRACT = "affine_map<(m, n, k) -> ({})>"
             floats(1, 4, 3),
             lambda a, _, c: np.minimum(c, np.minimum(a[:, :-1], a[:, 1:])),
         ),
+        ("linalg.matmul", [([3, 5], "i1"), floats(5, 4)], floats(3, 4), lambda a, b, c: c - a @ b),
         ("linalg.sub", [floats(3, 5)] * 2, floats(3, 5), lambda a, b, _: a - b),
         ("linalg.square", [floats(3, 5)], floats(3, 5), lambda a, _: a * a),
         (

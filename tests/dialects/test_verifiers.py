@@ -8,7 +8,7 @@ from tests.dialects.oracle import generic_form, generic_form_if_accepted
 from tests.dialects.snippets import module_text
 from tests.ir_text import parsed
 
-T4, T8, T48 = "tensor<4xf32>", "tensor<8xf32>", "tensor<4x8xf32>"
+T4, T8, T44, T48 = "tensor<4xf32>", "tensor<8xf32>", "tensor<4x4xf32>", "tensor<4x8xf32>"
 IDENTITY = "affine_map<(d0) -> (d0)>"
 
 
@@ -29,6 +29,27 @@ REJECTED = [
     ('%0 = arith.constant "a"', "its value needs a type"),
     ("%0 = math.fpowi %f, %g : f32, f32", "it takes integers, not f32"),
     (f"%0 = affine.apply {IDENTITY}(%i, %j)", "it needs one index for each dimension and symbol"),
+    ("%0 = arith.extf %td : tensor<?xf32> to tensor<4xf64>", "it cannot convert tensor<?xf32> to tensor<4xf64>"),
+    ("%0 = math.fpowi %f, %ti4 : f32, tensor<4xi32>", "%ti4 does not have the shape of f32"),
+    ("cf.cond_br %tp4, ^bb1, ^bb1\n^bb1:", "%tp4 is tensor<4xi1>, but a condition is i1"),
+    ("func.func @f() -> f32 {\nscf.yield\n}", "@f must end with a return"),
+    ("scf.for %a = %f to %g step %g : f32 {\n}", "its counter must be an integer, not f32"),
+    ("%0 = memref.atomic_rmw subf %f, %md[%i] : (f32, memref<?xf32>) -> f32", "it has no kind 'subf'"),
+    ('%0 = affine.parallel (%a) = (0) to (4) reduce ("addf") -> i1 {\naffine.yield %p : i1\n}', "does not apply to i1"),
+    ("%0 = affine.vector_load %md[0] : memref<?xf32>, vector<4xf64>", "must have the same element type"),
+    ("%0 = bufferization.to_tensor %md : memref<?xf32> to tensor<?xf64>", "must have the same element type"),
+    (f"%0 = bufferization.to_buffer %t4 : {T4} to memref<8xf32>", "must have the same shape"),
+    ("memref.copy %mi, %md : memref<1xi32> to memref<?xf32>", "must have the same element type"),
+    (f"%0 = memref.load %t4[%i] : {T4}", "%t4 must be a memref"),
+    ("%0 = memref.view %md[%i][] : memref<?xf32> to memref<2xf32>", "each element of %md must be i8, not f32"),
+    ("%0 = memref.realloc %m(%n) : memref<4x8xf32> to memref<?xf32>", "must have rank 1"),
+    ("%0 = memref.reshape %md(%mi) : (memref<?xf32>, memref<1xi32>) -> memref<?x?xf32>", "a size for each dim"),
+    ("%0 = vector.reduction <xor>, %v : vector<4xf32> into f32", "it cannot xor f32"),
+    ("%0 = vector.reduction <add>, %v : vector<4xf32> into i32", "must have the same element type"),
+    ("%0 = vector.broadcast %v : vector<4xf32> to vector<8xf32>", "it cannot broadcast"),
+    ("%0 = vector.create_mask %i : vector<4xf32>", "each element of its result must be i1, not f32"),
+    (f"%0 = linalg.transpose ins(%t44 : {T44}) outs(%t44 : {T44}) permutation = [1, 2, 0]", "one of 2 dims"),
+    (f"%0 = linalg.broadcast ins(%t4 : {T4}) outs(%t4 : {T4}) dimensions = [3]", "distinct, and less than 1"),
     ('cf.assert %x, "a"', "its condition must be i1, not i32"),
     ("cf.br ^bb1(%x : i32)\n^bb1(%a: f32):", "%x is i32, but ^bb1 takes f32"),
     ("%0 = call @callee(%f) : (f32) -> i32", "%f is f32, but @callee takes i32"),

@@ -89,3 +89,23 @@ def test_updates_leave_tensors_that_are_still_seen():
       %r:4 = util.optimization_barrier %view, %c, %late, %sums : {V}, {V}, f32, {V}"""
     results = run(f"%x: {V}", f"{V}, {V}, f32, {V}", body, [1, 2, 3])
     assert [result.tolist() for result in results] == [[0.5, 2, 3], [0.5] * 3, 3, [0.5, 2.5, 5.5]]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("%r = builtin.unrealized_conversion_cast %t : tensor<?xf32> to tensor<8xf32>", "shape [4] is not a"),
+        ("%r = tensor.bitcast %t : tensor<?xf32> to tensor<8xf32>", "shape [4] is not a"),
+        ("%v = util.null : !hal.buffer_view\n%r = hal.tensor.import %v : !hal.buffer_view -> tensor<8xf32>", "is null"),
+        (
+            "%k = arith.constant dense<1.0> : tensor<8xf32>\n"
+            "%v = hal.tensor.export %k : tensor<8xf32> -> !hal.buffer_view\n%e = tensor.empty() : tensor<8xf32>\n"
+            "%r = hal.tensor.alias %e : tensor<8xf32> to %v : !hal.buffer_view",
+            "read-only",
+        ),
+    ],
+)
+def test_a_value_that_is_not_what_its_type_says_is_an_error(body, message):
+    with pytest.raises(Error) as caught:
+        run("%t: tensor<?xf32>", "tensor<8xf32>", body, counting(4))
+    assert message in str(caught.value)
