@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from irnb.codegen.expressions import Expression, call, literal
-from irnb.codegen.statements import Statements, Unit, words_of
+from irnb.codegen.statements import Statements, Unit, count_in, words_of
 from irnb.codegen.views import Term, View, row_major, spelled
 from irnb.dialects import cf, memref
 from irnb.dialects.directives import mixed
-from irnb.dialects.func import CALLS, KERNEL, TASK_COST
+from irnb.dialects.func import CALLS, KERNEL, POLLS, TASK_COST
 from irnb.ir import Block, MemRefType, Op, Region, ScalarType, Type, Value, byte_width
 from irnb.ir.dominance import dominator_tree
 from irnb.ir.types import index
@@ -24,7 +24,7 @@ _REPEATING = ("scf.for", "scf.while", "scf.execute_region", *CALLS)
 
 
 class Writer(Statements):
-    """In guarded code, each loop that might run for long looks out for Ctrl-C."""
+    """Each loop that might run for long looks out for Ctrl-C."""
 
     def __init__(self, function: Op, unit: Unit) -> None:
         super().__init__(function, unit)
@@ -33,8 +33,8 @@ class Writer(Statements):
 
     def write(self) -> list[str]:
         self.arguments()
-        if self.is_guarded:
-            self._line("fuel = own_fuel()" if self._is_kernel else "fuel = shared_fuel(fault)")
+        if self.is_guarded or any(POLLS in op.attributes for op in self.function.walk()):
+            self._line("fuel = own_fuel()" if self._is_kernel and self.is_guarded else "fuel = shared_fuel(fault)")
         if not self._is_kernel:
             self._poll()
         self._region(self.function.regions[0], self._return)
@@ -57,8 +57,10 @@ class Writer(Statements):
             self._line("pass")
         self._indent, self._loops = self._indent - 1, self._loops - is_loop
 
-    def _poll(self) -> None:
-        if self.is_guarded:
+    def _poll(self, loop: Op | None = None) -> None:
+        if loop and loop.attributes.get(POLLS):
+            self._line(call("spend", "fuel", count_in(loop, POLLS)))
+        if self.is_guarded or (loop and POLLS in loop.attributes):
             self._line("if interrupted(fuel, fault):")
             self._line("    return STOPPED")
 
@@ -133,6 +135,8 @@ class Writer(Statements):
         with ExitStack() as loops:
             for bounds in zip(op.body.arguments, op.lower, op.upper, op.step, strict=True):
                 loops.enter_context(self._range(op, *bounds))
+            if POLLS in op.attributes:
+                self._poll(op)
             self.block(op.body)
 
     def _scf_for(self, op: Op) -> None:
@@ -146,7 +150,7 @@ class Writer(Statements):
             self._line(call("spend", "fuel", span if op.lower.constant == 0 else span.apply("-", self._get(op.lower))))
         with self._range(op, counter, op.lower, op.upper, op.step):
             if not is_brief:
-                self._poll()
+                self._poll(op)
             self.block(op.body)
             self._move(carried, op.body.terminator.operands, op)
 

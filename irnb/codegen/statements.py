@@ -37,6 +37,13 @@ def words_of(type: Type) -> int:
     return -(-byte_width(type) // 8)
 
 
+def count_in(op: Op, attribute: str) -> int:
+    """Anything but a number would put the IR's own text into the source."""
+    if type(count := op.attributes[attribute]) is not int:
+        raise op.error(f"{attribute} must be an integer")
+    return count
+
+
 class Statements:
     def __init__(self, function: Op, unit: Unit) -> None:
         self.function, self.unit = function, unit
@@ -180,7 +187,7 @@ class Statements:
         return access
 
     def _vector_load(self, op: Op) -> None:
-        function, *ahead = ("stream", op.attributes[STREAMED]) if STREAMED in op.attributes else ("load",)
+        function, *ahead = ("stream", count_in(op, STREAMED)) if STREAMED in op.attributes else ("load",)
         self._values[op.result] = self._assign("v", self._access(function, op, op.type.shape[0], *ahead))
 
     def _vector_store(self, op: Op) -> None:

@@ -17,6 +17,7 @@ from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.layout import STORE, lay_out
 from irnb.passes.loops.memo import lower_once
 from irnb.passes.loops.peeling import peel
+from irnb.passes.loops.polling import mark_long_loops
 from irnb.passes.loops.scan import emit_scan
 from irnb.passes.loops.scatter import emit_scatter
 from irnb.passes.loops.sort import emit_sort
@@ -61,6 +62,7 @@ def _lower(function: Op) -> None:
     for op in reversed(old):
         op.erase()
     erase_unused(function.walk(), also=_LOADS)
+    mark_long_loops(function.body)
     for tail in emitter.tails:
         peel(*tail)
     canonicalize.patterns.apply(function)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from irnb.dialects import sizes
 from irnb.dialects.directives import Size
-from irnb.dialects.func import STREAMED
+from irnb.dialects.func import POLLS, STREAMED
 from irnb.ir import Block, Builder, Op, Value
 from irnb.ir.types import index
 
@@ -43,6 +43,8 @@ def _split_off_last(loop: Op) -> Op:
     Builder.before(loop).op(loop.name, [each[:-1] for each in bounds], [], [outer])
     build = Builder(outer, location=loop.location)
     last = build.op(loop.name, [each[-1:] for each in bounds], [], [inner])
+    if POLLS in loop.attributes:
+        last.attributes[POLLS] = loop.attributes[POLLS]
     build.op("scf.reduce", [], [])
     for old, new in zip(loop.body.arguments, [*outer.arguments, *inner.arguments], strict=True):
         new.name = old.name

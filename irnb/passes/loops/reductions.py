@@ -129,7 +129,8 @@ class Reduction:
         self.vector, self.steps = _plan(op, self.box, accesses)
         self.combiners = combiners_of(op)
         sliding = _sliding_loops(op, self.box, self.vector)
-        self.sliding, self.unrolled = sliding if sliding and self.combiners else (None, None)
+        self.sliding = sliding[0] if sliding and self.combiners else None
+        self.unrolled = sliding[1] if sliding and self.combiners else None
         self.loops.sort(key=lambda loop: (loop in (self.vector, self.unrolled), self.box[loop].extent != 1))
         self.lanes = 1 if self.vector is None else self.steps[self.vector]
 

@@ -11,9 +11,10 @@ ELEMENTS = ["i1", "i8", "f16", "f32", "index"]
 
 def before_a_guard_page(values):
     """A copy of `values` that ends where the process's memory does."""
-    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE), mmap.PAGESIZE, 0) == 0
-    copy = pages[mmap.PAGESIZE - values.nbytes : mmap.PAGESIZE].view(values.dtype)
+    end = values.nbytes + -values.nbytes % mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + end), mmap.PAGESIZE, 0) == 0
+    copy = pages[end - values.nbytes : end].view(values.dtype)
     copy[:] = values
     return copy
 

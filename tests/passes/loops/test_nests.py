@@ -1,0 +1,99 @@
+"""Each way that a nest walks through memory, at sizes that leave rests, against NumPy."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import irnb
+from irnb.codegen import kernel_sources
+from irnb.passes import lowered
+from tests.codegen.library.harness import DTYPES
+from tests.codegen.library.test_memory import before_a_guard_page
+from tests.passes.checking import generic
+from tests.passes.test_weights import tensor_type
+
+RNG = np.random.default_rng(0)
+
+
+def numbers(shape, element="f32"):
+    values = RNG.integers(-9, 9, shape).astype(DTYPES[element])
+    return before_a_guard_page(values.ravel()).reshape(shape)
+
+
+def check(text, arguments, expected, uses):
+    """`uses` is a word that shows the way in the source. The loops are also interpreted, which checks their bounds."""
+    module = irnb.parse(text)
+    loops = lowered(module)
+    assert uses in "".join(kernel_sources(loops).values())
+    np.testing.assert_array_equal(irnb.compile(module)(*arguments), expected)
+    if sum(x.size for x in arguments) < 20_000:
+        np.testing.assert_array_equal(irnb.interpret(irnb.parse(str(loops)), *arguments), expected)
+
+
+def check_generic(maps, body, arguments, expected, uses, element="f32", dynamic=False):
+    *inputs, output = (tensor_type(["?"] * x.ndim if dynamic else x.shape, element) for x in arguments)
+    named = [f"%x{i}: {type}" for i, type in enumerate(inputs)]
+    op = generic("%y", named, f"%z: {output}", maps, body)
+    text = f"func.func @main({', '.join(named)}, %z: {output}) -> {output} {{ {op} return %y : {output} }}"
+    check(text, arguments, expected, uses)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("element", ["i8", "f16", "f32", "f64"])
+def test_a_transpose_goes_straight_to_its_place(element, dynamic):
+    x, z = numbers((2, 37, 3, 45), element), numbers((2, 3, 45, 37), element)
+    check_generic("ijkl->iklj", "", [x, z], x.transpose(0, 2, 3, 1), "transpose(out0", element, dynamic)
+
+
+def test_an_operand_that_lies_across_is_turned_in_scratch():
+    a, b, z = numbers((301, 19)), numbers((19, 301)), numbers((19, 301))
+    check_generic("ji,ij->ij", "%r = arith.subf %a, %b : f32", [a, b, z], a.T - b, "transpose(block0")
+
+
+@pytest.mark.parametrize(("length", "dynamic"), [(333, False), (5001, False), (0, True), (64, True), (5001, True)])
+def test_only_the_last_step_of_a_row_is_masked(length, dynamic):
+    x, z = numbers((5, length)), numbers(5)
+    check_generic("ij->i", "%r = arith.addf %a, %out : f32", [x, z], x.sum(1) + z, ", 64)\n", dynamic=dynamic)
+
+
+@pytest.mark.parametrize(("shape", "dynamic"), [((301, 1001), False), ((2999, 131), False), ((29, 131), True)])
+@pytest.mark.parametrize(("combiner", "function"), [("addf", np.add), ("maximumf", np.maximum)])
+def test_columns_are_reduced_in_bands(combiner, function, shape, dynamic):
+    x, z = numbers(shape), numbers(shape[1])
+    body = f"%r = arith.{combiner} %a, %out : f32"
+    check_generic("ij->j", body, [x, z], function(function.reduce(x), z), "local(scratch", dynamic=dynamic)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_few_rows_times_a_large_matrix(rows):
+    a, b, z = numbers((rows, 613)), numbers((613, 517)), numbers((rows, 517))
+    body = "%p = arith.mulf %a, %b : f32 %r = arith.addf %p, %out : f32"
+    check_generic("ik,kj->ij", body, [a, b, z], a @ b + z, "stream(")
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_window_that_slides_past_the_end_reads_and_writes_nothing_there(stride):
+    x, w = numbers((1, 4, 10 * stride + 3, 20)), numbers((3, 3, 20))
+    expected = np.einsum("nhwcij,ijc->nhwc", sliding_window_view(x, (3, 3), (1, 2))[:, ::stride, ::stride], w)
+    z = numbers(expected.shape)
+    X, W, Z = (tensor_type(each.shape) for each in (x, w, z))
+    text = f"""func.func @main(%x: {X}, %w: {W}, %z: {Z}) -> {Z} {{
+      %y = linalg.depthwise_conv_2d_nhwc_hwc {{strides = dense<{stride}> : tensor<2xi64>}} ins(%x, %w : {X}, {W}) outs(%z : {Z}) -> {Z}
+      return %y : {Z} }}"""
+    check(text, [x, w, z], expected + z, 'cmpi("ult"')
+
+
+def test_threads_that_share_a_scatters_rows_keep_the_updates_in_order():
+    updates, places, dest = numbers((40, 300)), RNG.integers(0, 7, (40, 1)).astype(np.int32), numbers((7, 300))
+    text = """func.func @main(%u: tensor<40x300xf32>, %i: tensor<40x1xi32>, %d: tensor<?x300xf32>) -> tensor<?x300xf32> {
+      %y = iree_linalg_ext.scatter dimension_map = [0] unique_indices(false)
+          ins(%u, %i : tensor<40x300xf32>, tensor<40x1xi32>) outs(%d : tensor<?x300xf32>) {
+        ^bb0(%new: f32, %old: f32):
+          %r = arith.subf %new, %old : f32
+          iree_linalg_ext.yield %r : f32
+      } -> tensor<?x300xf32>
+      return %y : tensor<?x300xf32> }"""
+    expected = dest.copy()
+    for update, (place,) in zip(updates, places, strict=True):
+        expected[place] = update - expected[place]
+    check(text, [updates, places, dest], expected, "violated(")
