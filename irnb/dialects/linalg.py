@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from irnb.dialects import arith, sizes, structured, tensor
@@ -158,11 +159,15 @@ for _name in ("filter", "input", "output"):
 
 def new_body(inputs: Sequence[Type], outputs: Sequence[Type]) -> Block:
     """An empty body whose arguments have MLIR's customary names."""
-    block = Block()
-    for name, types in (("in", inputs), ("out", outputs)):
-        for i, type in enumerate(types):
-            block.add_argument(element_of(type), f"{name}_{i}" if i else name)
+    block = Block(map(element_of, (*inputs, *outputs)))
+    name_arguments(block, len(inputs))
     return block
+
+
+def name_arguments(body: Block, input_count: int) -> None:
+    for i, argument in enumerate(body.arguments):
+        name, number = ("in", i) if i < input_count else ("out", i - input_count)
+        argument.name = f"{name}_{number}" if number else name
 
 
 def generic(
@@ -176,10 +181,21 @@ def generic(
     block = new_body([value.type for value in inputs], [value.type for value in outputs])
     inner = build.inside(block)
     inner.op("linalg.yield", [compute(inner, list(block.arguments))], [])
-    written = maps[len(inputs) :]
-    kinds = ["parallel" if all(d in map.dims for map in written) else "reduction" for d in range(maps[0].dim_count)]
-    attributes: dict[str, Any] = {"indexing_maps": tuple(maps), "iterator_types": tuple(kinds)}
-    return build.op("linalg.generic", [inputs, outputs], None, [block], **attributes)
+    return generic_with(build, inputs, outputs, maps, block)
+
+
+def generic_with(
+    build: Builder, inputs: Sequence[Value], outputs: Sequence[Value], maps: Sequence[AffineMap], body: Block
+) -> Op:
+    """A `linalg.generic` around a finished body."""
+    kinds = _iterator_types(maps[0].dim_count, *maps[len(inputs) :])
+    types = [value.type for value in outputs if isinstance(value.type, TensorType)]
+    return build.op("linalg.generic", [inputs, outputs], types, [body], indexing_maps=tuple(maps), iterator_types=kinds)
+
+
+@lru_cache(maxsize=1024)
+def _iterator_types(count: int, *written: AffineMap) -> tuple[str, ...]:
+    return tuple("reduction" if d in structured.omitted_loops(count, *written) else "parallel" for d in range(count))
 
 
 def fill(build: Builder, value: Value, shape: Sequence[Size]) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from irnb.dialects import tensor
@@ -12,6 +13,7 @@ from irnb.dialects.sizes import as_shape, sizes_of, static
 from irnb.ir import Builder, Value
 
 Monomial = tuple[int, Counter[Hashable]]  # a static factor, times dynamic ones
+Cuts = tuple[tuple[range, range], ...]  # runs of dims, before and after
 
 
 def _monomial(sizes: Iterable[Size]) -> Monomial:
@@ -31,9 +33,13 @@ def _monomial(sizes: Iterable[Size]) -> Monomial:
     return factor, unknowns
 
 
-def common_groups(before: Sequence[Size], after: Sequence[Size]) -> list[tuple[list[int], list[int]]]:
+def common_groups(before: Sequence[Size], after: Sequence[Size]) -> Cuts:
     """Cuts two shapes of equal size into the most runs of dims that provably have equal sizes."""
+    is_static = Value not in map(type, (*before, *after))
+    return (_static_groups if is_static else _common_groups)(tuple(before), tuple(after))
 
+
+def _common_groups(before: Sequence[Size], after: Sequence[Size]) -> Cuts:
     def cuts(start: tuple[int, int], end: tuple[int, int], from_end: bool) -> list[tuple[int, int]]:
         """Cuts whose equal part lies before them, or after them; they leave dims on both sides for the rest."""
         found: list[tuple[int, int]] = []
@@ -48,7 +54,10 @@ def common_groups(before: Sequence[Size], after: Sequence[Size]) -> list[tuple[l
     start, end = (0, 0), (len(before), len(after))
     points = [start, *cuts(start, end, False)]
     points += [*cuts(points[-1], end, True), end]
-    return [(list(range(a[0], b[0])), list(range(a[1], b[1]))) for a, b in pairwise(points)]
+    return tuple((range(a[0], b[0]), range(a[1], b[1])) for a, b in pairwise(points))
+
+
+_static_groups = lru_cache(maxsize=1024)(_common_groups)
 
 
 def reshape(build: Builder, source: Value, shape: Sequence[Size]) -> Value:

@@ -25,7 +25,7 @@ def as_value(build: Builder, size: Size) -> Value:
 
 
 def as_shape(sizes: Iterable[Size]) -> Shape:
-    return tuple(None if isinstance(size, Value) else size for size in sizes)
+    return tuple([None if type(size) is Value else size for size in sizes])  # type: ignore[misc]
 
 
 def _binary(
@@ -95,7 +95,8 @@ def size_of(build: Builder, value: Value, dim: int) -> Size:
 
 
 def sizes_of(build: Builder, value: Value) -> list[Size]:
-    return [size_of(build, value, dim) for dim in range(value.type.rank)]
+    shape = value.type.shape
+    return [size_of(build, value, dim) for dim in range(len(shape))] if None in shape else list(shape)
 
 
 def dynamic_sizes_of(build: Builder, *values: Value) -> list[Value]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from irnb.dialects import cf
@@ -16,6 +18,7 @@ from irnb.ir import (
     Op,
     ScalarType,
     TensorType,
+    Type,
     Value,
     plural,
     require,
@@ -31,6 +34,7 @@ class Structure(NamedTuple):
 
 
 STRUCTURES: dict[str, Structure] = {}
+_type = attrgetter("type")
 
 
 def is_structured(op: Op | None) -> bool:
@@ -39,6 +43,8 @@ def is_structured(op: Op | None) -> bool:
 
 def indexing_maps(op: Op) -> Sequence[AffineMap]:
     """One map for each of `op.inputs`, then for each of `op.outputs`."""
+    if op.name == "linalg.generic" and "indexing_maps" in op.attributes:  # most are, and this is asked all the time
+        return op.attributes["indexing_maps"]
     return STRUCTURES[op.name].maps(op)
 
 
@@ -48,7 +54,7 @@ def output_maps(op: Op) -> Sequence[AffineMap]:
 
 def body(op: Op) -> Block:
     """The scalar body, with one argument for each operand. A named op's is shared, so it must not be changed."""
-    return STRUCTURES[op.name].body(op)
+    return op.regions[0].blocks[0] if op.name == "linalg.generic" else STRUCTURES[op.name].body(op)
 
 
 def loop_count(op: Op) -> int:
@@ -57,13 +63,24 @@ def loop_count(op: Op) -> int:
 
 def reduction_loops(op: Op) -> list[int]:
     """The loops that some output does not depend on."""
-    maps = output_maps(op)
-    return [loop for loop in range(loop_count(op)) if any(loop not in map.dims for map in maps)]
+    maps = indexing_maps(op)
+    return list(omitted_loops(maps[0].dim_count, *maps[len(op.inputs) :]))
+
+
+@lru_cache(maxsize=1024)
+def omitted_loops(count: int, *maps: AffineMap) -> tuple[int, ...]:
+    """Those of the loops that some map does not depend on."""
+    return tuple(loop for loop in range(count) if any(loop not in map.dims for map in maps))
 
 
 def is_elementwise(op: Op | None) -> bool:
     """Whether each point of its loops writes its own element of each output."""
-    return op is not None and is_structured(op) and all(map.is_permutation for map in output_maps(op))
+    if op is None or op.name not in STRUCTURES:
+        return False
+    for map in indexing_maps(op)[len(op.inputs) :]:  # noqa: SIM110  (a generator would double the time)
+        if not map.is_permutation:
+            return False
+    return True
 
 
 def has_plain_outputs(op: Op) -> bool:
@@ -107,13 +124,18 @@ def check_loop_sizes(build: Builder, op: Op) -> None:
 
 def loop_shape(op: Op) -> list[int | None]:
     """The trip counts that are static."""
-    maps = indexing_maps(op)
+    return list(static_loops(tuple(indexing_maps(op)), *map(_type, op.operands)))
+
+
+@lru_cache(maxsize=4096)
+def static_loops(maps: tuple[AffineMap, ...], *types: Type) -> tuple[int | None, ...]:
+    """`loop_shape` for operands of these types."""
     shape: list[int | None] = [None] * maps[0].dim_count
-    for value, map in zip(op.operands, maps, strict=True):
-        for loop, size in zip(map.positions, shape_of(value.type), strict=True):
+    for type, map in zip(types, maps, strict=True):
+        for loop, size in zip(map.positions, shape_of(type), strict=True):
             if loop is not None and size is not None:
                 shape[loop] = size
-    return shape
+    return tuple(shape)
 
 
 def loop_sizes(build: Builder, op: Op) -> list[Size]:
@@ -134,9 +156,15 @@ class Contraction(NamedTuple):
 
 
 def as_contraction(op: Op) -> Contraction | None:
-    if not is_structured(op) or len(op.inputs) != 2 or len(op.outputs) != 1 or not reduction_loops(op):
+    if len(op.operands) != 3 or op.name not in STRUCTURES:
         return None
-    block = body(op)
+    written = indexing_maps(op)[-1]
+    if len(written.dims) == written.dim_count or len(op.inputs) != 2:
+        return None
+    return _contraction_in(body(op)) if op.regions else _named_contraction(body(op))
+
+
+def _contraction_in(block: Block) -> Contraction | None:
     add = block.terminator.operands[0].defined_by("arith.addf", "arith.addi", "complex.add")
     terms = [value for value in add.operands if value is not block.arguments[2]] if add else []
     multiply = terms[0].defined_by("arith.mulf", "arith.muli", "complex.mul") if len(terms) == 1 else None
@@ -155,6 +183,9 @@ def as_contraction(op: Op) -> Contraction | None:
     if set(factors) != set(block.arguments[:2]) or op_count != len(block.ops):
         return None
     return Contraction(factors[0].index, factors[1].index)
+
+
+_named_contraction = lru_cache(maxsize=256)(_contraction_in)  # the body of a named op never changes
 
 
 def _odd_operand(op: Op) -> Value | None:

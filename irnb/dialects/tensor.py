@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from irnb.dialects import sizes
@@ -420,22 +421,30 @@ def insert_slice(
 
 
 def collapse(build: Builder, source: Value, groups: Groups) -> Value:
-    shape = [static_product([source.type.shape[dim] for dim in group]) for group in groups]
-    type, reassociation = source.type.with_shape(shape), tuple(map(tuple, groups))
+    reassociation = tuple(map(tuple, groups))
+    type = _collapsed(source.type, reassociation)
+    if type is source.type:
+        return source
+    inverse = source.defined_by("tensor.expand_shape")
+    if inverse and inverse.source.type is type and inverse.reassociation == reassociation:
+        return inverse.source
     return build.value("tensor.collapse_shape", source, type=type, reassociation=reassociation)
+
+
+@lru_cache(maxsize=4096)
+def _collapsed(type: ShapedType, groups: Groups) -> ShapedType:
+    return type.with_shape([static_product([type.shape[dim] for dim in group]) for group in groups])
 
 
 def expand(build: Builder, source: Value, groups: Groups, shape: Sequence[Size]) -> Value:
     """The result's type is `shape`, so a cast comes first if that says more or less than the source's type."""
-    merged = [static_product(as_shape(shape[dim] for dim in group)) for group in groups]
+    type, reassociation = source.type.with_shape(as_shape(shape)), tuple(map(tuple, groups))
+    source = cast(build, source, _collapsed(type, reassociation))
+    if type is source.type:
+        return source
     static, dynamic = split(shape)
     return build.value(
-        "tensor.expand_shape",
-        cast(build, source, source.type.with_shape(merged)),
-        dynamic,
-        type=source.type.with_shape(as_shape(shape)),
-        reassociation=tuple(map(tuple, groups)),
-        static_output_shape=static,
+        "tensor.expand_shape", source, dynamic, type=type, reassociation=reassociation, static_output_shape=static
     )
 
 

@@ -1,12 +1,14 @@
-"""Affine expressions and maps."""
+"""Affine expressions and maps. They are immutable and interned, so they hash and compare by identity."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Self
+
+from irnb.ir.interning import interned
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -17,13 +19,23 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class AffineExpr:
     """A dimension ("d"), a symbol ("s") or a constant ("c") with its `value`, or an operator with `operands`."""
 
     kind: str
-    value: int = 0
-    operands: tuple[AffineExpr, ...] = ()
+    value: int
+    operands: tuple[AffineExpr, ...]
+    position: int | None = field(init=False)  # which dimension this is, if it is a bare one
+    _dims: frozenset[int] = field(init=False)
+
+    def __new__(cls, kind: str, value: int = 0, operands: tuple[AffineExpr, ...] = ()) -> Self:
+        return interned(cls, kind=kind, value=int(value), operands=operands)
+
+    def _derive(self) -> dict[str, object]:
+        if self.kind == "d":
+            return {"position": self.value, "_dims": frozenset([self.value])}
+        return {"position": None, "_dims": frozenset().union(*[operand._dims for operand in self.operands])}
 
     @staticmethod
     @lru_cache(maxsize=64)
@@ -81,13 +93,8 @@ class AffineExpr:
             return (dims if self.kind == "d" else symbols)[self.value]
         return _OPERATORS[self.kind](*(operand.evaluate(dims, symbols) for operand in self.operands))
 
-    @property
-    def position(self) -> int | None:
-        """Which dimension this is, if it is a bare one."""
-        return self.value if self.kind == "d" else None
-
-    def dims(self) -> set[int]:
-        return {self.value} if self.kind == "d" else set().union(*(operand.dims() for operand in self.operands))
+    def dims(self) -> frozenset[int]:
+        return self._dims
 
     def linear(self) -> tuple[dict[int, int], int] | None:
         """Each dimension's coefficient and the constant term, unless it divides or has symbols."""
@@ -115,18 +122,36 @@ class AffineExpr:
         return f"{left} {sign} {right._factor() if right.kind == '+' else right}"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class AffineMap:
     dim_count: int
     results: tuple[AffineExpr, ...]
-    symbol_count: int = 0
+    symbol_count: int
+    positions: tuple[int | None, ...] = field(init=False)  # the dimension that each result is, if it is a bare one
+    dims: frozenset[int] = field(init=False)  # those that the results depend on
+    is_projection: bool = field(init=False)  # the results are distinct bare dimensions: MLIR's projected permutation
+    is_permutation: bool = field(init=False)
+    is_identity: bool = field(init=False)
+
+    def __new__(cls, dim_count: int, results: tuple[AffineExpr, ...], symbol_count: int = 0) -> Self:
+        return interned(cls, dim_count=dim_count, results=results, symbol_count=symbol_count)
+
+    def _derive(self) -> dict[str, object]:
+        positions = tuple([result.position for result in self.results])
+        dims = frozenset[int]().union(*[result.dims() for result in self.results])
+        is_projection = None not in positions and len(dims) == len(positions)
+        return {
+            "positions": positions,
+            "dims": dims,
+            "is_projection": is_projection,
+            "is_permutation": is_projection and len(positions) == self.dim_count,
+            "is_identity": positions == tuple(range(self.dim_count)),
+        }
 
     @staticmethod
     def of(dim_count: int, results: Iterable[AffineExpr | int]) -> AffineMap:
         """A map from expressions, where a plain integer is a constant."""
-        exprs = tuple(map(AffineExpr.of, results))
-        positions = tuple([expr.value for expr in exprs if expr.kind == "d"])
-        return _projection(dim_count, positions) if len(positions) == len(exprs) else AffineMap(dim_count, exprs)
+        return AffineMap(dim_count, tuple(map(AffineExpr.of, results)))
 
     @staticmethod
     def projection(dim_count: int, positions: Iterable[int]) -> AffineMap:
@@ -134,7 +159,7 @@ class AffineMap:
 
     @staticmethod
     def identity(rank: int) -> AffineMap:
-        return AffineMap.projection(rank, range(rank))
+        return _projection(rank, range(rank))
 
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> list[Any]:
         return [result.evaluate(dims, symbols) for result in self.results]
@@ -144,29 +169,7 @@ class AffineMap:
         """This map applied to the results of `inner`."""
         return AffineMap.of(inner.dim_count, self.evaluate(inner.results))
 
-    @cached_property
-    def positions(self) -> tuple[int | None, ...]:
-        """For each result, the dimension that it is, or None for any other expression."""
-        return tuple(result.position for result in self.results)
-
-    @cached_property
-    def dims(self) -> frozenset[int]:
-        """The dimensions that the results depend on."""
-        return frozenset().union(*(result.dims() for result in self.results))
-
-    @cached_property
-    def is_projection(self) -> bool:
-        """Whether the results are distinct bare dimensions: MLIR's projected permutation."""
-        return None not in self.positions and len(self.dims) == len(self.results)
-
-    @cached_property
-    def is_permutation(self) -> bool:
-        return self.is_projection and len(self.results) == self.dim_count
-
-    @cached_property
-    def is_identity(self) -> bool:
-        return self.positions == tuple(range(self.dim_count))
-
+    @lru_cache(maxsize=1024)  # noqa: B019
     def inverse(self) -> AffineMap:
         """The inverse of a permutation."""
         return AffineMap.projection(self.dim_count, map(self.positions.index, range(self.dim_count)))
@@ -177,13 +180,10 @@ class AffineMap:
         symbols = f"[{', '.join(f's{i}' for i in range(self.symbol_count))}]" if self.symbol_count else ""
         return f"affine_map<({dims}){symbols} -> ({', '.join(map(str, self.results))})>"
 
-    def __hash__(self) -> int:
-        return hash(self.text)
-
     def __repr__(self) -> str:
         return self.text
 
 
-@lru_cache(maxsize=1024)  # a map keeps what it has worked out about itself, so the common ones are shared
-def _projection(dim_count: int, positions: tuple[int, ...]) -> AffineMap:
+@lru_cache(maxsize=1024)
+def _projection(dim_count: int, positions: Sequence[int]) -> AffineMap:
     return AffineMap(dim_count, tuple(map(AffineExpr.dim, positions)))

@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
+
+from irnb.ir.parts import expose
 
 if TYPE_CHECKING:
     from irnb.ir.builder import Builder
@@ -39,12 +42,15 @@ class OpDefinition:
     name_hint: Callable[[Op], str] | str | None = None
     groups: dict[str, tuple[int, str]] = field(init=False)  # operand group: its position, and "", "?" or "*"
     variadic_groups: int = field(init=False)
+    leading_operands: int = field(init=False)  # how many come before the first such group
 
     def __post_init__(self) -> None:
         spelled = self.operands if self.operands is not None else self.formats[0] if self.formats else "%arguments*"
         arities = dict(re.findall(r"%(\w+)([*?]?)", spelled))
         self.groups = {name: (position, arity) for position, (name, arity) in enumerate(arities.items())}
         self.variadic_groups = sum(map(bool, arities.values()))
+        self.leading_operands = len(list(takewhile(lambda arity: not arity, arities.values())))
+        expose(*self.groups, *re.findall(r"\$(\w+)", " ".join(self.formats)))
 
 
 DEFINITIONS: dict[str, OpDefinition] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 from irnb.ir.attributes import Attribute, Dense, DenseArray, Number
 from irnb.ir.definitions import OPAQUE, OpDefinition, lookup
 from irnb.ir.diagnostics import Error, Location
+from irnb.ir.parts import SEGMENTS as SEGMENTS
+from irnb.ir.parts import UNREAD as UNREAD
+from irnb.ir.parts import Parts
 from irnb.ir.types import Type, i32
 
-SEGMENTS = "operandSegmentSizes"
-UNREAD = "<unread>"  # on an op that irnb knows but kept opaque: why its text matched none of its spellings
 MALFORMED = (AssertionError, AttributeError, LookupError, TypeError, ValueError, ArithmeticError, StopIteration)
 
 
@@ -24,22 +25,19 @@ class MissingPart(Error, AttributeError):
 class Value:
     """An op's result or a block's argument. `uses` counts how often each op has it as an operand.
 
+    `op` is its `owner` if that is an op, and None for a block's argument.
     Only an argument that was written with a `loc(...)` has a `location`.
     """
 
-    __slots__ = ("location", "name", "owner", "type", "uses")
+    __slots__ = ("location", "name", "op", "owner", "type", "uses")
 
     def __init__(self, type: Type, owner: Op | Block | None = None, name: str | None = None) -> None:
         self.type: Any = type
         self.owner = owner
+        self.op = owner if isinstance(owner, Op) else None
         self.name = name
         self.uses: dict[Op, int] = {}
         self.location: Location | None = None
-
-    @property
-    def op(self) -> Op | None:
-        """The op that defines it, unless it is a block's argument."""
-        return self.owner if isinstance(self.owner, Op) else None
 
     @property
     def index(self) -> int:
@@ -47,14 +45,14 @@ class Value:
         return (self.owner.results if isinstance(self.owner, Op) else self.owner.arguments).index(self)
 
     def defined_by(self, *names: str) -> Op | None:
-        owner = self.owner
-        return owner if isinstance(owner, Op) and owner.name in names else None
+        op = self.op
+        return op if op is not None and op.name in names else None
 
     @property
     def constant(self) -> Any:
         """Its Python value if it is a scalar constant, else None."""
-        owner = self.owner
-        if not isinstance(owner, Op) or not owner.definition.constant:
+        owner = self.op
+        if owner is None or not owner.definition.constant:
             return None
         value = owner.attributes.get("value")
         if owner.name == "complex.constant":
@@ -64,20 +62,30 @@ class Value:
     @property
     def dense(self) -> Dense | None:
         """Its elements, if it is a constant that spells them."""
-        owner = self.owner
-        value = owner.attributes.get("value") if isinstance(owner, Op) and owner.definition.constant else None
+        op = self.op
+        if op is None or not op.definition.constant:
+            return None
+        value = op.attributes.get("value")
         return value if isinstance(value, Dense) else None
 
     def replace_uses(self, new: Value, within: Iterable[Op] | None = None) -> None:
         """Makes its users, or just those given, use `new`."""
-        for user in list(self.uses if within is None else within):
-            user.set_operands([new if operand is self else operand for operand in user.operands])
+        uses = self.uses
+        for user in list(uses if within is None else within):
+            if count := uses.pop(user, 0):
+                operands = list(user.operands)
+                position = -1
+                for _ in range(count):
+                    position = operands.index(self, position + 1)
+                    operands[position] = new
+                user.operands = tuple(operands)
+                new.uses[user] = new.uses.get(user, 0) + count
 
     def __repr__(self) -> str:
         return f"%{self.name or '?'}"
 
 
-class Op:
+class Op(Parts):
     """An operation. Operand groups and attributes can be read by name: `op.source`, `op.indices`."""
 
     __slots__ = (
@@ -124,16 +132,7 @@ class Op:
         for region in regions:
             region.op = self
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        part = _part(name)
-        value = part(self)
-        if not hasattr(Op, name):  # a property is several times faster than failing the usual lookup each time
-            setattr(Op, name, property(part))
-        return value
-
-    def _unread(self) -> Error:
+    def unread(self) -> Error:
         return MissingPart(self.error("it can only be shown").message, self.location)
 
     def group(self, name: str) -> tuple[Value, ...]:
@@ -141,7 +140,7 @@ class Op:
         definition, operands = self.definition, self.operands
         groups = definition.groups
         if name not in groups and UNREAD in self.attributes:
-            raise self._unread()
+            raise self.unread()
         position = groups[name][0]
         if not definition.variadic_groups:
             return operands[position : position + 1]
@@ -256,23 +255,31 @@ class Op:
         """Its operands, then the outer values that its regions use, each once."""
         if not self.regions:
             return list(dict.fromkeys(self.operands))
-        ops, used = self.walk(), dict[Value, None]()
-        inner: set[Op | Block | None] = set(ops)
-        for op in ops:
-            for region in op.regions:
-                inner.update(region.blocks)
-        for op in ops:
-            for operand in op.operands:
-                if operand.owner not in inner:
-                    used[operand] = None
-        return list(used)
+        used = dict.fromkeys(self.operands)
+        inner: set[Block | None] = set()
+        self._collect_uses(used, inner)
+        return [v for v in used if (v.op.block if v.op else v.owner) not in inner and v.op is not self]
+
+    def _collect_uses(self, used: dict[Value, None], blocks: set[Block | None]) -> None:
+        for region in self.regions:
+            for block in region.blocks:
+                blocks.add(block)
+                op = block.first
+                while op is not None:
+                    for operand in op.operands:
+                        if operand.owner is not block:
+                            used[operand] = None
+                    if op.regions:
+                        op._collect_uses(used, blocks)
+                    op = op.next
 
     def set_operands(self, operands: Sequence[Value]) -> None:
         for operand in self.operands:
             operand.uses.pop(self, None)
         self.operands = tuple(operands)
         for operand in operands:
-            operand.uses[self] = operand.uses.get(self, 0) + 1
+            uses = operand.uses
+            uses[self] = uses[self] + 1 if self in uses else 1
 
     def set_groups(self, **groups: Sequence[Value]) -> None:
         """Replaces the named operand groups."""
@@ -294,8 +301,14 @@ class Op:
         return self
 
     def erase(self) -> None:
-        for op in reversed(self.walk()):
-            op.detach().set_operands(())
+        for region in self.regions:
+            for block in region.blocks:
+                while block.last is not None:
+                    block.last.erase()
+        for operand in self.operands:
+            operand.uses.pop(self, None)
+        self.operands = ()
+        self.detach()
 
     def replace(self, values: Sequence[Value]) -> None:
         """Erases it in favour of `values`, which take over its results' names so that diffs stay small."""
@@ -308,45 +321,26 @@ class Op:
     def clone(self, mapping: dict[Any, Any] | None = None) -> Op:
         """A detached deep copy. `mapping` gives stand-ins for outer values, and gains the copied ones."""
         mapping = {} if mapping is None else mapping
-        operands, regions, successors = self.operands, self.regions, self.successors
+        operands, regions, successors = [], self.regions, self.successors
+        for operand in self.operands:
+            operands.append(mapping[operand] if operand in mapping else operand)  # noqa: SIM401  (this is faster)
         copy = Op(
             self.name,
-            tuple(map(mapping.get, operands, operands)),
-            [result.type for result in self.results],
-            dict(self.attributes),
+            operands,
+            (),
+            self.attributes.copy(),
             regions and [region.clone(mapping) for region in regions],
             self.location,
             successors and [mapping.get(block, block) for block in successors],
             self.definition,
         )
-        for result, new in zip(self.results, copy.results, strict=True):
-            new.name = result.name
-            mapping[result] = new
+        for result in self.results:
+            mapping[result] = new = Value(result.type, copy, result.name)
+            copy.results.append(new)
         return copy
 
     def __repr__(self) -> str:
         return f"<{self.name}{f' at line {self.line}' if self.location else ''}>"
-
-
-def _part(name: str) -> Callable[[Op], Any]:
-    """What reads an op's operand group or attribute of this name."""
-
-    def read(op: Op) -> Any:
-        definition = op.definition
-        if name in definition.groups:
-            position, arity = definition.groups[name]
-            if not definition.variadic_groups and position < len(op.operands):
-                return op.operands[position]
-            values = op.group(name)
-            return values if arity == "*" else values[0] if values else None
-        try:
-            return op.attributes[name]
-        except KeyError:
-            if UNREAD in op.attributes:
-                raise op._unread() from None
-            raise AttributeError(f"{op.name} has no '{name}'", name=name) from None
-
-    return read
 
 
 class Block:
@@ -419,11 +413,16 @@ class Region:
             for argument in block.arguments:
                 mapping[argument] = new.add_argument(argument.type, argument.name)
                 mapping[argument].location = argument.location
-        copies = [mapping[block].insert(op.clone(mapping)) for block in self.blocks for op in block.ops]
-        is_graph = self.op and self.op.has_graph_regions and any(op.results for op in copies)
-        if is_graph or len(self.blocks) > 1:  # a use may come before its definition
-            for op in (inner for outer in copies for inner in outer.walk()):
-                op.set_operands([mapping.get(operand, operand) for operand in op.operands])
+        for block in self.blocks:
+            new, op = mapping[block], block.first
+            while op is not None:
+                new.insert(op.clone(mapping))
+                op = op.next
+        if len(self.blocks) > 1 or (self.op and self.op.has_graph_regions):  # a use may come before its definition
+            copies = [op for block in copy.blocks for op in block.ops]
+            if len(self.blocks) > 1 or any(op.results for op in copies):
+                for op in (inner for outer in copies for inner in outer.walk()):
+                    op.set_operands([mapping.get(operand, operand) for operand in op.operands])
         return copy
 
 
@@ -431,11 +430,17 @@ def flatten_groups(
     definition: OpDefinition, groups: Sequence[Value | Sequence[Value] | None], attributes: dict[str, Attribute]
 ) -> list[Value]:
     """The operands of the given groups. Their sizes go into `attributes` if they would be ambiguous."""
-    operands, sizes = list[Value](), []
+    operands: list[Value] = []
+    sizes = []
     for group in groups:
-        values = (group,) if isinstance(group, Value) else group or ()
-        operands += values
-        sizes.append(len(values))
+        if type(group) is Value:
+            operands.append(group)
+            sizes.append(1)
+        elif group:
+            operands += group  # type: ignore[arg-type]
+            sizes.append(len(group))  # type: ignore[arg-type]
+        else:
+            sizes.append(0)
     if definition.variadic_groups > 1:
         attributes[SEGMENTS] = _segments(len(definition.groups), *sizes)
     return operands

@@ -6,9 +6,10 @@ import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
-from weakref import WeakValueDictionary
 
 import numpy as np
+
+from irnb.ir.interning import interned
 
 Shape = tuple[int | None, ...]  # None is a dynamic size
 
@@ -16,20 +17,11 @@ Shape = tuple[int | None, ...]  # None is a dynamic size
 class Type:
     """A type, known by its spelling."""
 
-    _interned: ClassVar[WeakValueDictionary[tuple, Any]] = WeakValueDictionary()
     text: str
     is_definite = True  # whether irnb knows enough of it to check the ops that use it
 
-    @classmethod
-    def _intern(cls, **fields: object) -> Self:
-        key = (cls, *fields.values())
-        instance = cls._interned.get(key)
-        if instance is None:
-            instance = object.__new__(cls)
-            instance.__dict__.update(fields)
-            instance.text = instance._spell()
-            instance = cls._interned.setdefault(key, instance)
-        return instance
+    def _derive(self) -> dict[str, object]:
+        return {"text": self._spell()}
 
     def _spell(self) -> str:
         return self.text
@@ -42,7 +34,7 @@ class OpaqueType(Type):
     """A dialect's type, or a builtin one that irnb only carries along, such as `tuple<...>`."""
 
     def __new__(cls, text: str) -> Self:
-        return cls._intern(text=text)
+        return interned(cls, text=text)
 
 
 class IndefiniteType(OpaqueType):
@@ -54,7 +46,7 @@ class IndefiniteType(OpaqueType):
     suffix: str
 
     def __new__(cls, head: str, element: Type, suffix: str = "") -> Self:
-        return cls._intern(head=head, element=element, suffix=suffix)
+        return interned(cls, head=head, element=element, suffix=suffix)
 
     def _spell(self) -> str:
         return f"{self.head}{self.element}{self.suffix and ', '}{self.suffix}>"
@@ -73,7 +65,7 @@ class ScalarType(Type):
     width: int
 
     def __new__(cls, text: str, width: int) -> Self:
-        return cls._intern(text=text, width=width)
+        return interned(cls, text=text, width=width)
 
     @property
     def dtype(self) -> np.dtype | None:
@@ -124,26 +116,26 @@ class ShapedType(Type):
     shape: Shape
     element: Type
     suffix: str
+    rank: int
 
     def __new__(cls, shape: Sequence[int | None], element: Type, suffix: str = "") -> Self:
-        return cls._intern(shape=tuple(shape), element=element, suffix=suffix)
+        return interned(cls, shape=tuple(shape), element=element, suffix=suffix)
 
     def _spell(self) -> str:
         sizes = "".join(["?x" if size is None else f"{size}x" for size in self.shape])
         return f"{self.keyword}<{sizes}{self.element.text}{self.suffix and ', '}{self.suffix}>"
 
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
+    def _derive(self) -> dict[str, object]:
+        return {"text": self._spell(), "rank": len(self.shape)}
 
-    @property
+    @cached_property
     def size(self) -> int | None:
         """The number of elements, if it is static."""
         return static_product(self.shape)
 
     @property
     def dynamic_dims(self) -> list[int]:
-        return [dim for dim, size in enumerate(self.shape) if size is None]
+        return [dim for dim, size in enumerate(self.shape) if size is None] if None in self.shape else []
 
     def with_shape(self, shape: Sequence[int | None]) -> Self:
         return type(self)(shape, self.element)
@@ -175,7 +167,7 @@ class FunctionType(Type):
     results: tuple[Type, ...]
 
     def __new__(cls, inputs: Sequence[Type], results: Sequence[Type]) -> Self:
-        return cls._intern(inputs=tuple(inputs), results=tuple(results))
+        return interned(cls, inputs=tuple(inputs), results=tuple(results))
 
     def _spell(self) -> str:
         return f"({', '.join(map(str, self.inputs))}) -> {spell_results(self.results)}"
@@ -192,8 +184,7 @@ def spell_results(types: Sequence[Type]) -> str:
 
 
 def static_product(sizes: Sequence[int | None]) -> int | None:
-    known = [size for size in sizes if size is not None]
-    return math.prod(known) if len(known) == len(sizes) else None
+    return None if None in sizes else math.prod(sizes)  # type: ignore[arg-type]
 
 
 def element_of(type: Type) -> Type:

@@ -15,7 +15,7 @@ from irnb.ir import AffineExpr, AffineMap, Builder, Op, ShapedType, Value
 from irnb.passes import concatenation, unit_dims
 from irnb.passes.fusion import fold_into_map, only_rearranges
 from irnb.passes.host import VIEWS, behind_views, is_loose, on_host
-from irnb.passes.linalg_rules import copy_body, keep_names
+from irnb.passes.linalg_rules import copy_body, keep_names, take_body
 from irnb.rewrite import Patterns, register_pass
 
 _patterns = Patterns(unit_dims.patterns, concatenation.raising)
@@ -42,7 +42,7 @@ def _split_value(build: Builder, value: Value, splits: Splits) -> Value:
 
 
 def split_loops(build: Builder, op: Op, operand: int, splits: Splits) -> list[Value] | None:
-    """The op with its loops split as one operand's dims are. Its results keep the finer shape."""
+    """The op with its loops split as one operand's dims are. Its results keep the finer shape. The old op must go."""
     maps = indexing_maps(op)
     positions = maps[operand].positions
     in_sums = {loop for map in maps for expr in map.results if expr.position is None for loop in expr.dims()}
@@ -67,7 +67,7 @@ def split_loops(build: Builder, op: Op, operand: int, splits: Splits) -> list[Va
     ]
     new_maps = [AffineMap.of(groups[-1].stop, (e for expr in map.results for e in split_expr(expr))) for map in maps]
     inputs, outputs = operands[: len(op.inputs)], operands[len(op.inputs) :]
-    new = linalg.generic(build, inputs, outputs, new_maps, lambda inner, values: copy_body(inner, op, values, old_loop))
+    new = linalg.generic_with(build, inputs, outputs, new_maps, take_body(op, old_loop))
     keep_names(new, op)
     return new.results
 
@@ -100,16 +100,15 @@ def _is_broadcast(op: Op | None) -> bool:
 @_patterns.on(*structured.STRUCTURES)
 def sink_collapse(op: Op, build: Builder) -> list[Value] | None:
     """An op that reads a collapsed result works on the finer shape, and its own result is collapsed."""
-    if not is_loose(op):
-        return None
-    maps = indexing_maps(op)
     for i, value in enumerate(op.inputs):
-        collapse, producer = value.defined_by("tensor.collapse_shape"), behind_views(value).op
+        if not (collapse := value.defined_by("tensor.collapse_shape")) or not is_loose(op):
+            continue
+        maps, producer = indexing_maps(op), behind_views(value).op
         if structured.as_contraction(op):  # it takes in only a broadcast, such as of the keys that heads share
             could_fuse = _is_broadcast(producer)
         else:
             could_fuse = op.name == "linalg.generic" and is_loose(producer) and maps[i].is_permutation
-        if not collapse or not could_fuse:
+        if not could_fuse:
             continue
         splits = _splits(build, collapse)
         if results := split_loops(build, op, i, splits):
@@ -126,9 +125,11 @@ def sink_collapse(op: Op, build: Builder) -> list[Value] | None:
 @_patterns.on("linalg.generic")
 def compute_before_broadcasting(op: Op, build: Builder) -> Op | None:
     """An elementwise op on the way to a contraction skips the loops that its inputs do not vary along."""
-    if not is_loose(op) or not structured.is_elementwise(op) or len(op.results) > 1 or only_rearranges(op):
-        return None
     *reads, written = op.indexing_maps
+    if any(map.is_permutation for map in reads) or len(op.results) != 1:
+        return None
+    if not is_loose(op) or not structured.is_elementwise(op) or only_rearranges(op):
+        return None
     varying = [loop for loop in written.positions if any(loop in map.dims for map in reads)]
     users = [inner for user in op.result.uses for inner in (user.result.uses if user.name in VIEWS else [user])]
     if len(varying) in (0, op.type.rank) or not all(map(structured.as_contraction, users)) or not op.is_pure:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 
 from irnb.dialects import linalg, structured, tensor
 from irnb.dialects.directives import mixed
 from irnb.dialects.structured import STRUCTURES, indexing_maps
 from irnb.ir import AffineMap, Builder, IntegerType, Op, Value, byte_width
-from irnb.ir.types import static_product
+from irnb.ir.types import element_of, static_product
 from irnb.passes import canonicalize, layouts
 from irnb.passes.host import host_ops, is_loose
-from irnb.passes.linalg_rules import copy_body, loops_through, sizes_all_loops
+from irnb.passes.linalg_rules import copy_body, loops_through, sizes_all_loops, take_body
 from irnb.rewrite import Patterns, register_pass
+
+Maps = tuple[AffineMap, ...]
 
 _LARGEST_BODY = 128  # in ops: past this a kernel gains nothing, and compiles slowly
 _WIDENING = ("arith.extf", "arith.extsi", "arith.extui")
@@ -22,38 +25,50 @@ _INDEXING = ("linalg.index", "arith.addi", "arith.subi", "arith.muli", "arith.in
 
 def _fuse(consumer: Op, build: Builder, worthwhile: Callable[[Op, Op, AffineMap], bool]) -> Op | None:
     """The consumer with the first worthwhile producer merged into it."""
-    maps = indexing_maps(consumer)
     for i, value in enumerate(consumer.inputs):
         producer = value.op
-        if not producer or not _is_mergeable(producer, consumer) or not worthwhile(producer, consumer, maps[i]):
+        if producer is None or producer.name not in STRUCTURES or len(producer.results) != 1:
             continue
-        *input_maps, output_map = indexing_maps(producer)
-        loops = output_map.inverse().compose(maps[i])  # the producer's loops, from the consumer's
-        new_maps = [*maps[:i], *(map.compose(loops) for map in input_maps), *maps[i + 1 :]]
-        # The kernel checks an index that is not linear against the tensor that it reads, which must stay.
-        is_linear = all(expr.linear() for expr in loops.results)
-        # A sum that became a bare loop would claim the loop's size, though its dim may be longer.
-        pairs = (pair for map in input_maps for pair in zip(map.positions, map.compose(loops).positions, strict=True))
-        if is_linear and sizes_all_loops(new_maps) and not any(old is None and new is not None for old, new in pairs):
-            return _merged(build, producer, consumer, i, new_maps, loops)
+        maps = indexing_maps(consumer)
+        if not worthwhile(producer, consumer, maps[i]) or not _is_mergeable(producer, consumer):
+            continue
+        if merged := _merged_maps(tuple(indexing_maps(producer)), tuple(maps), i):
+            return _merged(build, producer, consumer, i, *merged)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _merged_maps(producer: Maps, consumer: Maps, i: int) -> tuple[Maps, AffineMap] | None:
+    """The maps once the producer of input `i` is merged, and its loops from the consumer's."""
+    *input_maps, output_map = producer
+    loops = output_map.inverse().compose(consumer[i])
+    maps = (*consumer[:i], *(map.compose(loops) for map in input_maps), *consumer[i + 1 :])
+    # The kernel checks an index that is not linear against the tensor that it reads, which must stay.
+    is_linear = all(expr.linear() for expr in loops.results)
+    # A sum that became a bare loop would claim the loop's size, though its dim may be longer.
+    pairs = (pair for map in input_maps for pair in zip(map.positions, map.compose(loops).positions, strict=True))
+    if is_linear and sizes_all_loops(maps) and not any(old is None and new is not None for old, new in pairs):
+        return maps, loops
     return None
 
 
 def _is_mergeable(producer: Op, consumer: Op) -> bool:
-    if producer.block is not consumer.block or len(producer.results) != 1 or not structured.is_elementwise(producer):
+    if producer.block is not consumer.block or not structured.is_elementwise(producer):
         return False
     return is_loose(producer) and is_loose(consumer) and not structured.body(producer).arguments[-1].uses
 
 
-def _merged(build: Builder, producer: Op, consumer: Op, i: int, maps: list[AffineMap], loops: AffineMap) -> Op:
-    end = i + len(producer.inputs)
-
-    def compute(inner: Builder, arguments: list[Value]) -> list[Value]:
-        element = copy_body(inner, producer, [*arguments[i:end], arguments[-1]], loops_through(loops))
-        return copy_body(inner, consumer, [*arguments[:i], *element, *arguments[end:]])
-
-    inputs = [*consumer.inputs[:i], *producer.inputs, *consumer.inputs[i + 1 :]]
-    merged = linalg.generic(build, inputs, consumer.outputs, maps, compute)
+def _merged(build: Builder, producer: Op, consumer: Op, i: int, maps: Maps, loops: AffineMap) -> Op:
+    """The producer's body goes to the top of the consumer's."""
+    body, inputs = take_body(consumer), consumer.inputs
+    read, arguments = body.arguments[i], [Value(element_of(value.type), body) for value in producer.inputs]
+    top = Builder(body, body.first, build.location)
+    (element,) = copy_body(top, producer, [*arguments, body.arguments[-1]], loops_through(loops))
+    read.replace_uses(element)
+    body.arguments[i : i + 1] = arguments
+    inputs = [*inputs[:i], *producer.inputs, *inputs[i + 1 :]]
+    linalg.name_arguments(body, len(inputs))
+    merged = linalg.generic_with(build, inputs, consumer.outputs, maps, body)
     if not producer.is_pure:  # its assertions have moved, and the driver would keep it for them
         consumer.set_operands(())
         producer.erase()
@@ -62,8 +77,12 @@ def _merged(build: Builder, producer: Op, consumer: Op, i: int, maps: list[Affin
 
 def only_rearranges(op: Op, widening: bool = False) -> bool:
     """Whether it is a transpose or a broadcast, perhaps to a wider type."""
-    ops = structured.body(op).ops[:-1]
-    return len(op.inputs) == 1 and op.name == "linalg.generic" and all(widening and o.name in _WIDENING for o in ops)
+    if op.name != "linalg.generic":
+        return False
+    inner = op.body.first
+    while widening and inner is not None and inner.name in _WIDENING:
+        inner = inner.next
+    return inner is op.body.last and len(op.inputs) == 1
 
 
 _transposes = Patterns(canonicalize.patterns)
@@ -72,11 +91,13 @@ _transposes = Patterns(canonicalize.patterns)
 @_transposes.on(*STRUCTURES)
 def fold_into_map(op: Op, build: Builder) -> Op | None:
     """Reading through another map is free, however many ops do it. So is widening, for a contraction."""
+    return _fuse(op, build, _is_free_to_read)
 
-    def worthwhile(producer: Op, consumer: Op, map: AffineMap) -> bool:
-        return only_rearranges(producer, widening=bool(structured.as_contraction(consumer)))
 
-    return _fuse(op, build, worthwhile)
+def _is_free_to_read(producer: Op, consumer: Op, map: AffineMap) -> bool:
+    if not only_rearranges(producer, widening=True):
+        return False
+    return only_rearranges(producer) or structured.as_contraction(consumer) is not None
 
 
 @_transposes.on("tensor.pad")
@@ -107,14 +128,10 @@ def propagate_transposes(root: Op) -> Counter[str]:
 
 def only_counts(op: Op) -> bool:
     """Whether it is a little integer arithmetic on its own indices, such as an arange or a causal mask."""
+    if len(op.operands) != 1 or len(op.results) != 1 or not isinstance(op.type.element, IntegerType):
+        return False
     ops = structured.body(op).ops[:-1]
-    return (
-        not op.inputs
-        and len(op.results) == 1
-        and len(ops) <= 8
-        and isinstance(op.type.element, IntegerType)
-        and all(o.name in _INDEXING for o in ops)
-    )
+    return len(ops) <= 8 and all(inner.name in _INDEXING for inner in ops)
 
 
 def _is_cheap_to_dequantize(producer: Op, consumer: Op, map: AffineMap) -> bool:
@@ -131,14 +148,14 @@ _elementwise = Patterns(_transposes, layouts.patterns)
 @_elementwise.on("linalg.generic")
 def fuse_producer(op: Op, build: Builder) -> Op | None:
     """A producer moves into its only reader, if that computes each of its elements once."""
+    return _fuse(op, build, _is_computed_once)
 
-    def worthwhile(producer: Op, consumer: Op, map: AffineMap) -> bool:
-        if structured.as_contraction(consumer):
-            return producer.result.uses == {consumer: 1} and _is_cheap_to_dequantize(producer, consumer, map)
-        is_small = _is_small(producer, consumer)
-        return only_counts(producer) or (is_small and producer.result.uses == {consumer: 1} and map.is_permutation)
 
-    return _fuse(op, build, worthwhile)
+def _is_computed_once(producer: Op, consumer: Op, map: AffineMap) -> bool:
+    is_only_reader = producer.result.uses == {consumer: 1}
+    if structured.as_contraction(consumer):
+        return is_only_reader and _is_cheap_to_dequantize(producer, consumer, map)
+    return only_counts(producer) or (is_only_reader and map.is_permutation and _is_small(producer, consumer))
 
 
 @register_pass("iree-dispatch-creation-elementwise-op-fusion")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from irnb.dialects import structured
 from irnb.dialects.func import FUNCTIONS, KERNEL
 from irnb.dialects.linalg_ext import SCATTERS, WITH_BODIES
+from irnb.dialects.structured import STRUCTURES
 from irnb.dialects.tensor import RESHAPES
 from irnb.ir import Block, MemRefType, Op, Value
 
@@ -16,16 +16,20 @@ PREPARED = "builtin.unrealized_conversion_cast"
 SOLITARY = tuple(f"iree_linalg_ext.{name}" for name in ("scan", "sort", "topk", "topk_v2"))
 
 
+_DEVICE_CODE = {"flow.dispatch.region", "flow.executable", *WITH_BODIES}
+
+
 def _is_device_code(op: Op) -> bool:
-    is_dispatch = op.name in ("flow.dispatch.region", "flow.executable") or KERNEL in op.attributes
-    return is_dispatch or op.name in WITH_BODIES or op.name in structured.STRUCTURES
+    return op.name in _DEVICE_CODE or op.name in STRUCTURES or KERNEL in op.attributes
 
 
 def on_host(op: Op) -> bool:
-    outer = op.parent
-    while outer is not None and not _is_device_code(outer):
-        outer = outer.parent
-    return outer is None
+    block = op.block
+    while block is not None and block.region is not None and (outer := block.region.op) is not None:
+        if outer.name in _DEVICE_CODE or outer.name in STRUCTURES or KERNEL in outer.attributes:
+            return False
+        block = outer.block
+    return True
 
 
 def host_blocks(root: Op) -> list[Block]:
@@ -41,10 +45,10 @@ def host_ops(root: Op) -> list[Op]:
 
 def is_loose(op: Op | None) -> bool:
     """Whether it is a structured op on tensors that no dispatch has taken yet."""
-    if op is None or op.name not in structured.STRUCTURES:
+    if op is None or op.name not in STRUCTURES:
         return False
     for value in op.operands:
-        if isinstance(value.type, MemRefType):
+        if type(value.type) is MemRefType:
             return False
     return on_host(op)
 

@@ -8,31 +8,49 @@ from irnb.dialects import linalg, sizes, structured, tensor
 from irnb.dialects.directives import Size
 from irnb.dialects.structured import STRUCTURES, indexing_maps
 from irnb.dialects.tensor import RESHAPES
-from irnb.ir import AffineExpr, AffineMap, Builder, Op, ShapedType, Value
+from irnb.ir import AffineExpr, AffineMap, Block, Builder, Op, ShapedType, TensorType, Value
 from irnb.passes.host import is_loose
 from irnb.passes.tensor_rules import more_static
 from irnb.rewrite import Patterns
 
 patterns = Patterns()
+Loops = Callable[[Builder, int], Size]
 
 
-def copy_body(
-    build: Builder, op: Op, arguments: Sequence[Value], loops: Callable[[Builder, int], Size] | None = None
-) -> list[Value]:
+def copy_body(build: Builder, op: Op, arguments: Sequence[Value], loops: Loops | None = None) -> list[Value]:
     """Copies a structured op's body and gives what it yields. `loops` gives the new value of each `linalg.index`."""
     start = len(build.created)
     yielded = build.inline(structured.body(op), arguments)
     for inner in [inner for copy in build.created[start:] for inner in copy.walk()]:
         inner.location = inner.location or op.location
         if loops and inner.name == "linalg.index":
-            here = Builder.before(inner)
-            value = sizes.as_value(here, loops(here, inner.dim))
-            yielded = [value if old is inner.result else old for old in yielded]
-            inner.replace([value])
+            old, new = inner.result, _renumber(inner, loops)
+            yielded = [new if value is old else value for value in yielded]
     return yielded
 
 
-def loops_through(map: AffineMap) -> Callable[[Builder, int], Size]:
+def take_body(op: Op, loops: Loops | None = None) -> Block:
+    """As `copy_body`, for an op that is about to be replaced. It is left without a body if it had one of its own."""
+    if op.name != "linalg.generic":
+        block = linalg.new_body([value.type for value in op.inputs], [value.type for value in op.outputs])
+        build = Builder(block, None, op.location)
+        build.op("linalg.yield", [copy_body(build, op, block.arguments, loops)], [])
+        return block
+    if loops:
+        for inner in op.walk():
+            if inner.name == "linalg.index":
+                _renumber(inner, loops)
+    return op.regions[0].blocks.pop()
+
+
+def _renumber(index: Op, loops: Loops) -> Value:
+    build = Builder.before(index)
+    value = sizes.as_value(build, loops(build, index.dim))
+    index.replace([value])
+    return value
+
+
+def loops_through(map: AffineMap) -> Loops:
     """For `copy_body`, when the old loops are the results of a map from the new ones."""
 
     def loop_value(build: Builder, loop: int) -> Size:
@@ -67,10 +85,10 @@ def uniform_value(build: Builder, value: Value) -> Value | None:
 @patterns.on(*STRUCTURES)
 def use_static_operands(op: Op, build: Builder) -> list[Value] | None:
     """Sizes that a cast forgot are worth knowing."""
-    operands = list(map(more_static, op.operands))
-    if operands == list(op.operands) or not is_loose(op):
-        return None
-    return _with_operands(op, build, operands)
+    for value in op.operands:
+        if value.op is not None and value.op.name == "tensor.cast" and more_static(value) is not value:
+            return _with_operands(op, build, list(map(more_static, op.operands))) if is_loose(op) else None
+    return None
 
 
 def _with_operands(op: Op, build: Builder, operands: Sequence[Value]) -> list[Value]:
@@ -103,11 +121,9 @@ def view_of_fill(op: Op, build: Builder) -> Value | None:
 @patterns.on(*STRUCTURES)
 def detach_outputs(op: Op, build: Builder) -> Op | bool | None:
     """An elementwise op overwrites its outputs, so they can be empty tensors. What it reads becomes an input."""
-    if (
-        all(value.defined_by("tensor.empty") for value in op.outputs)
-        or not is_loose(op)
-        or not structured.is_elementwise(op)
-    ):
+    if len(op.results) == 1 and (output := op.operands[-1].op) and output.name == "tensor.empty":  # as nearly always
+        return None
+    if not structured.is_elementwise(op) or all(v.defined_by("tensor.empty") for v in op.outputs) or not is_loose(op):
         return None
     empties, maps = [tensor.empty_like(build, value) for value in op.outputs], indexing_maps(op)
     if not any(argument.uses for argument in structured.body(op).arguments[len(op.inputs) :]):
@@ -125,29 +141,38 @@ def detach_outputs(op: Op, build: Builder) -> Op | bool | None:
 @patterns.on("linalg.generic")
 def prune_inputs(op: Op, build: Builder) -> bool | None:
     """Drops an input that is unused, repeats another, or holds one value throughout."""
-    maps, arguments = op.indexing_maps, op.body.arguments
-    seen: dict[tuple[Value, AffineMap], Value] = {}
-    for i, (value, map, argument) in enumerate(zip(op.inputs, maps, arguments, strict=False)):
+    inputs, arguments = op.inputs, op.body.arguments
+    if not _may_have_spare(inputs, arguments):
+        return None
+    maps, seen = op.indexing_maps, dict[tuple[Value, AffineMap], Value]()
+    for i, (value, map, argument) in enumerate(zip(inputs, maps, arguments, strict=False)):
         twin = seen.setdefault((value, map), argument)
         stand_in = twin if twin is not argument else uniform_value(build, value) if map.is_projection else None
         if (stand_in or not argument.uses) and is_loose(op) and sizes_all_loops(others := maps[:i] + maps[i + 1 :]):
             argument.replace_uses(stand_in or argument)
             del arguments[i]
             op.attributes["indexing_maps"] = others
-            op.set_groups(inputs=op.inputs[:i] + op.inputs[i + 1 :])
+            op.set_groups(inputs=inputs[:i] + inputs[i + 1 :])
             return True
     return None
+
+
+def _may_have_spare(inputs: Sequence[Value], arguments: Sequence[Value]) -> bool:
+    """A quick test that most ops fail."""
+    for i, value in enumerate(inputs):
+        op = value.op
+        if not arguments[i].uses or type(value.type) is not TensorType:
+            return True
+        if op is not None and (op.name == "linalg.fill" or value.dense):
+            return True
+    return len(inputs) > 1 and len(set(inputs)) < len(inputs)
 
 
 @patterns.on("linalg.generic")
 def simplify_trivial_body(op: Op, build: Builder) -> Value | None:
     """A body that only yields is a fill, or no change at all."""
-    if (
-        op.body.first is not op.body.last
-        or len(op.results) != 1
-        or not structured.is_elementwise(op)
-        or not is_loose(op)
-    ):
+    body = op.body
+    if body.first is not body.last or len(op.results) != 1 or not structured.is_elementwise(op) or not is_loose(op):
         return None
     (value,) = op.body.terminator.operands
     if value.owner is not op.body:

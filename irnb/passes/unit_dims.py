@@ -3,57 +3,67 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import lru_cache
+from typing import NamedTuple
 
 from irnb.dialects import linalg, reshapes, sizes, structured, tensor
 from irnb.dialects.directives import mixed
 from irnb.dialects.structured import STRUCTURES
-from irnb.ir import AffineExpr, AffineMap, Builder, Op, Value
+from irnb.ir import AffineExpr, AffineMap, Builder, Op, Type, Value
 from irnb.ir.types import shape_of
 from irnb.passes import canonicalize
 from irnb.passes.host import is_loose, on_host
-from irnb.passes.linalg_rules import copy_body, keep_names, loops_through
+from irnb.passes.linalg_rules import keep_names, loops_through, take_body
 from irnb.rewrite import Patterns, register_pass
 
 patterns = Patterns(canonicalize.patterns)
 _ZERO = AffineExpr.of(0)
 
 
-@patterns.on(*(name for name in STRUCTURES if name != "linalg.fill"))
-def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
-    if not is_loose(op):
+class _Plan(NamedTuple):
+    """How an op loses its unit dims. The lists have an entry for each operand."""
+
+    old_loops: AffineMap  # from the new ones
+    maps: list[AffineMap]
+    dropped: list[list[int]]
+    bared: list[dict[int, int]]  # each dim that was indexed by a sum and now is by one loop, with that loop
+
+
+@lru_cache(maxsize=4096)  # layers repeat them
+def _plan(maps: tuple[AffineMap, ...], *types: Type) -> _Plan | None:
+    if not any(1 in shape_of(type) for type in types):
         return None
-    shape = structured.loop_shape(op)
-    if 1 not in shape and not any(1 in shape_of(value.type) for value in op.operands):
-        return None
+    shape = structured.static_loops(maps, *types)
     kept = [loop for loop, size in enumerate(shape) if size != 1]
     old_loops = AffineMap.of(len(kept), (AffineExpr.dim(kept.index(d)) if d in kept else 0 for d in range(len(shape))))
-    maps, dropped, operands = [], [], []
-    for value, map in zip(op.operands, structured.indexing_maps(op), strict=True):
+    plan = _Plan(old_loops, [], [], [])
+    for type, map in zip(types, maps, strict=True):
         exprs = map.compose(old_loops).results
-        is_unit = [
-            size == 1 or loop is not None for size, loop in zip(shape_of(value.type), map.positions, strict=True)
-        ]
-        dropped.append([dim for dim, expr in enumerate(exprs) if expr == _ZERO and is_unit[dim]])
-        maps.append(AffineMap.of(len(kept), (expr for dim, expr in enumerate(exprs) if dim not in dropped[-1])))
+        is_unit = [size == 1 or loop is not None for size, loop in zip(shape_of(type), map.positions, strict=True)]
+        plan.dropped.append(dims := [dim for dim, expr in enumerate(exprs) if expr is _ZERO and is_unit[dim]])
+        plan.maps.append(AffineMap.of(len(kept), (expr for dim, expr in enumerate(exprs) if dim not in dims)))
         # A sum that has become a bare loop would claim the loop's size, though the dim may be longer.
-        bared = {
-            dim: kept[expr.value] for dim, expr in enumerate(exprs) if expr.kind == "d" and map.positions[dim] is None
-        }
-        operands.append(without_dims(build, _trimmed(build, op, value, bared), dropped[-1]))
-    if not any(dropped):
+        plan.bared.append(
+            {dim: kept[expr.value] for dim, expr in enumerate(exprs) if expr.kind == "d" and map.positions[dim] is None}
+        )
+    return plan if any(plan.dropped) else None
+
+
+@patterns.on(*(name for name in STRUCTURES if name != "linalg.fill"))
+def drop_unit_dims(op: Op, build: Builder) -> list[Value] | None:
+    plan = _plan(tuple(structured.indexing_maps(op)), *[value.type for value in op.operands])
+    if plan is None or not is_loose(op):
         return None
-    count = len(op.inputs)
-    new = linalg.generic(
-        build,
-        operands[:count],
-        operands[count:],
-        maps,
-        lambda inner, arguments: copy_body(inner, op, arguments, loops_through(old_loops)),
-    )
+    operands = [
+        without_dims(build, _trimmed(build, op, value, bared), dims)
+        for value, bared, dims in zip(op.operands, plan.bared, plan.dropped, strict=True)
+    ]
+    count, body = len(op.inputs), take_body(op, loops_through(plan.old_loops))
+    new = linalg.generic_with(build, operands[:count], operands[count:], plan.maps, body)
     keep_names(new, op)
     return [
         _with_dims(build, result, dims, old)
-        for result, dims, old in zip(new.results, dropped[count:], op.results, strict=True)
+        for result, dims, old in zip(new.results, plan.dropped[count:], op.results, strict=True)
     ]
 
 

@@ -10,7 +10,8 @@ from irnb.ir import Block, Builder, Op, Value
 
 # A rule gives the op's replacement, or True if it changed the op in place, or None and touches nothing.
 # Ops that it built before giving up are removed for it.
-Rule = Callable[[Op, Builder], "Value | Sequence[Value] | Op | bool | None"]
+Outcome = Value | Sequence[Value] | Op | bool
+Rule = Callable[[Op, Builder], Outcome | None]
 R = TypeVar("R", bound=Rule)
 
 _MOST_REWRITES_PER_OP = 1000
@@ -49,8 +50,10 @@ def erase_unused(ops: Sequence[Op], also: Collection[str] = ()) -> None:
 
 
 def _is_unused(op: Op) -> bool:
-    results = op.results
-    return not results[0].uses if len(results) == 1 else not any(result.uses for result in results)
+    for result in op.results:  # noqa: SIM110  (a generator would double the time)
+        if result.uses:
+            return False
+    return True
 
 
 class _Driver:
@@ -64,6 +67,7 @@ class _Driver:
         self._constants: dict[tuple, Op] = {}
         self._last_constant: dict[Block, Op] = {}
         self._fired: Counter[str] = Counter()
+        self._build = Builder(Block())  # moved to each op in turn
 
     def run(self) -> Counter[str]:
         pending, rules, tidy = self._pending, self._rules, self._tidy
@@ -73,26 +77,26 @@ class _Driver:
                 continue
             definition = op.definition
             if definition.pure and (tidy or op in self._orphans) and _is_unused(op) and op.is_pure:
-                self._revisit_producers(op.used_values())
+                used = op.used_values() if op.regions else op.operands
                 op.erase()
+                self._revisit_producers(used)
             elif definition.constant and tidy:
                 self._hoist(op)
-            elif definition.fold or op.name in rules:
+            elif op.name in rules or (tidy and definition.fold):
                 self._rewrite(op)
         return self._fired
 
-    def _revisit(self, op: Op) -> None:
-        self._pending.pop(op, None)
-        self._pending[op] = None
-
     def _revisit_producers(self, values: Sequence[Value]) -> None:
         """A value that lost a use may be dead, or may now fuse with its only user."""
+        pending = self._pending
         for value in values:
             if value.op and not self._tidy:
                 self._orphans.add(value.op)
-            for op in (value.op or value.owner.op, *(value.uses if len(value.uses) <= 2 else ())):  # type: ignore[union-attr]
-                if op is not None and op is not self._root and op not in self._pending:
-                    self._pending[op] = None
+            producer = value.op or value.owner.op  # type: ignore[union-attr]
+            if producer is not None and producer is not self._root:
+                pending.setdefault(producer)
+            if len(value.uses) == 1:
+                pending.setdefault(next(iter(value.uses)))
 
     def _hoist(self, op: Op) -> None:
         """Keeps one of each constant, at the top of its function."""
@@ -116,27 +120,34 @@ class _Driver:
             op.erase()
 
     def _rewrite(self, op: Op) -> None:
-        build, used = Builder.before(op), op.used_values() if op.regions else op.operands
-        outcome: Value | Sequence[Value] | Op | bool | None = build.fold(op) if self._tidy else None
-        name = "fold"
-        for rule in self._rules.get(op.name, ()) if outcome is None else ():
-            outcome, name = rule(op, build), rule.__name__
-            if outcome is not None:
-                break
+        build, operands = self._build, op.operands
+        build.block, build.anchor, build.location = op.block, op, op.location  # type: ignore[assignment]
+        if op.definition.fold and self._tidy and (folded := build.fold(op)) is not None:
+            self._commit(op, operands, folded, "fold")
+            return
+        for rule in self._rules.get(op.name, ()):
+            if (outcome := rule(op, build)) is not None:
+                self._commit(op, operands, outcome, rule.__name__)
+                return
             while build.created:
                 build.created.pop().erase()
-        if outcome is None:
-            return
-        self._fired[name] += 1
+
+    def _commit(self, op: Op, operands: Sequence[Value], outcome: Outcome, rule: str) -> None:
+        """Replaces an op, which had `operands` before the rule, and revisits whatever that may have affected."""
+        self._fired[rule] += 1
         self._budget -= 1
         if self._budget < 0:
-            raise op.error(f"the rule '{name}' keeps firing: it and another rule undo each other")
-        users = [user for result in op.results for user in result.uses]
+            raise op.error(f"the rule '{rule}' keeps firing: it and another rule undo each other")
+        pending, created = self._pending, self._build.created
+        for result in op.results:
+            for user in result.uses:
+                pending.setdefault(user)
+        used = [*operands, *op.used_values()] if op.regions else operands
         if outcome is not True:
             op.replace([outcome] if isinstance(outcome, Value) else getattr(outcome, "results", outcome))  # type: ignore[arg-type]
-        for user in users:
-            self._pending.setdefault(user)
         self._revisit_producers(used)
-        for changed in reversed([*build.created, op]):
-            for inner in reversed(changed.walk()):
-                self._revisit(inner)
+        for changed in (op, *reversed(created)):
+            for inner in reversed(changed.walk()) if changed.block else ():
+                pending.pop(inner, None)
+                pending[inner] = None
+        created.clear()

@@ -16,7 +16,7 @@ RESOURCE = f"%w = arith.constant dense_resource<w> : {TYPE}\n{RESOURCES}"
 
 
 def attribute(text):
-    return irnb.parse(f'"my.op"() {{a = {text}}} : () -> ()').opaque_ops[0].a
+    return irnb.parse(f'"my.op"() {{a = {text}}} : () -> ()').opaque_ops[0].attributes["a"]
 
 
 @pytest.mark.parametrize(

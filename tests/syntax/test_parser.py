@@ -81,7 +81,7 @@ def test_ops_from_one_template_share_nothing():
 
 def test_a_redefined_alias_takes_its_new_meaning():
     use = '"my.op"() {a = #a} : () -> ()\n' * 3
-    assert [op.a for op in irnb.parse(f"#a = 1\n{use}#a = 2\n{use}").opaque_ops] == [1, 1, 1, 2, 2, 2]
+    assert [op.attributes["a"] for op in irnb.parse(f"#a = 1\n{use}#a = 2\n{use}").opaque_ops] == [1, 1, 1, 2, 2, 2]
 
 
 def test_one_type_may_be_spelled_in_several_ways():
