@@ -106,7 +106,9 @@ def _upgrade_map(op: Op, build: Builder) -> None:
 
 
 def other_dims(op: Op, rank: int) -> list[int]:
-    return [dim for dim in range(rank) if dim not in op.dimensions]
+    kept = [dim for dim in range(rank) if dim not in op.dimensions]
+    require(op, len(kept) + len(op.dimensions) == rank, f"its dimensions must be distinct, and less than {rank}")
+    return kept
 
 
 def _reduce_maps(op: Op) -> list[AffineMap]:

@@ -251,12 +251,6 @@ def _listing(name: str) -> tuple[str, str]:
     return spelling, f"&attrs{spelling}"
 
 
-def _broadcast_loops(op: Op, rank: int) -> list[int]:
-    kept = other_dims(op, rank)
-    require(op, len(kept) + len(op.dimensions) == rank, f"its dimensions must be distinct, and less than {rank}")
-    return kept
-
-
 def _transposed_loops(op: Op, rank: int) -> list[int]:
     require(op, sorted(op.permutation) == list(range(rank)), f"its permutation must be one of {plural(rank, 'dim')}")
     return [op.permutation.index(dim) for dim in range(rank)]
@@ -265,7 +259,7 @@ def _transposed_loops(op: Op, rank: int) -> list[int]:
 _CALL_LIKE = f"(%inputs, %outputs)&attrs : &type(inputs), &type(outputs){RESULTS}"
 _named("fill", _reading(lambda op, rank: ()), _PLAIN, _LOOSE, _CALL_LIKE)
 _named("copy", _reading(lambda op, rank: range(rank)), _PLAIN, _LOOSE, _CALL_LIKE)
-_named("broadcast", _reading(_broadcast_loops), *_listing("dimensions"))
+_named("broadcast", _reading(other_dims), *_listing("dimensions"))
 _named("transpose", _reading(_transposed_loops), *_listing("permutation"))
 shown("linalg.fill_rng_2d", _PLAIN, infer=tensor_outputs, upgrade=_drop_body)
 shown("linalg.scaled_contract", _MAPPED, infer=tensor_outputs, upgrade=_drop_body)

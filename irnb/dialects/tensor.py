@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from irnb.dialects import sizes
+from irnb.dialects.constraints import RESHAPING, are, same_element, same_shape, verifier
 from irnb.dialects.directives import (
     CAST,
     OFFSETS,
@@ -22,7 +23,7 @@ from irnb.dialects.directives import (
 )
 from irnb.dialects.sizes import SIZE_RULES, SizeRule, as_shape, as_value, size_of
 from irnb.dialects.spellings import become, gives
-from irnb.ir import Block, Builder, Op, ShapedType, TensorType, Type, Value, define, require, require_types
+from irnb.ir import Block, Builder, Op, ScalarType, ShapedType, TensorType, Type, Value, define, require, require_types
 from irnb.ir.types import Shape, index, static_product
 from irnb.syntax.formats import Element, State, directive
 from irnb.syntax.parser import Parser
@@ -74,6 +75,7 @@ def fold_dim(op: Op) -> int | None:
 
 
 DIM: dict[str, Any] = {"infer": lambda op: [index], "fold": fold_dim, "name_hint": "dim"}
+DIM["verify"] = verifier(are(index, "dimension results"))
 _value("dim", "&attrs %source, %dimension : &type(source)", **DIM)
 
 
@@ -118,16 +120,15 @@ _value(
 _value(
     "splat",
     " %value{{[%dynamic_sizes*]}}&attrs : &type(results)",
-    verify=require_dynamic_sizes,
+    verify=verifier(require_dynamic_sizes, are(ScalarType, "value"), same_element("value results")),
     sizes=sizes.listed_in("dynamic_sizes"),
 )
 
 
 def _verify_cast(op: Op) -> None:
     source = op.source.type
-    if isinstance(source, TensorType) and isinstance(op.type, TensorType):
-        fits = source.element is op.type.element and source.admits(op.type.shape)
-        require(op, fits, f"it cannot cast {source} to {op.type}")
+    fits = isinstance(source, TensorType) and isinstance(op.type, TensorType) and source.element is op.type.element
+    require(op, fits and source.admits(op.type.shape), f"it cannot cast {source} to {op.type}")
 
 
 def _fold_identity(op: Op) -> Value | None:
@@ -259,7 +260,7 @@ def infer_output_shape(op: Op, build: Builder) -> None:
 
 
 def _fold_reshape(op: Op) -> Any:
-    if (dense := op.source.dense) and op.type.size is not None:
+    if (dense := op.source.dense) and op.type.size == op.source.type.size:
         return dense.data if dense.is_splat else dense.data.reshape(op.type.shape)
     return _fold_identity(op) if op.name in RESHAPES or op.type.size is not None else None
 
@@ -293,7 +294,14 @@ def _listed_size(op: Op, build: Builder, result: int, dim: int) -> Size:
     return size if size.type is index else build.value("arith.index_cast", size, type=index)
 
 
-_value("reshape", " %source(%shape)&attrs : &signature", fold=_fold_reshape, sizes=_listed_size, name_hint="reshape")
+_value(
+    "reshape",
+    " %source(%shape)&attrs : &signature",
+    verify=verifier(are(TensorType, "source shape results"), *RESHAPING),
+    fold=_fold_reshape,
+    sizes=_listed_size,
+    name_hint="reshape",
+)
 
 
 def _verify_concat(op: Op) -> None:
@@ -333,7 +341,8 @@ def _verify_pad(op: Op) -> None:
     check_mixed(op, op.type.rank, "low", "high")
     parts = zip(op.source.type.shape, as_shape(mixed(op, "low")), as_shape(mixed(op, "high")), strict=True)
     padded = [None if None in part else sum(filter(None, part)) for part in parts]
-    require(op, op.type.admits(padded), f"padding {op.source.type} this way does not give {op.type}")
+    fits = op.type.admits(padded) and op.type.element is op.source.type.element
+    require(op, fits, f"padding {op.source.type} this way does not give {op.type}")
     _verify_generator(op)
 
 
@@ -363,12 +372,17 @@ _value(
     "generate",
     "{{ %dynamic_sizes*}} &region&attrs : &type(results)",
     regions=1,
-    verify=_verify_generator,
+    verify=verifier(require_dynamic_sizes, _verify_generator),
     sizes=sizes.listed_in("dynamic_sizes"),
     name_hint="generated",
 )
 define("tensor.yield", YIELD, results=0, terminator=True)
-_value("bitcast", CAST, sizes=sizes.same_as("source"))
+_value(
+    "bitcast",
+    CAST,
+    verify=verifier(are(TensorType, "source results"), same_shape("source results")),
+    sizes=sizes.same_as("source"),
+)
 _value("rank", " %source&attrs : &type(source)", infer=gives(index))
 
 

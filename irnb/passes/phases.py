@@ -91,6 +91,7 @@ PHASES = {
     "codegen": """
         irnb-outline-loops,
         irnb-lower-to-loops,
+        irnb-drop-unread-arguments,
         generate-runtime-verification
     """,
 }
