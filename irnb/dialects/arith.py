@@ -95,10 +95,15 @@ def _integer_binary(name: str, function: Callable[[Any, Any], Any], **traits: An
 
 
 def _extreme(pick: np.ufunc, sign_of_zero: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """NumPy leaves it open which of -0 and +0 wins."""
-    return lambda a, b: np.where(
-        a == b, np.where(sign_of_zero(np.signbit(a), np.signbit(b)), -abs(a), abs(a)), pick(a, b)
-    )
+    """NumPy leaves it open which of -0 and +0 wins. Between equal numbers, only the sign bit can differ."""
+
+    def extreme(a: Any, b: Any) -> Any:
+        picked, are_equal, bits = pick(a, b), a == b, f"u{a.itemsize}"
+        if not are_equal.any():
+            return picked
+        return np.where(are_equal, sign_of_zero(a.view(bits), b.view(bits)).view(a.dtype), picked)
+
+    return extreme
 
 
 def _extreme_number(extreme: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

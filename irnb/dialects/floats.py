@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import cache
 from typing import Any
 
@@ -64,11 +66,41 @@ def _to_odd(near: Any, error: Any) -> Any:
     return np.where(abs(error) > 0, (bits | 1).view(near.dtype), near)
 
 
-def add_to_odd(a: Any, b: Any) -> Any:
-    """A sum that can still be rounded to a narrower type. Knuth's two-sum gives its error."""
+def _sum_and_error(a: Any, b: Any) -> tuple[Any, Any]:
+    """Knuth's two-sum."""
     total = a + b
     share = total - a
-    return _to_odd(total, (a - (total - share)) + (b - share))
+    return total, (a - (total - share)) + (b - share)
+
+
+def _product_and_error(a: Any, b: Any) -> tuple[Any, Any]:
+    """Dekker's, from halves whose products are exact."""
+    high_a, high_b = ((spread := x * (2.0**27 + 1)) - (spread - x) for x in (a, b))
+    low_a, low_b, product = a - high_a, b - high_b, a * b
+    return product, high_a * high_b - product + high_a * low_b + low_a * high_b + low_a * low_b
+
+
+def _rational_fma(x: float, y: float, z: float) -> float:
+    try:
+        return float(Fraction(x) * Fraction(y) + Fraction(z))
+    except OverflowError:
+        return math.copysign(math.inf, x * y + z)
+
+
+def fused_multiply_add(x: Any, y: Any, z: Any) -> Any:
+    """The product of two narrower floats is exact in f64. That of two f64s is added as Boldo and Melquiond do."""
+    if x.dtype != np.float64:
+        product = x.astype(np.float64) * y.astype(np.float64)
+        return round_to(_to_odd(*_sum_and_error(product, z.astype(np.float64))), x.dtype)
+    x, y, z = np.broadcast_arrays(x, y, z)
+    product, low = _product_and_error(x, y)
+    total, error = _sum_and_error(z, product)
+    is_plain = ~np.isfinite(x) | ~np.isfinite(y) | (x == 0) | (y == 0)
+    result = np.where(is_plain, product + z, np.where(np.isfinite(z), total + _to_odd(*_sum_and_error(error, low)), z))
+    # Near the ends of the range those errors are not exact.
+    is_extreme = ~is_plain & np.isfinite(z) & ~((abs(product) > 2.0**-900) & (abs(result) < 2.0**990))
+    result[is_extreme] = np.vectorize(_rational_fma, "d")(x[is_extreme], y[is_extreme], z[is_extreme])
+    return result
 
 
 def _round_directed(x: Any, dtype: np.dtype, mode: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,9 @@ from irnb.dialects.elementwise import (
 )
 from irnb.ir import FloatType, IntegerType, Op
 
+_ERF_NODES = 256  # to a unit, which leaves an error of 1e-14
+_erf = np.vectorize(math.erf, "d")
+
 
 def _float(name: str, function: Callable[..., Any], arity: int = 1, **traits: Any) -> None:
     def in_f64(op: Op, *operands: Any) -> Any:
@@ -38,7 +41,6 @@ for _name in "acos acosh asin asinh atan atanh cbrt ceil cos cosh exp exp2 expm1
 for _name in "log log10 log1p log2 sin sinh sqrt tan tanh trunc".split():  # noqa: SIM905
     _float(_name, getattr(np, _name))
 _float("absf", np.abs, formerly="math.abs")
-_float("erf", np.vectorize(math.erf, "d"))
 _float("erfc", np.vectorize(math.erfc, "d"))
 _float("round", lambda x: np.where(abs(x - np.trunc(x)) >= 0.5, np.trunc(x) + np.sign(x), np.trunc(x)))
 _float("roundeven", np.rint)
@@ -48,25 +50,29 @@ _float("copysign", np.copysign, 2)
 _float("powf", np.float_power, 2)  # np.power takes x ** 0.5 for a square root, which differs at -0 and -inf
 
 
-def _exact_fma(x: float, y: float, z: float) -> float:
-    if not (math.isfinite(x) and math.isfinite(y)) or not x or not y:
-        return x * y + z
-    try:
-        return float(Fraction(x) * Fraction(y) + Fraction(z)) if math.isfinite(z) else z
-    except OverflowError:
-        return math.copysign(math.inf, x * y + z)
+uniform("math.fma", 3, FloatType, lambda op, *operands: floats.fused_multiply_add(*operands))
 
 
-def _fma(op: Op, x: Any, y: Any, z: Any) -> Any:
-    """The product of two narrower floats is exact in f64, and that of two f64s in rational numbers."""
+@cache
+def _erf_series() -> np.ndarray:
+    """The first five Taylor coefficients at each node. Past the last, erf is 1 in f32."""
+    x = np.arange(4 * _ERF_NODES + 1) / _ERF_NODES
+    slope = np.exp(-x * x) * (2 / math.sqrt(math.pi))
+    return np.array([_erf(x), slope, -x * slope, (2 * x * x - 1) / 3 * slope, (3 - 2 * x * x) * x / 6 * slope])
+
+
+def _error_function(op: Op, x: Any) -> Any:
+    """NumPy has none, and calling Python's for each element is what would make a GELU slow."""
     if x.dtype == np.float64:
-        return np.vectorize(_exact_fma, "d")(x, y, z)
-    return floats.round_to(
-        floats.add_to_odd(x.astype(np.float64) * y.astype(np.float64), z.astype(np.float64)), x.dtype
-    )
+        return _erf(x)
+    x = x.astype(np.float64)
+    size = np.minimum(abs(x), 4)
+    node = np.rint(np.fmax(size, 0) * _ERF_NODES)
+    offset, terms = size - node / _ERF_NODES, _erf_series().take(node.astype(np.intp), 1)
+    return np.copysign(reduce(lambda total, term: total * offset + term, terms[::-1]), x)
 
 
-uniform("math.fma", 3, FloatType, _fma)
+uniform("math.erf", 1, FloatType, _error_function)
 
 
 def _leading_zeros(op: Op, x: Any) -> Any:

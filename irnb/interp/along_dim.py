@@ -6,12 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from irnb.dialects.elementwise import evaluate
 from irnb.dialects.linalg_ext import SCANS
 from irnb.interp.arrays import require_shape
 from irnb.interp.grid import run_on_arrays
 from irnb.interp.interpreter import Interpreter
+from irnb.interp.reductions import is_exact, sole_combiner, ufunc_of
 from irnb.interp.rules import rule
-from irnb.ir import Op
+from irnb.ir import Block, Op
+
+
+def _accumulate(interpreter: Interpreter, body: Block, running: np.ndarray) -> None:
+    combiner = sole_combiner(body)
+    if combiner and (ufunc := ufunc_of(combiner)):
+        ufunc.accumulate(running, 0, running.dtype, running)
+    elif combiner and is_exact(combiner):
+        for bit in range(max(len(running) - 1, 0).bit_length()):  # each round doubles the terms that an element has
+            running[1 << bit :] = evaluate(combiner, running[: -(1 << bit)], running[1 << bit :])
+    else:
+        for i in range(1, len(running)):
+            (running[i],) = run_on_arrays(interpreter, body, [running[i - 1], running[i]])
 
 
 @rule(*SCANS)
@@ -19,10 +33,8 @@ def scan(interpreter: Interpreter, op: Op, source: np.ndarray, output: np.ndarra
     terms = np.moveaxis(source, op.dimension, 0)
     require_shape(op, 1, output, source.shape)
     require_shape(op, 2, start, terms.shape[1:])
-    running = np.empty_like(terms)
-    running[:1] = terms[:1] if op.inclusive else start
-    for i in range(1, len(terms)):
-        (running[i],) = run_on_arrays(interpreter, op.body, [running[i - 1], terms[i if op.inclusive else i - 1]])
+    running = terms.copy("K") if op.inclusive else np.concatenate([start[None], terms])[:-1]
+    _accumulate(interpreter, op.body, running)
     return [np.moveaxis(running, 0, op.dimension), running[-1, ...] if len(terms) > 1 else start]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from irnb.interp.loops import Access, loop_shape, nested_box
 from irnb.interp.plans import Plan, plan_for, plan_of
 from irnb.interp.reductions import combiner_of, reduce_pairwise
 from irnb.interp.rules import rule
+from irnb.interp.skipping import any_but_along, differs, eventful_steps, is_harmless
 from irnb.ir import AffineMap, Op, TensorType
 
 
@@ -34,6 +35,8 @@ class _Nest:
         # Loops whose iterations may meet in one element of an output cannot be run side by side.
         crowded = {loop for map, argument in outputs if argument.uses for loop in map.dims - _separating_loops(map)}
         self.stepped = sorted(crowded.union(self.reduced))
+        is_linear = all(expr.linear() for map in self.maps for expr in map.results)  # others are checked step by step
+        self.can_skip = bool(self.stepped) and is_linear and is_harmless(self.body) and grid.capacity_of(self.body) > 1
         self.combiners: list[Op | None] = []  # for each output, if the reduction can be done pairwise
         self.plan: Plan = plan_of(self.body)
         if self.reduced and not crowded and grid.capacity_of(self.body) > 1:
@@ -102,12 +105,34 @@ def _run(interpreter: Interpreter, nest: _Nest, accesses: Sequence[Access], box:
 def _step(interpreter: Interpreter, nest: _Nest, accesses: Sequence[Access], shape: Sequence[int]) -> None:
     """Goes through the stepped loops in order, and over the others all at once."""
     spread = [loop for loop in range(len(shape)) if loop not in nest.stepped]
-    outputs = accesses[nest.input_count :]
-    for part in grid.boxes([shape[loop] for loop in spread], interpreter.prepared(grid.capacity_of, nest.body)):
-        for point in grid.boxes([shape[loop] for loop in nest.stepped], 1):
-            box = nested_box(len(shape), (spread, part), (nest.stepped, point))
-            for output, value in zip(outputs, _run(interpreter, nest, accesses, box), strict=True):
-                output.write(box, value)
+    outputs, capacity = accesses[nest.input_count :], interpreter.prepared(grid.capacity_of, nest.body)
+    outer = nest.stepped[:-1] if nest.can_skip else nest.stepped
+    for part in grid.boxes([shape[loop] for loop in spread], capacity):
+        for point in grid.boxes([shape[loop] for loop in outer], 1):
+            start = nested_box(len(shape), (spread, part), (outer, point))
+            for box in _eventful_boxes(interpreter, nest, accesses, shape, start) if nest.can_skip else [start]:
+                for output, value in zip(outputs, _run(interpreter, nest, accesses, box), strict=True):
+                    output.write(box, value)
+
+
+def _eventful_boxes(
+    interpreter: Interpreter, nest: _Nest, accesses: Sequence[Access], shape: Sequence[int], start: grid.Box
+) -> Iterator[grid.Box]:
+    """The steps along the last stepped loop that change an output."""
+    loop, outputs = nest.stepped[-1], accesses[nest.input_count :]
+
+    def moved(steps: slice) -> grid.Box:
+        return (*start[:loop], steps, *start[loop + 1 :])
+
+    def changes(steps: slice) -> Any:
+        box = moved(steps)
+        changed = np.zeros(grid.extents(box), bool)
+        for output, value in zip(outputs, _run(interpreter, nest, accesses, box), strict=True):
+            changed |= differs(output.read(box), value)
+        return any_but_along(changed, loop)
+
+    most = grid.BOX_ELEMENTS // math.prod(grid.extents(start))
+    return (moved(slice(step, step + 1)) for step in eventful_steps(shape[loop], most, changes))
 
 
 def _reduce(interpreter: Interpreter, nest: _Nest, accesses: Sequence[Access], shape: Sequence[int]) -> None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from irnb.dialects.orderings import ARG_COMPARE, SORTS, TOPKS, unsorted
 from irnb.interp.arrays import require_shape
-from irnb.interp.grid import run_on_arrays
+from irnb.interp.grid import BOX_ELEMENTS, run_on_arrays
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.rules import rule
+from irnb.interp.skipping import any_but_along, eventful_steps, is_harmless
 from irnb.ir import Op
 
 
@@ -36,11 +38,9 @@ def sort(interpreter: Interpreter, op: Op, *operands: np.ndarray) -> list[Any]:
     rows = [np.moveaxis(operand, op.dimension, -1) for operand in operands[: len(unsorted(op))]]
 
     def goes_first(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        forward, backward = (
-            run_on_arrays(interpreter, op.body, [np.take_along_axis(row, side, -1) for row in rows for side in sides])[
-                0
-            ]
-            for sides in ((a, b), (b, a))
+        pairs = [[np.take_along_axis(row, side, -1) for side in (a, b)] for row in rows]
+        (forward,), (backward,) = (
+            run_on_arrays(interpreter, op.body, [side for pair in pairs for side in pair[::way]]) for way in (1, -1)
         )
         return np.where(forward != backward, forward, a < b)
 
@@ -54,6 +54,12 @@ def _candidates(op: Op, operands: Sequence[np.ndarray], shape: Sequence[int]) ->
         require_shape(op, number, operand, operands[0].shape if number < len(op.inputs) else shape)
     values, *indices = (np.moveaxis(operand, op.dimension, -1) for operand in operands[: len(op.inputs)])
     return [values, *(indices or [np.broadcast_to(np.arange(values.shape[-1]), values.shape)])]
+
+
+def _steps(op: Op, shape: Sequence[int], would_count: Callable[[slice], np.ndarray]) -> Iterator[int]:
+    """The positions along the last dim at which the candidate of some row counts."""
+    most = BOX_ELEMENTS // max(math.prod(shape[:-1]), 1) if is_harmless(op.body) else 0
+    return eventful_steps(shape[-1], most, lambda steps: any_but_along(would_count(steps), -1))
 
 
 @rule(*TOPKS)
@@ -70,7 +76,10 @@ def topk(interpreter: Interpreter, op: Op, *operands: np.ndarray) -> list[Any]:
             return forward
         return forward | ((forward == run_on_arrays(interpreter, op.body, [b[0], a[0]])[0]) & (a[1] < b[1]))
 
-    for i in range(rows[0].shape[-1] if count else 0):
+    def would_enter(steps: slice) -> np.ndarray:
+        return beats([row[..., steps] for row in rows], [row[..., -1:] for row in best])
+
+    for i in _steps(op, rows[0].shape, would_enter) if count else ():
         carried = [row[..., i] for row in rows]
         enters = beats(carried, [row[..., -1] for row in best])
         for j in range(count if enters.any() else 0):
@@ -89,7 +98,11 @@ def arg_compare(interpreter: Interpreter, op: Op, *operands: Any) -> list[Any]:
     values, indices = _candidates(op, operands, np.delete(operands[0].shape, op.dimension).tolist())
     best, place = operands[-2:]
     indices = (indices + base).astype(place.dtype)
-    for i in range(values.shape[-1]):
+
+    def would_win(steps: slice) -> np.ndarray:
+        return run_on_arrays(interpreter, op.body, [values[..., steps], best[..., None]])[0]
+
+    for i in _steps(op, values.shape, would_win):
         (wins,) = run_on_arrays(interpreter, op.body, [values[..., i], best])
         best, place = np.where(wins, values[..., i], best), np.where(wins, indices[..., i], place)
     return [best, place]

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from irnb.dialects.elementwise import evaluate
 from irnb.dialects.linalg_ext import SCATTERS
 from irnb.interp import grid
 from irnb.interp.arrays import require_writable
 from irnb.interp.indexing import positions
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.ownership import writable
-from irnb.interp.reductions import combiner_of
+from irnb.interp.reductions import is_exact, sole_combiner, ufunc_of
 from irnb.interp.rules import rule
 from irnb.ir import Block, Op
 
@@ -33,23 +34,19 @@ def scatter(interpreter: Interpreter, op: Op, *operands: np.ndarray) -> list[Any
 
 
 def _combine(interpreter: Interpreter, body: Block, dest: np.ndarray, offsets: np.ndarray, updates: Any) -> None:
-    (update, old), (yielded,) = body.arguments, body.terminator.operands
-    combiner, term = combiner_of(old, yielded) or (None, None)
-    if yielded is update and len(body.ops) == 1:
+    combiner = sole_combiner(body)
+    if body.terminator.operands[0] is body.arguments[0] and len(body.ops) == 1:
         dest[offsets] = updates  # the last of equal offsets wins
-    elif (
-        combiner and combiner.name[:-1] == "arith.add" and term is update and len(body.ops) == 2 and dest.dtype != bool
-    ):
-        np.add.at(dest, offsets, updates)
-    else:
-        for chosen in _rounds(offsets):
-            targets = offsets[chosen]
-            (dest[targets],) = grid.run_on_box(interpreter, body, [updates[chosen], dest[targets]])
-
-
-def _rounds(offsets: np.ndarray) -> list[np.ndarray]:
-    """Which updates are the first to reach their element, which are the second, and so on."""
+        return
+    if combiner and (ufunc := ufunc_of(combiner)):
+        ufunc.at(dest, offsets, updates)
+        return
     order = np.argsort(offsets, kind="stable")
-    ordered = offsets[order]
-    turns = np.arange(len(order)) - np.searchsorted(ordered, ordered)
-    return np.split(order[np.argsort(turns, kind="stable")], np.cumsum(np.bincount(turns))[:-1])
+    offsets, updates = offsets[order], updates[order]
+    turns = np.arange(len(offsets)) - np.searchsorted(offsets, offsets)  # how many reach its element before each
+    while combiner and is_exact(combiner) and (odd := np.flatnonzero(turns & 1)).size:
+        updates[odd - 1] = evaluate(combiner, updates[odd - 1], updates[odd])
+        offsets, updates, turns = (each[turns & 1 == 0] for each in (offsets, updates, turns >> 1))
+    for chosen in np.split(np.argsort(turns, kind="stable"), np.cumsum(np.bincount(turns))[:-1]):
+        targets = offsets[chosen]
+        (dest[targets],) = grid.run_on_box(interpreter, body, [updates[chosen], dest[targets]])
