@@ -44,8 +44,9 @@ class Target:
     @property
     def dot_products(self) -> dict[str, str]:
         """The narrow elements that `matmul` multiplies without widening them, each with the type of its sums."""
-        offered = (("avx512bf16", "bf16", "f32"), ("avx512vnni", "i8", "i32"))
-        return {factor: total for feature, factor, total in offered if self.has(feature) and self.has("avx512bw")}
+        has_pairs = self.has("avx512bf16") and self.has("avx512bw")
+        has_integers = self.has("avx512bw" if self.vector_bytes == 64 else "avx2")
+        return ({"bf16": "f32"} if has_pairs else {}) | ({"i8": "i32"} if has_integers else {})
 
     def lanes(self, itemsize: int) -> int:
         """The lanes in which `matmul` and `transpose` work. Narrow elements are computed 32 bits wide."""

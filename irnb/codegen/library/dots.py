@@ -21,19 +21,22 @@ from irnb.codegen.library.values import (
     call,
     constant,
     f32,
+    i16,
     i32,
     index,
+    llvm_type,
     multiply_add,
 )
+from irnb.ir.target import host
 
-_ROWS, _WORDS, _LANES, _PANEL = 192, 192, 16, 64
-_LEADING = _WORDS + _LANES
+_ROWS, _WORDS, _LANES, _PANEL = 192, 192, host().lanes(4), host().panel(4)
+_LEADING = _WORDS + 16
 # The instruction takes subnormals for 0. Products of numbers from 2**-56 up, and sums of those, are never subnormal.
 _LEAST_SAFE_BITS = (127 - 56) << 7
 
 
 def _instruction(name: str, total: Value, a: Value, b: Value) -> Value:
-    return total.derive(call(total.builder, f"llvm.x86.{name}.512", total.raw.type, total.raw, a.raw, b.raw))
+    return total.derive(call(total.builder, f"llvm.x86.{name}.{32 * _LANES}", total.raw.type, total.raw, a.raw, b.raw))
 
 
 def _pairs_exactly(total: Value, a: Value, b: Value) -> Value:
@@ -41,11 +44,19 @@ def _pairs_exactly(total: Value, a: Value, b: Value) -> Value:
     return multiply_add((a & -(1 << 16)).view(f32), (b & -(1 << 16)).view(f32), total)
 
 
+def _pairs_of_halves(total: Value, a: Value, b: Value) -> Value:
+    name, halves = "avx512.pmaddw.d.512" if _LANES == 16 else "avx2.pmadd.wd", llvm_type(i16, 2 * _LANES)
+    factors = (total.builder.bitcast(each.raw, halves) for each in (a, b))
+    return total + total.derive(call(total.builder, f"llvm.x86.{name}", total.raw.type, *factors))
+
+
 _PAIRS = Product(i32, f32, partial(_instruction, "avx512bf16.dpbf16ps"))
 _QUADS = Product(i32, i32, partial(_instruction, "avx512.vpdpbusd"))  # its left factors are unsigned
+_HALVES = Product(i32, i32, _pairs_of_halves)  # bytes are widened to 16 bits as they are copied
 
 
 def _as_words(x: Value) -> Value:
+    x = x.resize(INTEGERS[32 * _LANES // x.lanes])
     return Value(x.builder, x.builder.bitcast(x.raw, ir.VectorType(ir.IntType(32), _LANES)), i32, _LANES)
 
 
@@ -55,7 +66,7 @@ def _note(least: Value, x: Value) -> Value:
 
 
 def _copy_left(words: Pointer, a: Pointer, lda: Value, m: Value, k: Value, least: Value) -> Value:
-    """For i8, it adds 128 to each element."""
+    """For quads, it adds 128 to each element."""
     group = least.lanes // _LANES
 
     def row(i: Value, least: Value) -> list[Value]:
@@ -70,8 +81,8 @@ def _copy_left(words: Pointer, a: Pointer, lda: Value, m: Value, k: Value, least
 
 
 def _copy_right(words: Pointer, b: Pointer, ldb: Value, n: Value, k: Value, least: Value) -> list[Value]:
-    """Also gives, for i8, 128 times the sum of each column, in vectors."""
-    group, width = least.lanes // _LANES, least.lanes
+    """Also gives, for quads, 128 times the sum of each column, in vectors."""
+    group, width = least.lanes // _LANES, min(least.lanes, _PANEL)
     masks = [first_lanes(n - start, n.like(width)) for start in range(0, _PANEL, width)]
     offset = constant(n.builder, -0x7F7F7F80, i32, _LANES)  # 0x80 in each byte
 
@@ -85,7 +96,8 @@ def _copy_right(words: Pointer, b: Pointer, ldb: Value, n: Value, k: Value, leas
                 half, lanes = len(rows) // 2, rows[0].lanes
                 order = [lane // 2 + lanes * (lane % 2) for lane in range(2 * lanes)]
                 rows = [x.shuffle(order, y) for x, y in zip(rows[:half], rows[half:], strict=True)]
-            vectors += [_as_words(rows[0].shuffle(range(j * width, (j + 1) * width))) for j in range(group)]
+            starts = range(0, rows[0].lanes, least.lanes)
+            vectors += [_as_words(rows[0].shuffle(range(first, first + least.lanes))) for first in starts]
         for j, vector in enumerate(vectors):
             (words + (i * (_PANEL // group) + j * _LANES)).write(vector)
         return [least, *(_QUADS.step(total, offset, x) for total, x in zip(excess, vectors, strict=False))]
@@ -94,13 +106,12 @@ def _copy_right(words: Pointer, b: Pointer, ldb: Value, n: Value, k: Value, leas
 
 
 def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
-    product, group, bits = _PAIRS if element is bf16 else _QUADS, 4 // element.itemsize, INTEGERS[element.bits]
-    quick = define_matmul(module, f"{symbol}.words", product, is_internal=True)
-    exact = (
-        define_matmul(module, f"{symbol}.exact", product._replace(step=_pairs_exactly), True, 2)
-        if group == 2
-        else quick
-    )
+    has_quads = host().has("avx512vnni" if _LANES == 16 else "avxvnni")
+    product = _PAIRS if element is bf16 else _QUADS if has_quads else _HALVES
+    group, bits = 4 if product is _QUADS else 2, INTEGERS[element.bits]
+    quick = exact = define_matmul(module, f"{symbol}.words", product, is_internal=True)
+    if product is _PAIRS:
+        exact = define_matmul(module, f"{symbol}.exact", product._replace(step=_pairs_exactly), True, 2)
     c, ldc, a, lda, b, ldb, m, n, k = define(module, symbol, [None, index] * 3 + [index] * 3, bits)
     builder, c = m.builder, c.view(product.total)
     left, right = (_aligned_words(m, count) for count in (_ROWS * _LEADING, _WORDS * _PANEL))
@@ -119,7 +130,7 @@ def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
                 *(x.raw for x in (corner, ldc, left, m.like(_LEADING), right, m.like(_PANEL), *sizes)),
                 following,
             ]
-            is_tiny = least.compare("<", _LEAST_SAFE_BITS - 1, unsigned=True).any().raw if group == 2 else None
+            is_tiny = least.compare("<", _LEAST_SAFE_BITS - 1, unsigned=True).any().raw if exact is not quick else None
             builder.call(builder.select(is_tiny, exact, quick) if is_tiny else quick, arguments)
             for j, amount in enumerate(excess):
                 with builder.if_then((width > j * _LANES).raw):

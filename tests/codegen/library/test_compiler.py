@@ -132,6 +132,7 @@ def test_intel_gets_whole_512_bit_vectors():
                 ULP,
                 "test_memory.py::test_masked_lanes_read_zero_and_touch_nothing[f16-16]",
                 "test_blocks.py::test_matmul_at_every_edge[f32]",
+                "../../passes/loops/test_contraction.py::test_products_are_exact[201-777-81-False-i8]",
             ],
         ),
         (
@@ -150,4 +151,4 @@ def test_older_cpus(cpu, features, tests):
     if features and not host().has("avx2"):
         pytest.skip("needs AVX2")
     paths = [str(Path(__file__).parent / test) for test in tests]
-    assert "3 passed" in python_for(cpu, features, "-m", "pytest", "-q", "-p", "no:cacheprovider", *paths)
+    assert f"{len(tests)} passed" in python_for(cpu, features, "-m", "pytest", "-q", "-p", "no:cacheprovider", *paths)
