@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from itertools import starmap
 from typing import Any
 
@@ -14,6 +15,7 @@ from irnb.runtime.executor import Address, Commands
 from irnb.runtime.recording import Buffer, Recording, address_of
 
 _NO_WORKSPACE = np.empty(0, np.uint8)
+_FEWEST_ALIGNED_BYTES = 256 << 10  # of a result. Aligning takes a microsecond
 
 
 class Replay:
@@ -49,6 +51,8 @@ class Replay:
                 kernel.record(self._commands, host, values, addresses)
         self._kernels = {i: kernel for i, (kernel, _) in enumerate(recording.commands) if kernel}
         self._outputs = [(buffer.shape, buffer.dtype) for buffer in outputs.values()]
+        is_large = any(storage.size >= _FEWEST_ALIGNED_BYTES for storage in outputs)
+        self._allocate: Callable[..., np.ndarray] = _aligned if is_large else np.empty
         self._constants = list(constants.values())
         self._workspaces = workspaces
         self.results = [(locate(r).slot, None) if isinstance(r, Buffer) else (None, r) for r in recording.results]
@@ -63,7 +67,7 @@ class Replay:
     def run(self, arguments: Sequence[Any]) -> tuple[np.ndarray, ...]:
         """All the arrays of a call, after it. `results` has the slot of each result among them, or else its value."""
         workspace = self._take_workspace() if self._workspace_size else _NO_WORKSPACE
-        arrays = (*arguments, *starmap(np.empty, self._outputs), workspace, *self._constants)
+        arrays = (*arguments, *starmap(self._allocate, self._outputs), workspace, *self._constants)
         fault = self._commands.run(arrays)
         if self._workspace_size:
             self._workspaces.append(workspace)
@@ -77,6 +81,11 @@ class Replay:
         except IndexError:
             workspace = _NO_WORKSPACE
         if len(workspace) < self._workspace_size:
-            memory = np.empty(self._workspace_size + ALIGNMENT, np.uint8)
-            workspace = memory[-address_of(memory) % ALIGNMENT :]
+            workspace = _aligned((self._workspace_size,), workspace.dtype)
         return workspace
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """NumPy's own arrays start anywhere in a cache line, so that every whole vector of them straddles two."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT)

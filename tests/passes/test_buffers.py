@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import irnb
+from irnb.ir import byte_width
 from irnb.passes.arena import ALIGNMENT, Lifetime, pack
 from tests.passes.checking import check_pass
 
@@ -30,6 +31,23 @@ def test_equal_dispatches_share_one_executable_named_as_iree_would():
 def test_dead_buffers_are_reused():
     checks = "// CHECK: %arena = memref.alloc() : memref<512xi8>\n// CHECK-COUNT-3: memref.view %arena\n"
     check_pass(f"{COPIES},irnb-bufferize,irnb-pack-arena", checks + layers(4))
+
+
+def test_large_temporaries_borrow_the_result_s_buffer():
+    text = layers(5).replace("8x8", "512x512")
+    lowered = irnb.lower(irnb.parse(text), to="stream")[-1].module
+    sizes = [op.type.size * byte_width(op.type) for op in lowered.walk() if op.name == "memref.alloc"]
+    assert sizes == [1 << 20] * 2
+    x, w = np.random.default_rng(0).standard_normal((2, 512, 512), np.float32) / 32
+    expected, program = x, irnb.compile(irnb.parse(text))
+    for _ in range(5):
+        expected = expected @ w + w
+    for result in [irnb.interpret(lowered, x, w), program(x, w), program(x, w), program(x, w)]:
+        np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
+def test_a_small_buffer_does_not_keep_a_large_one_from_a_gap():
+    assert pack([Lifetime(0, 1, 64), Lifetime(1, 2, 640), Lifetime(2, 3, 128)])[1] == 768
 
 
 def test_an_argument_is_copied_once_before_a_chain_of_updates():
