@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from irnb.dataflow import Graph
 from irnb.explore import Lowering, graph_of
 from irnb.ir import Error, Module, Source, verify
+from irnb.ir.collector import collector_paused
 from irnb.rewrite.reproducer import adopt_configuration, embedded_pipeline
 from irnb.syntax import clean, parse_module, read_abridged, read_source
 from irnb.syntax.text import BYTECODE_MAGIC
@@ -52,6 +53,7 @@ def load(path: FilePath, *, tool: FilePath | None = None) -> Module:
     return _module(*read_abridged(path))
 
 
+@collector_paused()
 def _module(source: Source, weights: Mapping[str, Any] | None = None) -> Module:
     module = parse_module(source, weights)
     verify(module.op)

@@ -20,13 +20,12 @@ from irnb.ir.collector import collector_paused
 from irnb.ir.progress import track
 
 if TYPE_CHECKING:
-    from llvmlite import ir
-
     from irnb.codegen.library.functions import Function
     from irnb.codegen.library.machine import Code, Listing
 
 REMEMBERED = 256
 """How many sources stay loaded after their last user has gone."""
+_COMMON_ROUTINES = ("irnb.block.matmul.f32", "irnb.block.transpose.i32")
 
 _loaded: OrderedDict[str, dict[str, Kernel]] = OrderedDict()  # by source, the least recently used first
 _block_routines: dict[str, Code] = {}
@@ -81,13 +80,17 @@ def load_all(sources: Sequence[str]) -> list[dict[str, Kernel]]:
 
 
 def warm_up() -> None:
-    """Pays for importing and first using numba and LLVM. Meant for a background thread."""
+    """Pays for starting numba and LLVM, and for the routines that most models call. Meant for a background thread."""
     importlib.import_module("irnb.codegen.library.compiler")  # outside the lock, so that cached kernels need not wait
     from irnb.codegen.library.functions import compile_functions
 
     with _lock:
         store.fingerprint()
         link(compile_functions(_functions(_SAMPLE, "<warm-up>")))
+    with _lock, _batch() as batch:
+        batch.add_routines(_COMMON_ROUTINES)
+        batch.wait()
+        batch.link_routines(_COMMON_ROUTINES)
 
 
 def link(code: ObjectCode) -> Code:
@@ -114,17 +117,18 @@ class _Batch:
 
     def add_source(self, source: str) -> None:
         if not self._find(source, entry := Entry(source)):
-            from irnb.codegen.library import compiler
+            from irnb.codegen.library import compiler, machine
 
-            self._assemble(source, entry, compiler.lower(_functions(source, str(entry.write_source(source)))))
+            functions = _functions(source, str(entry.write_source(source)))
+            self._assemble(source, entry, machine.listing(compiler.lower(functions)))
 
     def add_routines(self, symbols: Sequence[str]) -> None:
         for symbol in symbols:
             is_new = symbol not in _block_routines and symbol not in self._codes
             if is_new and not self._find(symbol, entry := Entry(symbol)):
-                from irnb.codegen.library import blocks
+                from irnb.codegen.library import blocks, machine
 
-                self._assemble(symbol, entry, blocks.build(symbol))
+                self._assemble(symbol, entry, machine.listing(blocks.build(symbol)))
 
     def _find(self, text: str, entry: Entry) -> bool:
         if code := entry.read():
@@ -132,10 +136,7 @@ class _Batch:
             self.add_routines(code.needs)
         return code is not None
 
-    def _assemble(self, text: str, entry: Entry, module: ir.Module) -> None:
-        from irnb.codegen.library import machine
-
-        listing = machine.listing(module)
+    def _assemble(self, text: str, entry: Entry, listing: Listing) -> None:
         self._codes[text] = self._back_end.submit(_assemble, listing, entry)
         self.add_routines(listing.needs)
         gc.collect(0)  # the front end's garbage is all young, so this need not walk the program
@@ -152,12 +153,15 @@ class _Batch:
     def link(self, code: ObjectCode) -> Code:
         from irnb.codegen.library.machine import Code
 
-        for symbol in code.needs:
+        self.link_routines(code.needs)
+        return Code(code)
+
+    def link_routines(self, symbols: Sequence[str]) -> None:
+        for symbol in symbols:
             if symbol not in _block_routines:
                 routine = self.link(self.object_code(symbol))
                 routine.publish()
                 _block_routines[symbol] = routine
-        return Code(code)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ Nothing of the user's text reaches the source but the kernel's name, reduced to 
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
     return KernelSource(f"{_imports(text)}\n\n{text}", unit.checks)
 
 
+@lru_cache(256)  # an edit leaves most kernels as they were
 def _imports(text: str) -> str:
     functions = [each for each in compile(text, "<kernel>", "exec").co_consts if isinstance(each, CodeType)]
     used = {*re.findall(r"^@(\w+)", text, re.MULTILINE), *(name for each in functions for name in each.co_names)}

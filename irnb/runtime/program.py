@@ -13,6 +13,7 @@ from irnb.abi import Parameters, Signature, entry_point, entry_points, with_weig
 from irnb.abi.signature import RANDOM_SIZE
 from irnb.interp import require_runnable
 from irnb.ir import Error, Module, Op, symbols
+from irnb.ir.collector import collector_paused
 from irnb.passes import lowered
 from irnb.runtime.host import Host
 from irnb.runtime.replay import Replay
@@ -26,6 +27,7 @@ _LAYOUT = operator.attrgetter("__class__", "dtype", "shape", "strides")
 class Program:
     """A module compiled for this CPU. Call it, or index it by name for another of its public functions."""
 
+    @collector_paused()
     def __init__(self, module: Module, parameters: Any = None, random_weights: bool | int = False) -> None:
         parameters = Parameters(parameters)
         signatures = {name: Signature.of(function) for name, function in entry_points(module).items()}
