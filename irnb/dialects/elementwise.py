@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from irnb.dialects import floats
 from irnb.ir import (
     UNIT,
     FloatType,
@@ -26,6 +25,7 @@ from irnb.ir import (
     define,
     require,
     require_types,
+    storage,
 )
 from irnb.ir.types import ComplexType, dtype_of, element_of, i1, index, like, shape_of
 from irnb.syntax.formats import Element, State, directive
@@ -71,7 +71,7 @@ def _held(numbers: Any, type: Type) -> Any:
         numbers = np.where(np.isnan(numbers), 0, numbers)
     if numbers.dtype != dtype:
         numbers = numbers & 1 if dtype == np.bool_ else numbers
-        numbers = floats.cast(numbers, dtype) if dtype.itemsize == 1 else numbers.astype(dtype)
+        numbers = storage.cast(numbers, dtype)
     return numbers[()]
 
 

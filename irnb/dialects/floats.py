@@ -45,15 +45,6 @@ def round_to(x: Any, dtype: np.dtype, mode: str | None = None) -> Any:
     return _to_odd(near, error)
 
 
-def cast(x: Any, dtype: np.dtype) -> Any:
-    """`astype`, but for f8E8M0FNU, to which ml_dtypes before 0.7 misrounds what is subnormal in f32."""
-    if dtype.type.__name__ != "float8_e8m0fnu":
-        return x.astype(dtype)
-    fraction, exponent = np.frexp(x := x.astype(np.float64))
-    biased = np.clip(exponent + 126 + (fraction >= 0.75), 0, 0xFF)
-    return np.where((x > 0) & (x < np.inf), biased, 0xFF).astype(np.uint8).view(dtype)
-
-
 def spans(wide: np.dtype, narrow: np.dtype) -> bool:
     """Whether the first format holds each finite number of the second. More bits do not see to that."""
     a, b = _limits(wide), _limits(narrow)

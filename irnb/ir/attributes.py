@@ -210,7 +210,7 @@ def make_constant(value: Any, type: Type) -> Attribute:
         elif isinstance(type.element, IntegerType) and type.element.is_padded:
             value = type.element.wrap_array(np.asarray(value))
         with np.errstate(over="ignore"):
-            return Dense(np.asarray(value).astype(dtype_of(type), order="C", copy=False), type)
+            return Dense(np.asarray(storage.cast(np.asarray(value), dtype_of(type)), order="C"), type)
     if isinstance(type, ComplexType):
         return tuple(make_constant(part, type.part) for part in (complex(value).real, complex(value).imag))
     if isinstance(type, FloatType):
@@ -219,7 +219,7 @@ def make_constant(value: Any, type: Type) -> Attribute:
         if type is f64 or (type is f32 and isinstance(value, float) and abs(value) < 1e38):  # cannot overflow
             return Number(float(value if type is f64 else np.float32(value)), type)
         with np.errstate(over="ignore"):
-            return Number(float(type.dtype.type(value) if type.dtype else value), type)
+            return Number(float(storage.cast(np.asarray(value, np.float64), type.dtype) if type.dtype else value), type)
     assert isinstance(type, IntegerType), type
     wrapped = type.wrap(int(value))
     return bool(wrapped) if type is i1 else wrapped if type is i64 else Number(wrapped, type)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from irnb.ir.types import IntegerType, ScalarType, Type, dtype_of, element_of
@@ -11,6 +13,15 @@ def _scalar(type: Type) -> ScalarType:
     element = element_of(type)
     assert isinstance(element, ScalarType), type
     return element
+
+
+def cast(x: Any, dtype: np.dtype) -> Any:
+    """`astype`, but for f8E8M0FNU, to which ml_dtypes before 0.7 misrounds what is subnormal in f32."""
+    if dtype.itemsize > 1 or x.dtype == dtype or dtype.type.__name__ != "float8_e8m0fnu":
+        return x.astype(dtype, copy=False)
+    fraction, exponent = np.frexp(x := x.astype(np.float64))
+    biased = np.clip(exponent + 126 + (fraction >= 0.75), 0, 0xFF)
+    return np.where((x > 0) & (x < np.inf), biased, 0xFF).astype(np.uint8).view(dtype)
 
 
 def spelled_width(type: Type) -> int:

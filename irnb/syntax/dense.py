@@ -121,7 +121,7 @@ def read_dense(text: str, type: ShapedType) -> Dense:
         elif "x" in text:
             elements = np.array([_bits(read_number(word, part), dtype) for word in words], f"u{dtype.itemsize}")
         else:
-            elements = np.array([_read_float(word, part) for word in words], dtype)
+            elements = storage.cast(np.array([_read_float(word, part) for word in words], np.float64), dtype)
     if part is not type.element and elements.size % 2:
         raise ValueError(f"each element of {type} is a pair, as in (1.0, 0.0)")
     elements = elements.view(dtype_of(type))

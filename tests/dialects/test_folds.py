@@ -43,6 +43,7 @@ def through(narrow, wide):
         ("%0 = arith.extf %h : f16 to f32\n%1 = arith.truncf %0 : f32 to f16", "%h"),
         ("%0 = arith.truncf %f : f32 to f8E5M2\n" + through("f8E5M2", "f16"), "%0"),
         ("%0 = arith.truncf %f : f32 to f8E8M0FNU\n" + through("f8E8M0FNU", "f16"), None),
+        (constants("f8E8M0FNU", "7.0e-39") + "%0 = arith.extf %c0 : f8E8M0FNU to f32", 2.0**-127),
         (constants("f32", "7.0e-39") + "%0 = arith.truncf %c0 : f32 to f8E8M0FNU", 2.0**-127),
         ("%0 = arith.index_cast %i : index to i32\n%1 = arith.index_cast %0 : i32 to index", None),
         (constants("index", 1) + "%0 = tensor.dim %t48, %c0 : tensor<4x8xf32>", 8),
