@@ -38,6 +38,7 @@ _CONTRACTIONS = {
     ("arith.addf", 2): ("conv_2d_nchw_fchw", "depthwise_conv_2d_nchw_chw", "conv_2d_ngchw_gfchw"),
     ("arith.addf", 3): ("conv_3d_ncdhw_fcdhw",),
 }
+_SHARED = ("arith.constant", "tensor.empty", "linalg.fill")  # of which a model repeats a few very often
 _POOLINGS = {("arith.maximumf", 2): ("pooling_nchw_max",), ("arith.addf", 2): ("pooling_nchw_sum",)}
 
 
@@ -69,6 +70,20 @@ class LinalgBackend(Backend):
         self.op = op
         self.build.block, self.build.anchor, self.build.location = op.block, op, op.location
 
+    def copy(self, block: Block, copies: dict[Any, Any]) -> None:
+        """Emits a block's ops. `copies` has the stand-ins for its arguments, and gains those for the ops' results."""
+        build = self.build
+        for op in block.ops:
+            if op.name in _SHARED:
+                key = (op.name, op.type, op.attributes.get("value"), *[copies[value] for value in op.operands])
+                if key not in self._known:
+                    self._known[key] = build.insert(op.clone(copies, build.location)).result
+                copies[op.result] = self._known[key]
+            else:
+                copy = build.insert(op.clone(copies, build.location))
+                if op.definition.fold:
+                    copies[op.result] = build.folded(copy)
+
     # Scalars
 
     def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
@@ -85,7 +100,9 @@ class LinalgBackend(Backend):
         return [self._leader(size.data) if isinstance(size, Symbol) else size for size in shape]
 
     def number(self, value: int | float, type: ScalarType) -> Data:
-        return self._once((repr(value), type), lambda: self.build.constant(value, type))
+        return self._once(
+            ("arith.constant", type, make_constant(value, type)), lambda: self.build.constant(value, type)
+        )
 
     def scalar(self, name: str, type: ScalarType, operands: Sequence[Data], **attributes: str) -> Data:
         values = tuple(map(self._leader, operands))

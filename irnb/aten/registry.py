@@ -46,6 +46,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "list": ((list,), "a list"),
     **dict.fromkeys(["Any", "object"], ((object,), "")),
 }
+_BOOL_AS_INT = "torch.aten.Int.bool"
 _LISTS = {"Shape": "list[Size]", "Order": "list[Axis]"}
 # A rule that is asked for a complex type makes the real part, and the declared type then adds the other.
 _DTYPES = dtypes.BY_CODE | {code: part for part, code in dtypes.COMPLEX_CODES.items()}
@@ -94,7 +95,7 @@ def _items(operands: Sequence[Any]) -> list[Any]:
 
 def _bool_again(value: Any, operand: Value) -> Any:
     """torch-mlir passes a bool scalar as an int, which would promote a tensor of bools."""
-    return scalars.to(value, i1) if operand.defined_by("torch.aten.Int.bool") else value
+    return scalars.to(value, i1) if operand.defined_by(_BOOL_AS_INT) else value
 
 
 @dataclass(eq=False)
@@ -115,6 +116,14 @@ class Rule:
     def takes_complex(self) -> bool:
         annotations = " ".join(parameter.annotation for parameter in self.signature.parameters.values())
         return bool(self.on_complex or re.search(r"Complex|Field|^(object|list\[Any)", annotations))
+
+    @cached_property
+    def _takes_op(self) -> bool:
+        return "op" in self.signature.parameters
+
+    def looks_around(self, op: Op) -> bool:
+        """Whether what it emits may depend on more than the op's name, result types and operand values."""
+        return self._takes_op or any(operand.defined_by(_BOOL_AS_INT) for operand in op.operands)
 
     def __call__(self, op: Op, operands: Sequence[Any], backend: Backend) -> Any:
         parameters, items = self.signature.parameters, _items(operands)
@@ -209,7 +218,7 @@ def rule_named(name: str) -> Rule | None:
 
 def has_rule(op: Op) -> bool:
     name = name_of(op)
-    return name in torch.FROM_BUILTIN | torch.TO_BUILTIN or name in torch.STATEMENTS or rule_named(name) is not None
+    return rule_named(name) is not None or name in (*torch.FROM_BUILTIN, *torch.TO_BUILTIN, *torch.STATEMENTS)
 
 
 def from_builtin(backend: Backend, data: Data, type: Type) -> Any:

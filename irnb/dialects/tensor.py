@@ -259,6 +259,16 @@ def infer_output_shape(op: Op, build: Builder) -> None:
     op.set_groups(output_shape=values)
 
 
+def _before_expansion(value: Value, groups: Groups, type: Type) -> Value | None:
+    """What collapsing these groups gives back, if that undoes the expansion that made the value."""
+    expand = value.defined_by("tensor.expand_shape")
+    return expand.source if expand and expand.source.type is type and expand.reassociation == groups else None
+
+
+def _fold_collapse(op: Op) -> Any:
+    return _before_expansion(op.source, op.reassociation, op.type) or _fold_reshape(op)
+
+
 def _fold_reshape(op: Op) -> Any:
     if (dense := op.source.dense) and op.type.size == op.source.type.size:
         return dense.data if dense.is_splat else dense.data.reshape(op.type.shape)
@@ -271,7 +281,7 @@ _value(
     formerly="linalg.tensor_collapse_shape",
     verify=lambda op: verify_reshape(op, op.type, op.source.type),
     display_only=lambda op: _dynamic_unit(op, op.source.type),
-    fold=_fold_reshape,
+    fold=_fold_collapse,
     sizes=lambda op, build, _, dim: sizes.product(build, [size_of(build, op.source, d) for d in op.reassociation[dim]]),
     name_hint="collapsed",
 )
@@ -439,9 +449,10 @@ def collapse(build: Builder, source: Value, groups: Groups) -> Value:
     type = _collapsed(source.type, reassociation)
     if type is source.type:
         return source
-    inverse = source.defined_by("tensor.expand_shape")
-    if inverse and inverse.source.type is type and inverse.reassociation == reassociation:
-        return inverse.source
+    if (original := _before_expansion(source, reassociation, type)) is not None:
+        return original
+    if type.size is not None and source.defined_by("tensor.empty"):
+        return build.value("tensor.empty", (), type=type)
     return build.value("tensor.collapse_shape", source, type=type, reassociation=reassociation)
 
 
@@ -456,6 +467,8 @@ def expand(build: Builder, source: Value, groups: Groups, shape: Sequence[Size])
     source = cast(build, source, _collapsed(type, reassociation))
     if type is source.type:
         return source
+    if type.size is not None and source.defined_by("tensor.empty"):
+        return build.value("tensor.empty", (), type=type)
     static, dynamic = split(shape)
     return build.value(
         "tensor.expand_shape", source, dynamic, type=type, reassociation=reassociation, static_output_shape=static

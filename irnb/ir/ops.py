@@ -301,10 +301,17 @@ class Op(Parts):
         return self
 
     def erase(self) -> None:
+        """Its parts also stop pointing back at it, so that it is freed at once and not by the cycle collector."""
         for region in self.regions:
+            region.op = None
             for block in region.blocks:
+                block.region = None
+                for argument in block.arguments:
+                    argument.owner = None
                 while block.last is not None:
                     block.last.erase()
+        for result in self.results:
+            result.owner = result.op = None
         for operand in self.operands:
             operand.uses.pop(self, None)
         self.operands = ()
@@ -318,8 +325,11 @@ class Op(Parts):
             result.replace_uses(value)
         self.erase()
 
-    def clone(self, mapping: dict[Any, Any] | None = None) -> Op:
-        """A detached deep copy. `mapping` gives stand-ins for outer values, and gains the copied ones."""
+    def clone(self, mapping: dict[Any, Any] | None = None, location: Location | None = None) -> Op:
+        """A detached deep copy. `mapping` gives stand-ins for outer values, and gains the copied ones.
+
+        Ops that have no location get the one given.
+        """
         mapping = {} if mapping is None else mapping
         operands, regions, successors = [], self.regions, self.successors
         for operand in self.operands:
@@ -329,8 +339,8 @@ class Op(Parts):
             operands,
             (),
             self.attributes.copy(),
-            regions and [region.clone(mapping) for region in regions],
-            self.location,
+            regions and [region.clone(mapping, location) for region in regions],
+            self.location or location,
             successors and [mapping.get(block, block) for block in successors],
             self.definition,
         )
@@ -349,7 +359,7 @@ class Block:
     __slots__ = ("arguments", "first", "last", "name", "region")
 
     def __init__(self, types: Iterable[Type] = (), name: str | None = None) -> None:
-        self.arguments = [Value(type, self) for type in types]
+        self.arguments = [Value(type, self) for type in types] if types else []
         self.name = name
         self.first: Op | None = None
         self.last: Op | None = None
@@ -406,17 +416,18 @@ class Region:
         self.blocks.append(block)
         return block
 
-    def clone(self, mapping: dict[Any, Any]) -> Region:
+    def clone(self, mapping: dict[Any, Any], location: Location | None = None) -> Region:
         copy = Region()
         for block in self.blocks:
-            mapping[block] = new = copy.append(Block(name=block.name))
+            mapping[block] = new = copy.append(Block((), block.name))
             for argument in block.arguments:
-                mapping[argument] = new.add_argument(argument.type, argument.name)
-                mapping[argument].location = argument.location
+                mapping[argument] = value = Value(argument.type, new, argument.name)
+                value.location = argument.location
+                new.arguments.append(value)
         for block in self.blocks:
             new, op = mapping[block], block.first
             while op is not None:
-                new.insert(op.clone(mapping))
+                new.insert(op.clone(mapping, location))
                 op = op.next
         if len(self.blocks) > 1 or (self.op and self.op.has_graph_regions):  # a use may come before its definition
             copies = [op for block in copy.blocks for op in block.ops]

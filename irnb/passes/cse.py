@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 
-from irnb.ir import Op, Region, Value
+from irnb.ir import Block, Op, Region, Value
 from irnb.rewrite import register_pass
 
 
@@ -13,47 +13,82 @@ from irnb.rewrite import register_pass
 def cse(root: Op) -> Counter[str]:
     """Keeps one of each pure op or assertion that is repeated with the same operands."""
     fired: Counter[str] = Counter()
-    for region in root.regions:
-        _eliminate(region, {}, fired)
+    _Eliminator(fired).visit(root)
     return fired
 
 
-def _eliminate(region: Region, known: dict[Hashable, Op], fired: Counter[str]) -> None:
-    for block in region.blocks:
-        count = len(known)
-        for op in block.ops:
-            for inner in op.regions:
-                _eliminate(inner, {} if op.definition.isolated or op.is_opaque else known, fired)
-            if op.is_pure or op.name == "cf.assert":
-                first = known.setdefault(op.operands if op.name == "cf.assert" else structure_of(op), op)
-                if first is not op:
-                    op.replace(first.results)
-                    fired[op.name] += 1
-        while len(known) > count:
-            known.popitem()
+class _Eliminator:
+    """Works on the regions of one op, which see no op outside it.
+
+    Most ops differ from all others in their name or operands, so structures are compared only where those agree.
+    """
+
+    def __init__(self, fired: Counter[str]) -> None:
+        self._fired = fired
+        self._open: set[Block | None] = set()  # the blocks around the current op, whose ops so far it can use
+        self._by_operands: dict[Hashable, Op | None] = {}  # None once there is a second
+        self._by_structure: dict[Hashable, Op] = {}
+
+    def visit(self, owner: Op) -> None:
+        for region in owner.regions:
+            for block in region.blocks:
+                self._open.add(block)
+                for op in block.ops:
+                    if op.regions:
+                        (_Eliminator(self._fired) if op.definition.isolated or op.is_opaque else self).visit(op)
+                    if (op.definition.pure or op.name == "cf.assert") and (first := self._first_like(op)) is not op:
+                        op.replace(first.results)
+                        self._fired[op.name] += 1
+                self._open.remove(block)
+
+    def _first_like(self, op: Op) -> Op:
+        key = (op.name, frozenset(op.operands) if op.definition.commutative else op.operands)
+        if (rival := self._by_operands.setdefault(key, op)) is op:
+            return op
+        if rival is not None:
+            self._by_operands[key] = None
+            self._enter(rival)
+        return self._enter(op)
+
+    def _enter(self, op: Op) -> Op:
+        if op.name != "cf.assert" and not op.is_pure:
+            return op
+        key = op.operands if op.name == "cf.assert" else structure_of(op)
+        if (first := self._by_structure.setdefault(key, op)).block in self._open:
+            return first
+        self._by_structure[key] = op
+        return op
 
 
 def structure_of(op: Op, numbers: dict[Value, int] | None = None, ignored: tuple[str, ...] = ()) -> Hashable:
     """A key that two ops share if they are the same but for names, locations and the `ignored` attributes."""
     numbers = {} if numbers is None else numbers
-    operands = tuple(map(numbers.get, op.operands, op.operands))
-    regions = []
-    for region in op.regions:
-        for block in region.blocks:
-            for argument in block.arguments:
-                numbers[argument] = len(numbers)
-            types = tuple([argument.type for argument in block.arguments])
-            regions.append((types, *[structure_of(inner, numbers, ignored) for inner in block.ops]))
-    result_types = []
+    parts: list[Hashable] = []
+    _describe(op, numbers, ignored, parts)
+    return tuple(parts)
+
+
+def _describe(op: Op, numbers: dict[Value, int], ignored: tuple[str, ...], parts: list[Hashable]) -> None:
+    """Adds to one flat list, in which `Block` marks the start of one, and `Region` and `Op` the end of one."""
+    operands, attributes = tuple(map(numbers.get, op.operands, op.operands)), op.attributes
+    parts += op.name, frozenset(operands) if op.definition.commutative else operands, op.successors
+    if ignored and not attributes.keys().isdisjoint(ignored):
+        attributes = {name: value for name, value in attributes.items() if name not in ignored}
+    if attributes:
+        parts.append(frozenset(attributes.items()))
     for result in op.results:
         numbers[result] = len(numbers)
-        result_types.append(result.type)
-    attributes = op.attributes.items()
-    return (
-        op.name,
-        frozenset(operands) if op.definition.commutative else operands,
-        frozenset([entry for entry in attributes if entry[0] not in ignored] if ignored else attributes),
-        tuple(result_types),
-        tuple(regions),
-        op.successors,
-    )
+        parts.append(result.type)
+    for region in op.regions:
+        for block in region.blocks:
+            parts.append(Block)
+            for argument in block.arguments:
+                numbers[argument] = len(numbers)
+                parts.append(argument.type)
+            inner = block.first
+            while inner is not None:
+                _describe(inner, numbers, ignored, parts)
+                inner = inner.next
+        parts.append(Region)
+    if op.regions:
+        parts.append(Op)

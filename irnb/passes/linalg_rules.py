@@ -19,14 +19,16 @@ Loops = Callable[[Builder, int], Size]
 
 def copy_body(build: Builder, op: Op, arguments: Sequence[Value], loops: Loops | None = None) -> list[Value]:
     """Copies a structured op's body and gives what it yields. `loops` gives the new value of each `linalg.index`."""
-    start = len(build.created)
-    yielded = build.inline(structured.body(op), arguments)
-    for inner in [inner for copy in build.created[start:] for inner in copy.walk()]:
-        inner.location = inner.location or op.location
+    body = structured.body(op)
+    mapping = dict(zip(body.arguments, arguments, strict=True))
+    for inner in body.ops[:-1]:
         if loops and inner.name == "linalg.index":
-            old, new = inner.result, _renumber(inner, loops)
-            yielded = [new if value is old else value for value in yielded]
-    return yielded
+            mapping[inner.result] = _loop_value(Builder(build.block, build.anchor, inner.location), inner, loops)
+        else:
+            copy = build.insert(inner.clone(mapping, op.location))
+            if loops and copy.regions:
+                _renumber(copy, loops)
+    return [mapping.get(value, value) for value in body.terminator.operands]
 
 
 def take_body(op: Op, loops: Loops | None = None) -> Block:
@@ -37,16 +39,20 @@ def take_body(op: Op, loops: Loops | None = None) -> Block:
         build.op("linalg.yield", [copy_body(build, op, block.arguments, loops)], [])
         return block
     if loops:
-        for inner in op.walk():
-            if inner.name == "linalg.index":
-                _renumber(inner, loops)
+        _renumber(op, loops)
     return op.regions[0].blocks.pop()
 
 
-def _renumber(index: Op, loops: Loops) -> Value:
-    build = Builder.before(index)
+def _renumber(owner: Op, loops: Loops) -> None:
+    for op in owner.walk():
+        if op.name == "linalg.index":
+            op.replace([_loop_value(Builder.before(op), op, loops)])
+
+
+def _loop_value(build: Builder, index: Op, loops: Loops) -> Value:
     value = sizes.as_value(build, loops(build, index.dim))
-    index.replace([value])
+    if value.name is None and value.constant is None:
+        value.name = index.result.name
     return value
 
 

@@ -13,6 +13,7 @@ from irnb.aten.mutation import Reference, Storage, contents
 from irnb.aten.registry import from_builtin, to_builtin
 from irnb.aten.scalars import Symbol
 from irnb.aten.statements import execute
+from irnb.aten.templates import from_template
 from irnb.aten.tensor import Tensor
 from irnb.dialects import sizes, torch
 from irnb.dialects.func import CALLS, FUNCTIONS, RETURNS
@@ -34,11 +35,13 @@ from irnb.ir import (
 )
 from irnb.ir.types import index
 from irnb.passes.torch_control import convert_if, convert_loop
-from irnb.rewrite import PIPELINES, register_pass
+from irnb.rewrite import PIPELINES, erase_unused, register_pass
 
 PIPELINES["torch-backend-to-linalg-on-tensors-backend-pipeline"] = "convert-torch-to-linalg,canonicalize,cse"
 
 _CONTROL: dict[str, Any] = {"torch.prim.If": convert_if, "torch.prim.Loop": convert_loop}
+_LITERALS = {"torch.prim.ListConstruct", *(f"torch.constant.{kind}" for kind in ("int", "float", "bool", "none"))}
+_TYPES = {int: "!torch.int", float: "!torch.float", bool: "!torch.bool", type(None): "!torch.none"}
 _BUFFER_VIEW = OpaqueType("!hal.buffer_view")
 _DEEPEST = 48  # regions and calls inside one another
 
@@ -56,11 +59,9 @@ def convert_torch_to_linalg(root: Op) -> Counter[str]:
     for op in reversed(root.walk()):
         if is_torch(op) or op in conversion.inlined:
             op.erase()
-    for op in reversed(conversion.backend.build.created):  # rules work out sizes that nothing turns out to need
-        for inner in reversed(op.walk()):
-            if inner.block and not any(result.uses for result in inner.results) and inner.is_pure:
-                inner.erase()
-    return Counter(name_of(op) for op in ops if is_torch(op))
+    # Rules work out sizes that nothing turns out to need.
+    erase_unused([inner for op in conversion.backend.build.created for inner in op.walk()])
+    return Counter([name_of(op) for op in ops if is_torch(op)])
 
 
 def _builtin(op: Op, type: Type) -> Type:
@@ -149,6 +150,8 @@ class Conversion:
 
     def _convert_ops(self, ops: Sequence[Op]) -> None:
         for op in ops:
+            if op.name in _LITERALS and self._read_literal(op):
+                continue
             self.backend.move_to(op)
             try:
                 if is_torch(op) or (op.name in CALLS and self._symbols.resolve(op.callee, op) in self._bodies):
@@ -160,6 +163,19 @@ class Conversion:
                     self.errors.append(error if error.location else op.error(error.message))
                 self.backend.move_to(op)
                 self._stand_in(op)
+
+    def _read_literal(self, op: Op) -> bool:
+        """Most ops of a model are well-formed constants and lists of sizes, which need no rule."""
+        result, values = op.result, self.values
+        if op.definition.constant:
+            value = result.constant
+            is_literal = _TYPES.get(type(value)) == result.type.text
+        else:
+            value = [values.get(operand) for operand in op.operands]
+            is_literal = result.type.text == "!torch.list<int>" and set(map(type, value)) <= {int}
+        if is_literal:
+            values[result] = value
+        return is_literal
 
     def _adopt(self, op: Op, values: list[Value], anchor: Op) -> None:
         """Gives builtin types to the values that an op of another dialect defines."""
@@ -216,7 +232,7 @@ class Conversion:
         return value not in self.values and torch.is_torch_type(value.type)
 
     def _convert_torch(self, op: Op) -> None:
-        if (op.name in CALLS or has_rule(op)) and any(map(self._is_missing, op.operands)):
+        if any(map(self._is_missing, op.operands)) and (op.name in CALLS or has_rule(op)):
             raise _Reported("") if self.errors else op.error("it uses a value that a later block defines")
         operands = [self.values.get(operand, operand) for operand in op.operands]
         if op.name in CALLS:
@@ -226,7 +242,7 @@ class Conversion:
             with op.reading():
                 results = _CONTROL[op.name](self, op, *operands)
         else:
-            results = execute(op, operands, self.backend)
+            results = from_template(op, operands, self.backend) or execute(op, operands, self.backend)
         if len(results) != len(op.results):
             raise op.error(f"its region gives {plural(len(results), 'value')}, not {len(op.results)}")
         for result, value in zip(op.results, results, strict=True):

@@ -62,8 +62,11 @@ class _Driver:
         self._tidy = tidy
         self._orphans: set[Op] = set()
         self._root = root
-        self._pending: dict[Op, None] = dict.fromkeys(root.walk()[:0:-1])  # a stack without repeats
-        self._budget = _MOST_REWRITES_PER_OP * (len(self._pending) + 1)
+        ops = root.walk()[:0:-1]
+        self._pending = dict.fromkeys(
+            ops if tidy else [op for op in ops if op.name in rules]
+        )  # a stack without repeats
+        self._budget = _MOST_REWRITES_PER_OP * (len(ops) + 1)
         self._constants: dict[tuple, Op] = {}
         self._last_constant: dict[Block, Op] = {}
         self._fired: Counter[str] = Counter()
@@ -92,7 +95,7 @@ class _Driver:
         for value in values:
             if value.op and not self._tidy:
                 self._orphans.add(value.op)
-            producer = value.op or value.owner.op  # type: ignore[union-attr]
+            producer = value.owner.op if isinstance(value.owner, Block) else value.op
             if producer is not None and producer is not self._root:
                 pending.setdefault(producer)
             if len(value.uses) == 1:

@@ -1,7 +1,10 @@
+import weakref
+
 import pytest
 
 import irnb
 from irnb.ir import Builder, Location, Source
+from irnb.ir.collector import collector_paused
 
 TEXT = """
 func.func @f(%x: f32, %n: index) -> f32 {
@@ -78,3 +81,13 @@ def test_a_long_line_is_cut_around_the_caret():
     line, caret = Location(Source("s", "a" * 500 + "X" + "b" * 500), 500).excerpt().split("\n")
     assert len(line) < 130
     assert line[caret.index("^")] == "X"
+
+
+def test_an_erased_op_is_freed_without_the_collector(module):
+    loop = module.walk()[3]
+    loop.attributes["mark"] = mark = Source("mark", "")
+    loop.body.first.attributes["mark"], mark = mark, weakref.ref(mark)
+    with collector_paused():
+        loop.replace(loop.inits)
+        del loop
+        assert mark() is None
