@@ -74,11 +74,15 @@ def bytes_per_point(members: Sequence[Op], shared: Sequence[SharedLoop]) -> int 
     return total
 
 
+def gathers_from_member(members: Sequence[Op]) -> bool:
+    return any(value.op in members for op in members for inner in op.walk()[1:] for value in inner.operands)
+
+
 def refusal(members: Sequence[Op]) -> str | None:
     """Why these ops, in program order, should not be one dispatch."""
     if len(members) > MOST_MEMBERS:
         return f"the dispatch would hold more than {MOST_MEMBERS} ops"
-    if any(value.op in members for op in members for inner in op.walk()[1:] for value in inner.operands):
+    if gathers_from_member(members):
         return "its elements are gathered at computed positions"
     shared = shared_loops(members)
     if contractions := [op for op in members if structured.as_contraction(op)]:

@@ -74,6 +74,7 @@ PHASES = {
         irnb-use-winograd,
         irnb-pack-weights,
         iree-dispatch-creation-form-dispatch-regions,
+        irnb-chain-contractions,
         iree-dispatch-creation-fuse-multi-use-elementwise-producer
     """,
     "flow": """

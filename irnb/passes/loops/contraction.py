@@ -33,7 +33,7 @@ _BLOCKS_PER_SUM = 64  # a longer float sum is added up in two levels
 _WORTH_A_THREAD = 1 << 20  # in multiply-adds
 
 
-@dataclass
+@dataclass(eq=False)
 class PackedContraction:
     """The loops of a contraction by role. Rows index `left`, columns `right`, and both are operand numbers."""
 
@@ -125,6 +125,15 @@ class PackedContraction:
         )
 
     @property
+    def _reads_right_in_place(self) -> bool:
+        """Where it streams, or is one panel already. `matmul` reads whole vectors, unless it takes dot products."""
+        width = byte_width(self.op.type)
+        is_whole = self.factor is not self.op.type.element or not (self._count(self.columns[-1:]) or 1) % host().lanes(
+            width
+        )
+        return is_whole and (self._streams or (self._count(self.columns) or math.inf) <= host().panel(width))
+
+    @property
     def _columns_per_step(self) -> int:
         """The fewest columns that are whole panels, and whole steps of the outermost column loop too."""
         return math.lcm(self._count(self.columns[1:]) or 0, host().panel(byte_width(self.op.type)))
@@ -172,6 +181,9 @@ class PackedContraction:
         tile = choose_tile([shape[loop] for loop in loops], budget, [1] * (len(loops) - 1) + [multiple])
         return dict(zip(loops, tile, strict=True))
 
+    def row_tile(self, budget: int, multiple: int = 2) -> dict[int, int]:
+        return self._tile(self.rows, budget, multiple)
+
     def _column_tile(self, budget: int) -> dict[int, int]:
         if not self.panels:
             return self._tile(self.columns, budget, host().lanes(4))
@@ -186,7 +198,7 @@ class PackedContraction:
         rows, columns = target.block_m // shrink, (_STREAM_LENGTH if self._streams else target.block_n) // shrink
         work = static_product(shape)
         while True:
-            tile = self._tile(self.rows, rows, 2) | self._column_tile(columns)
+            tile = self.row_tile(rows) | self._column_tile(columns)
             tasks = math.prod(
                 -(-(size or 1) // tile.get(loop, 1)) for loop, size in enumerate(shape) if loop not in self.depth
             )
@@ -202,7 +214,9 @@ class PackedContraction:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
         bodies.emitter.build.location = self.op.location
         total = Matrix(bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns)
-        self.compute(bodies, box, total)
+        is_long = math.prod(box[loop].most or 1 for loop in self.columns) > 2 * _STREAM_LENGTH  # only in a chain
+        with bodies.emitter.tiles(box, self._column_tile(host().block_n) if is_long else {}) as block:
+            self.compute(bodies, block, total.within(block))
         if self.columns[-1] != (loops := structured.output_maps(self.op)[0].positions)[-1] and loops[-1] in self.rows:
             total = transposed(bodies.emitter, "c_turned", total)
         return self.result_view(total)
@@ -237,11 +251,7 @@ class PackedContraction:
             if self.panels:
                 self._multiply_panels(bodies.emitter, bodies.views[self.panels], box, left, result)
             else:
-                # `matmul` reads whole vectors, unless it takes dot products.
-                is_whole = self.factor is not self.op.type.element or not (
-                    self._count(self.columns[-1:]) or 1
-                ) % host().lanes(4)
-                lying = self._streams and is_whole and self._in_place(bodies, box, self.right, self.depth, self.columns)
+                lying = self._reads_right_in_place and self._in_place(bodies, box, self.right, self.depth, self.columns)
                 right = lying or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
                 bodies.emitter.build.op("linalg.matmul", [[left, right], [result.as_memref()]])
 

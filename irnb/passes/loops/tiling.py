@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 from irnb.dialects import structured
-from irnb.ir import Op
+from irnb.ir import Op, byte_width
 from irnb.ir.target import SCRATCH_BYTES, host
 from irnb.passes import loop_groups
 from irnb.passes.loop_groups import SharedLoop
+from irnb.passes.loops import chains
 from irnb.passes.loops.addressing import Box, Span, choose_tile, dense_view
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.nests import emit_nest, preferred_steps
+from irnb.passes.loops.vectorization import MOST_LANES
 from irnb.passes.loops.winograd import Convolution
 
 _POINTS_PER_TASK = 8192
@@ -30,20 +33,29 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
         tiled = {loop[op]: span for loop, span in zip(shared, spans, strict=True)}
         return [tiled.get(loop, span) for loop, span in enumerate(boxes[op])]
 
+    chain = chains.chain_of(members)
     # Another compiler may have grouped a contraction with ops that its blocks do not suit.
     found = (Convolution.prepared(op) or PackedContraction.of(op) for op in members)
-    packed = None if loop_groups.refusal(members) else next(filter(None, found), None)
-    others = [op for op in members if not packed or op is not packed.op]
-    tile = _shared_tile(bodies, others, shared, boxes)
-    blocks = packed.task_tile() if packed else {}
-    task_tile = [blocks.get(loop[packed.op], 1) for loop in shared] if packed else tile
-    with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as spans:
-        if packed:
-            bodies.views[packed.op.result] = packed.emit(bodies, box_of(packed.op, spans))
-        with emitter.tiles(spans, dict(enumerate(tile)) if len(others) > 1 else {}) as spans:
-            for op in others:
-                _give_scratch(bodies, op, box_of(op, spans))
-                emit_nest(bodies, op, box_of(op, spans))
+    packed = {each.op: each for each in chain or ([] if loop_groups.refusal(members) else filter(None, found))}
+    ordered = members if chain else sorted(members, key=lambda op: op not in packed)
+    stages = [list(ops) for _, ops in groupby(ordered, packed.get)]
+    tiles = [[] if ops[0] in packed else _shared_tile(bodies, ops, shared, boxes) for ops in stages]
+    task_tile = tiles[0]
+    if first := packed.get(ordered[0]):
+        blocks = chains.task_tile(chain[0]) if chain else first.task_tile()
+        task_tile = [blocks.get(loop[first.op], 1) for loop in shared]
+    with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as task:
+        for ops, tile in zip(stages, tiles, strict=True):
+            if ops[0] in packed:
+                bodies.views[ops[0].result] = packed[ops[0]].emit(bodies, box_of(ops[0], task))
+                continue
+            for op in ops:
+                if any(user in members and user not in ops for result in op.results for user in result.uses):
+                    _give_scratch(bodies, op, box_of(op, task))
+            with emitter.tiles(task, dict(enumerate(tile)) if len(ops) > 1 else {}) as spans:
+                for op in ops:
+                    _give_scratch(bodies, op, box_of(op, spans))
+                    emit_nest(bodies, op, box_of(op, spans))
     return sum(_own_points(op, shared) * len(structured.body(op).ops) for op in members) * math.prod(task_tile)
 
 
@@ -72,8 +84,8 @@ def _give_scratch(bodies: Bodies, op: Op, box: Box) -> None:
         if (view := bodies.views[result]).base is None and result.uses:
             spans = [Span.whole(1) if loop is None else box[loop] for loop in map.positions]
             shape = [SCRATCH_BYTES if span.most is None else span.most for span in spans]  # unbounded never fits
-            if shape and shape[-1] > 4 * (lanes := host().lanes(4)):  # so that rows start where vectors do
-                shape[-1] += -shape[-1] % lanes
+            if shape and shape[-1] > MOST_LANES:  # so that rows start where cache lines do
+                shape[-1] = host().padded(shape[-1], byte_width(result.type))
             strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
             buffer = bodies.emitter.scratch("tile", math.prod(shape), result.type.element)
             bodies.views[result] = dense_view(buffer, spans, strides)._replace(sizes=view.sizes)

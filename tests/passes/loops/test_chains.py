@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+import irnb
+from irnb.passes.loops import chains
+from tests.passes.test_weights import tensor_type
+
+RNG = np.random.default_rng(0)
+
+
+def attention(heads, queries, keys, depth, is_returned=False):
+    shapes = [(heads, queries, depth), (heads, depth, keys), (heads, keys, depth), (heads, queries, keys)]
+    Q, K, V, S = map(tensor_type, shapes)
+    extra, type = (", %p", f", {S}") if is_returned else ("", "")
+    module = irnb.parse(f"""func.func @main(%q: {Q}, %k: {K}, %v: {V}) -> ({Q}{type}) {{
+      %none = arith.constant dense<0.0> : {S}
+      %zeros = arith.constant dense<0.0> : {Q}
+      %s = linalg.batch_matmul ins(%q, %k : {Q}, {K}) outs(%none : {S}) -> {S}
+      %p = linalg.softmax dimension(2) ins(%s : {S}) outs(%none : {S}) -> {S}
+      %y = linalg.batch_matmul ins(%p, %v : {S}, {V}) outs(%zeros : {Q}) -> {Q}
+      return %y{extra} : {Q}{type} }}""")
+    return module, [RNG.normal(size=shape).astype(np.float32) for shape in shapes[:3]]
+
+
+def reference(q, k, v):
+    scores = q.astype(np.float64) @ k
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+@pytest.mark.parametrize("sizes", [(3, 501, 403, 21), (1, 131, 5003, 16)])
+def test_large_scores_are_never_stored(sizes):
+    module, arguments = attention(*sizes)
+    (dispatch,) = irnb.graph(module).dispatches
+    assert not dispatch.not_fused
+    np.testing.assert_allclose(irnb.compile(module)(*arguments), reference(*arguments), atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "case", [(2, 64, 64, 8), (3, 501, 403, 21, True), (1, 40, 16384, 64)], ids=["small", "returned", "few rows"]
+)
+def test_other_scores_are(case):
+    assert len(irnb.graph(attention(*case)[0]).dispatches) == 3
+
+
+def test_a_score_that_overflows_is_found():
+    module, (q, k, v) = attention(3, 501, 403, 21)
+    assert irnb.inspect(module, q, k, v).first_nonfinite is None
+    q[2, 7], k[2, :, 9] = 1e30, -1e30  # softmax makes this infinity 0
+    assert irnb.inspect(module, q, k, v).first_nonfinite.line == 4
+
+
+def test_the_loops_mean_the_same(monkeypatch):
+    monkeypatch.setattr(chains, "NEAR_CACHE_BYTES", 1000)
+    module, arguments = attention(2, 53, 35, 9)
+    loops = irnb.parse(irnb.lower(module)[-2].text)
+    assert len(irnb.graph(module).dispatches) == 1
+    np.testing.assert_allclose(irnb.interpret(loops, *arguments), reference(*arguments), atol=2e-5)
