@@ -16,8 +16,9 @@ import numpy as np
 from irnb.abi import Parameters
 from irnb.dialects.func import TASK_COST
 from irnb.interp import Interpreter
-from irnb.ir import Error, Module, Op, ScalarType, SymbolTable, sharing, symbols
+from irnb.ir import Error, Module, Op, ScalarType, SymbolTable, byte_width, sharing, symbols
 from irnb.ir.memory import new_bytes
+from irnb.ir.types import dtype_of
 from irnb.runtime import loading
 from irnb.runtime.executor import Address, Commands, Fault
 from irnb.runtime.kernels import CompiledKernel
@@ -63,7 +64,9 @@ class Host(Interpreter):
     def execute(self, op: Op, operands: Sequence[Any]) -> list[Any]:
         kernel = self.kernels.get(op.callee.path[0]) if op.name == "func.call" else None
         recording, results = self._calls.recording, list[Any]()
-        if kernel is None:
+        if self._is_loading and op.name == "memref.alloc" and op.type.size:  # untouched if an equal one is found
+            results = [new_bytes(op.type.size * byte_width(op.type)).view(dtype_of(op.type)).reshape(op.type.shape)]
+        elif kernel is None:
             results = super().execute(op, operands)
         elif self._is_loading:
             self._prepare(op, kernel, operands)
@@ -88,12 +91,11 @@ class Host(Interpreter):
         if not recipe or not (key := loading.result_key(call, operands, *recipe)):
             self._run(call, kernel, operands)
             return
-        output, like = recipe[0], operands[recipe[0]]
+        output, result = recipe[0], operands[recipe[0]]
         if (data := sharing.find(key)) is None:
-            data = new_bytes(like.nbytes)
-            result = data.view(like.dtype).reshape(like.shape)
-            self._run(call, kernel, [*operands[:output], result, *operands[output + 1 :]])
-        self.frame.values[call.operands[output]] = sharing.share(key, data).view(like.dtype).reshape(like.shape)
+            self._run(call, kernel, operands)
+            data = sharing.share(key, result.base)
+        self.frame.values[call.operands[output]] = data.view(result.dtype).reshape(result.shape)
 
     def launch(self, call: Op, commands: Commands, arrays: list[np.ndarray]) -> Fault | None:
         """Runs one call's kernel. A subclass may time it, or look at its buffers."""

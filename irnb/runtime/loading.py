@@ -18,7 +18,7 @@ _MOST_HASHED = 4  # bytes for each byte of a result. Beyond that, it may take lo
 
 
 def recipe_of(kernel: Op) -> tuple[int, Hashable] | None:
-    """The one buffer that a kernel writes, if so it is, and what tells the kernel from any that computes otherwise."""
+    """The one buffer that a kernel writes, and a key that only equal kernels share. None if it writes several."""
     table, arguments = SymbolTable(), kernel.body.arguments
     if GUARDED in kernel.attributes:
         return None
@@ -31,7 +31,8 @@ def result_key(call: Op, operands: Sequence[Any], output: int, recipe: Hashable)
     """All that decides a call's result, if that is a new tensor and worth sharing."""
     buffer, result = call.operands[output], operands[output]
     allocation, user = buffer.defined_by("memref.alloc"), call.next
-    if not allocation or allocation.block is not call.block or not user or user.name != "bufferization.to_tensor":
+    is_new = allocation and allocation.block is call.block and buffer.type.size
+    if not is_new or not user or user.name != "bufferization.to_tensor":
         return None
     inputs = [np.asarray(each) for position, each in enumerate(operands) if position != output]
     is_worthwhile = max(sharing.FEWEST_BYTES, sum(each.nbytes for each in inputs) // _MOST_HASHED) <= result.nbytes

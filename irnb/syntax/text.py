@@ -117,6 +117,8 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[BufferedReader]:
         return
     except Error as error:
         cause = error.message
+    except MemoryError:
+        cause = "there is not enough memory"
     except EOFError:
         cause = f"its compressed data ends early: {CUT_SHORT}"
     except (OSError, RuntimeError, ValueError, zlib.error) as error:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import irnb
+from irnb.ir import memory
 from irnb.ir.hexadecimal import PIECE
 from irnb.syntax import abridging, read_abridged
 
@@ -143,6 +144,12 @@ def test_a_file_that_is_written_meanwhile_is_refused(saved, monkeypatch):
     monkeypatch.setattr(abridging, "new_bytes", lambda size: path.write_text("cut") and allocate(size))
     with pytest.raises(irnb.Error, match="changed while it was being read"):
         irnb.load(path)
+
+
+def test_weights_that_do_not_fit_are_refused(saved, monkeypatch):
+    monkeypatch.setattr(memory, "most_bytes", lambda: 1000)
+    with pytest.raises(irnb.Error, match="not enough memory"):
+        irnb.load(saved(inline(weights(5000, seed=11))))
 
 
 def test_equal_weights_are_held_once_and_others_apart(saved):
