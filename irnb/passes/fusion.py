@@ -139,7 +139,8 @@ def _is_cheap_to_dequantize(producer: Op, consumer: Op, map: AffineMap) -> bool:
     full = [value for value, own in zip(producer.inputs, indexing_maps(producer), strict=False) if own.is_permutation]
     reuse = static_product([size for loop, size in enumerate(structured.loop_shape(consumer)) if loop not in map.dims])
     is_narrow = bool(full) and sum(byte_width(value.type) for value in full) < byte_width(producer.type)
-    return is_narrow and map.is_projection and reuse is not None and reuse < 6 and _is_small(producer, consumer)
+    most = 48 if byte_width(consumer.type) >= 4 else 5  # a narrow sum is rounded at each step, which is slow here
+    return is_narrow and map.is_projection and reuse is not None and reuse <= most and _is_small(producer, consumer)
 
 
 _elementwise = Patterns(_transposes, layouts.patterns)

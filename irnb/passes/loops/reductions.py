@@ -9,6 +9,7 @@ from functools import reduce
 from itertools import product
 
 from irnb.dialects import sizes, structured
+from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.vector import REDUCTION_KINDS
 from irnb.ir import FloatType, Op, Type, Value, VectorType
 from irnb.ir.target import host
@@ -16,7 +17,7 @@ from irnb.ir.types import element_of, f32, f64
 from irnb.passes.loops.addressing import Access, Border, Box, Index, choose_tile
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.packing import Matrix
-from irnb.passes.loops.vectorization import choose_vector_loop, lanes_for, merge_loops, parallel_nest
+from irnb.passes.loops.vectorization import MOST_LANES, choose_vector_loop, lanes_for, merge_loops, parallel_nest
 from irnb.passes.loops.walks import counted_loops, large_inputs, memory_accesses, parallel_loops, stream_large_inputs
 
 # A float sum adds at most this many terms in a row. The sums of such blocks are added in a wider type.
@@ -56,6 +57,17 @@ def _total_types(combiners: list[str], elements: Sequence[Type]) -> list[Type]:
     ]
 
 
+def _sums_products(op: Op) -> bool:
+    """Whether it is a contraction, perhaps with a little arithmetic on its factors, such as widening quantised ones."""
+    if structured.as_contraction(op):
+        return True
+    ops, maps, loops = structured.body(op).ops, structured.indexing_maps(op), set(structured.reduction_loops(op))
+    is_plain = len(ops) < 12 and all(each.name.startswith("arith.") and each.name not in DIVISIONS for each in ops[:-1])
+    factors = [map.dims - loops for map in maps[: len(op.inputs)] if loops <= map.dims]
+    is_product = [each.name[:-1] for each in ops[-3:-1]] == ["arith.mul", "arith.add"]
+    return is_plain and is_product and len(op.results) == 1 and any(dims != factors[0] for dims in factors)
+
+
 def _sliding_loops(op: Op, box: Box, vector: int | None) -> tuple[int, int] | None:
     """A loop that a small window slides along, and the window's own. Unrolling both lets neighbours share loads."""
     reductions = structured.reduction_loops(op)
@@ -82,7 +94,7 @@ def _plan(op: Op, box: Box, accesses: Sequence[Access]) -> tuple[int | None, dic
     if sliding := _sliding_loops(op, box, vector):
         rows = box[sliding[0]].most or 4
         return vector, {sliding[0]: choose_tile([rows], _MOST_ROWS)[0], vector: lanes_for(box[vector])}
-    if not structured.as_contraction(op):
+    if not _sums_products(op):
         return vector, {vector: lanes_for(box[vector], 4 if len(structured.body(op).ops) < 12 else 1)}
     wide = host().vector_registers // 8
     others = [loop for loop in parallel if loop != vector and box[loop].most not in (0, 1)]
@@ -136,7 +148,7 @@ class Reduction:
 
     def _is_blocked(self, at_once: int = 1) -> bool:
         """Whether a sum is long enough to need two levels, if it adds up so many terms at once."""
-        limit = _LONGEST_PLAIN_DOT if structured.as_contraction(self.op) else _LONGEST_PLAIN_SUM
+        limit = _LONGEST_PLAIN_DOT if _sums_products(self.op) else _LONGEST_PLAIN_SUM
         counts = [(self.box[loop].most or math.inf) / self.steps.get(loop, 1) for loop in self.loops]
         pairs = zip(self.combiners or (), self.op.results, strict=False)
         return (
@@ -248,27 +260,34 @@ class Reduction:
         carried: list[Value],
         blocks: tuple[list[str], list[Type]] | None = None,
     ) -> list[Value]:
-        """Runs the reduction loops. With `blocks`, the innermost adds up blocks into wider `carried` values."""
+        """Runs the reduction loops. With `blocks`, the last one that is long adds up blocks into wider `carried` values."""
         emitter, (loop, *inner) = self.emitter, loops
         extent, step = self.box[loop].extent, self.steps.get(loop, 1)
+
+        within = math.prod(
+            -(-(self.box[each].most or _LONGEST_PLAIN_DOT * MOST_LANES) // self.steps.get(each, 1)) for each in inner
+        )
+        run = _BLOCK // within * step if blocks else 0
 
         def iteration(counter: Value | int, values: list[Value]) -> list[Value]:
             offset = emitter.enter_lanes(step, counter, self.box[loop]) if loop == self.vector else Index.of(counter)
             moved = [[*point[:loop], point[loop] + offset, *point[loop + 1 :]] for point in points]
-            return self._sweep(inner, moved, values, blocks) if inner else self._accumulate(moved, values)
+            return (
+                self._sweep(inner, moved, values, None if run else blocks) if inner else self._accumulate(moved, values)
+            )
 
-        if loop == self.unrolled and isinstance(extent, int):
+        if loop == self.unrolled and isinstance(extent, int) and not run:
             return reduce(lambda values, counter: iteration(counter, values), range(extent), carried)
-        if inner or blocks is None:
+        if not run or blocks is None:
             return emitter.fold(0, extent, step, carried, iteration)
         combiners, elements = blocks
 
         def block(first: Value | int, totals: list[Value]) -> list[Value]:
-            end = sizes.minimum(emitter.build, emitter.size(Index.of(first) + _BLOCK * step), extent)
+            end = sizes.minimum(emitter.build, emitter.size(Index.of(first) + run), extent)
             parts = emitter.fold(first, end, step, self._identities(combiners, elements), iteration)
             return self._added(combiners, totals, parts)
 
-        return emitter.fold(0, extent, _BLOCK * step, carried, block)
+        return emitter.fold(0, extent, run, carried, block)
 
     def _accumulate(self, points: list[list[Index]], accumulators: list[Value]) -> list[Value]:
         emitter, count = self.emitter, len(self.op.outputs)

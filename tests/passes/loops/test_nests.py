@@ -97,3 +97,14 @@ def test_threads_that_share_a_scatters_rows_keep_the_updates_in_order():
     for update, (place,) in zip(updates, places, strict=True):
         expected[place] = update - expected[place]
     check(text, [updates, places, dest], expected, "violated(")
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(1, 3), (7, 3), (7, 90)])
+def test_rows_share_the_widening_of_quantised_weights(rows, groups):
+    a, w, z = numbers((rows, groups, 50)), numbers((9, groups, 50), "i8"), numbers((rows, 9))
+    A, W, Z = tensor_type(a.shape), tensor_type(w.shape, "i8"), tensor_type(z.shape)
+    body = """%half = arith.constant 0.5 : f32 %wide = arith.sitofp %b : i8 to f32 %real = arith.mulf %wide, %half : f32
+      %p = arith.mulf %a, %real : f32 %r = arith.addf %p, %out : f32"""
+    op = generic("%y", [f"%x: {A}", f"%w: {W}"], f"%z: {Z}", "igk,jgk->ij", body)
+    text = f"func.func @main(%x: {A}, %w: {W}, %z: {Z}) -> {Z} {{ {op} return %y : {Z} }}"
+    check(text, [a, w, z], np.einsum("igk,jgk->ij", a, w / 2) + z, "acc2")
