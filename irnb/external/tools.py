@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from irnb.ir import Error
+from irnb.ir.processes import child_process
 from irnb.trace import Step, Trace
 from irnb.trace.dumps import LogFile
 from irnb.trace.logs import trace_of
@@ -151,18 +152,12 @@ def _input_file(source: Path | str) -> Iterator[Path]:
 
 
 def run_process(command: list[str], output: IO[bytes] | int, log: IO[bytes], timeout: float | None = None) -> int:
-    """A tool from pip is a script that starts the real one, so an interrupt must end its whole group."""
+    """Gives its exit status."""
     try:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log, start_new_session=True)
+        with child_process(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log) as process:
+            return process.wait(timeout)
     except (OSError, ValueError) as error:
         raise Error(f"cannot run '{command[0]}': {getattr(error, 'strerror', None) or error}") from None
-    try:
-        return process.wait(timeout)
-    except BaseException:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-        process.wait()
-        raise
 
 
 def ending_of(name: str, status: int) -> str:

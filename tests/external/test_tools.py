@@ -76,14 +76,28 @@ def test_an_interrupt_ends_the_tool_and_its_child(fake, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         irnb.run_tool(fake(BEFORE, then), irnb.parse(TWICE))
     signal.signal(signal.SIGUSR1, previous)
+    assert ends(note.read_text())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_tool_and_its_child_end_when_the_notebook_is_killed(fake, tmp_path):
+    note, path = tmp_path / "children", tmp_path / "twice.mlir"
+    path.write_text(TWICE)
+    then = f"import subprocess\nchild = subprocess.Popen(['sleep', '60'])\nwith open({str(note)!r}, 'w') as file: print(os.getpid(), child.pid, file=file)\nos.kill(os.getppid(), 9)\nchild.wait()"
+    notebook = f"import irnb; irnb.run_tool({str(fake(BEFORE, then))!r}, {str(path)!r})"
+    assert subprocess.run([sys.executable, "-c", notebook]).returncode == -signal.SIGKILL
+    assert [ends(process) for process in note.read_text().split()] == [True, True]
+
+
+def ends(process):
     for _ in range(500):
         try:
-            if ") Z" in Path(f"/proc/{note.read_text()}/stat").read_text():
-                return
+            if ") Z" in Path(f"/proc/{process}/stat").read_text():
+                return True
         except OSError:
-            return
+            return True
         time.sleep(0.01)
-    pytest.fail("the child is still running")
+    return False
 
 
 def test_a_missing_tool_says_how_to_get_it(monkeypatch):
