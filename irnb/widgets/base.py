@@ -57,13 +57,18 @@ class View(anywidget.AnyWidget):
     _is_offline = traitlets.Bool(help="It only answers for a saved page, so no front end hears of it")
 
     def __init__(self, **traits: Any) -> None:
-        super().__init__(**traits)
         self._jobs: dict[str, Job] = {}
+        super().__init__(**traits)
         self.on_msg(self._answer)
 
     def open(self) -> None:
         if not self._is_offline:
             super().open()
+
+    def close(self) -> None:
+        for job in vars(self).get("_jobs", {}).values():  # ipywidgets also closes a widget whose constructor failed
+            job.stop()
+        super().close()
 
     def display_as_output(self) -> None:
         """ipywidgets keeps every widget until it is closed, so this closes those of the cell's previous run."""
@@ -89,7 +94,9 @@ class View(anywidget.AnyWidget):
             return
         try:
             job = self._jobs.pop(id, None) or Job(partial(getattr(self, f"answer_{request['for']}"), **request["with"]))
-            if progress := job.advance(request.get("stop", False)):
+            if request.get("stop"):
+                job.stop()
+            if progress := job.advance():
                 self._jobs[id] = job
                 self.send({"id": id, "progress": [str(progress), progress.done, progress.total]})
             else:

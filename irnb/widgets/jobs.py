@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from typing import Any
 from irnb.ir import Error
 from irnb.ir.progress import Progress, listen
 
-_SLICE = 0.04  # seconds
+_SLICE, _PATIENCE = 0.04, 0.5  # seconds
 
 
 class _Stopped(BaseException):
@@ -18,27 +20,42 @@ class _Stopped(BaseException):
 
 
 class Job:
-    """Pauses at reports of progress. Its thread runs only while `advance` waits, so no locks are needed."""
+    """Pauses at reports of progress, so that a view's quick requests have the CPU to themselves.
+
+    Neither side waits long for the other. A paused job may hold a lock that a cell or another job needs, and the page
+    that should ask it to go on may have been closed. So a job that is left alone runs to its end.
+    """
 
     def __init__(self, work: Callable[[], Any]) -> None:
-        self._resume, self._pause = threading.Semaphore(0), threading.Semaphore(0)
-        self._deadline, self._is_stopped = 0.0, False
-        self._progress: Progress | None = None
+        self._resumed, self._paused = threading.Event(), threading.Event()
+        self._deadline, self._is_stopped, self._has_ended = 0.0, False, False
+        self._progress = Progress("Working")
         self._result: Any = None
         self._error: BaseException | None = None
-        threading.Thread(target=self._run, args=(work,), name="irnb-job", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, args=(work,), name="irnb-job", daemon=True)
 
-    def advance(self, stop: bool = False) -> Progress | None:
+    def advance(self) -> Progress | None:
         """None once it has ended."""
-        self._deadline, self._is_stopped = time.monotonic() + _SLICE, stop
-        self._resume.release()
+        self._paused.clear()
+        self._deadline = time.monotonic() + _SLICE
         try:
-            self._pause.acquire()
+            self._resumed.set() if self._thread.ident else self._thread.start()
+            if not self._has_ended:
+                self._paused.wait(_PATIENCE)
         except KeyboardInterrupt:
-            self._is_stopped = True
-            self._resume.release()
+            self.stop()
             raise Error("this was interrupted") from None
-        return self._progress
+        return None if self._has_ended else self._progress
+
+    def stop(self) -> None:
+        """At its next report. If none comes, it is interrupted wherever it is, as Ctrl-C would."""
+        self._is_stopped = True
+        self._resumed.set()
+        if self._thread.is_alive():
+            self._thread.join(_PATIENCE)
+            if not self._has_ended:
+                thread = ctypes.c_ulong(self._thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Stopped))
 
     def result(self) -> Any:
         if self._error:
@@ -46,19 +63,22 @@ class Job:
         return self._result
 
     def _run(self, work: Callable[[], Any]) -> None:
-        self._resume.acquire()
         listen(self._report)
         try:
             self._result = work()
         except BaseException as error:
             self._error = error
-        self._progress = None
-        self._pause.release()
+        self._has_ended = True
+        self._paused.set()
 
     def _report(self, progress: Progress | None) -> None:
-        if progress and not self._is_stopped and time.monotonic() > self._deadline:
-            self._progress = progress
-            self._pause.release()
-            self._resume.acquire()
-        if progress and self._is_stopped:
+        if progress is None:
+            return
+        self._progress = progress
+        if not self._is_stopped and time.monotonic() > self._deadline:
+            self._deadline = math.inf  # until it is advanced again
+            self._resumed.clear()
+            self._paused.set()
+            self._resumed.wait(_PATIENCE)
+        if self._is_stopped:
             raise _Stopped

@@ -52,9 +52,7 @@ class Stepper(View):
     def __init__(self, trace: Trace, **traits: Any) -> None:
         if not isinstance(trace, Trace) or not trace:
             raise Error("a Stepper takes a trace that has steps, from irnb.lower or irnb.load_log")
-        self._narrowed = lru_cache(maxsize=4)(lambda function: self.trace.only(function) if function else self.trace)
-        self._step = lru_cache(maxsize=4)(self._make_step)
-        self._rows = lru_cache(maxsize=4)(self._make_rows)
+        self._start_caches()
         super().__init__(**{"trace": trace, "index": _first_shown(trace)} | traits)
         self.observe(self._forget, "trace")
 
@@ -69,9 +67,14 @@ class Stepper(View):
             raise traitlets.TraitError(f"the trace has {len(self.trace)} steps, so there is no step {proposal.value}")
         return proposal.value and proposal.value % len(self.trace)
 
+    def _start_caches(self) -> None:
+        """New ones, since a request that is still at work would put the last trace's steps into cleared ones."""
+        self._narrowed = lru_cache(maxsize=4)(lambda function: self.trace.only(function) if function else self.trace)
+        self._step = lru_cache(maxsize=4)(self._make_step)
+        self._rows = lru_cache(maxsize=4)(self._make_rows)
+
     def _forget(self, change: object) -> None:
-        for cached in (self._narrowed, self._step, self._rows):
-            cached.cache_clear()
+        self._start_caches()
         with self.hold_sync():
             self.index, self.base = min(self.index, len(self.trace) - 1), None
             self.refresh()
