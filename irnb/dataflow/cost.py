@@ -28,7 +28,11 @@ class Amount:
 
     @classmethod
     def total(cls, amounts: Iterable[Amount]) -> Amount:
-        return cls(sum((amount.terms for amount in amounts), Counter()))
+        terms: Counter[int] = Counter()
+        for amount in amounts:
+            for power, coefficient in amount.terms.items():
+                terms[power] += coefficient
+        return cls(terms)
 
     @property
     def value(self) -> int | None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from irnb.dataflow.picture import Card, Frame, Link, Picture
 from irnb.ir import Error
+from irnb.ir.processes import child_process
 from irnb.ir.progress import Progress, report
 
 INK, QUIET_INK, LINE = "#1f2328", "#656d76", "#8c959f"
@@ -23,6 +24,8 @@ COLORS = {
 }  # fmt: skip
 # dot is superlinear, so a large graph gets fewer rounds of refinement and straight edges.
 _LARGE, HUGE = 120, 240
+# Curves take time that grows with the square of the ranks that edges pass: about a second for so many.
+_MOST_PASSED = 500
 _HURRIED = {"nslimit": "2", "mclimit": "0.3"}
 _LAY_OUT = """
 import sys, pygraphviz
@@ -36,12 +39,20 @@ def color_of(card: Card) -> str:
     return COLORS.get(card.family or card.kind, LINE)
 
 
-def write_dot(picture: Picture, node: Callable[[Card], Attributes], edge: Callable[[Link], Attributes]) -> str:
+def write_dot(
+    picture: Picture,
+    node: Callable[[Card], Attributes],
+    edge: Callable[[Link], Attributes],
+    title: Callable[[Frame], str] = lambda frame: frame.title,
+) -> str:
+    """Nodes are named by their places among the cards, so that like pictures have the same layout."""
     import graphviz
 
     text = {"fontname": FONT, "fontsize": "10", "fontcolor": QUIET_INK}
     layout = {"ranksep": "0.16", "nodesep": "0.25"} | (_HURRIED if len(picture.cards) > _LARGE else {})
     layout |= {"splines": "line", "ranksep": "0.45"} if len(picture.cards) > HUGE else {}
+    layout |= {"splines": "line"} if _ranks_passed(picture) > _MOST_PASSED else {}
+    names = node_names(picture)
     dot = graphviz.Digraph(
         "dispatches", graph_attr=text | layout, node_attr=text | {"shape": "box"}, edge_attr=text | {"arrowsize": "0.6"}
     )
@@ -49,9 +60,9 @@ def write_dot(picture: Picture, node: Callable[[Card], Attributes], edge: Callab
     def subgraph(frame: Frame, name: str) -> Any:
         scope = graphviz.Digraph(name if frame.title else None)
         if frame.title:
-            scope.attr(label=f"<{_escape(frame.title)}>", labeljust="l", style="rounded,dashed", color=LINE)
+            scope.attr(label=f"<{_escape(title(frame))}>", labeljust="l", style="rounded,dashed", color=LINE)
         for card in frame.cards:
-            scope.node(f"n{card.number}", **node(card))
+            scope.node(names[card], **node(card))
         if frame.inner:
             scope.subgraph(subgraph(frame.inner, f"{name}_open"))
         return scope
@@ -59,8 +70,22 @@ def write_dot(picture: Picture, node: Callable[[Card], Attributes], edge: Callab
     for place, frame in enumerate(picture.frames):
         dot.subgraph(subgraph(frame, f"cluster_{place}"))
     for link in picture.links:
-        dot.edge(f"n{link.source.number}", f"n{link.target.number}", **edge(link))
+        dot.edge(names[link.source], names[link.target], **edge(link))
     return dot.source
+
+
+def node_names(picture: Picture) -> dict[Card, str]:
+    return {card: f"n{place}" for place, card in enumerate(picture.cards)}
+
+
+def _ranks_passed(picture: Picture) -> int:
+    """By all links together, if each card is as high as it can be, but one with no sources just above its readers."""
+    ranks: dict[Card, int] = {}
+    for link in sorted(picture.links, key=lambda link: link.target.number):
+        ranks[link.target] = max(ranks.get(link.target, 0), ranks.get(link.source, 0) + 1)
+    for link in sorted(picture.links, key=lambda link: ranks[link.target]):
+        ranks.setdefault(link.source, ranks[link.target] - 1)
+    return sum(abs(ranks[link.target] - ranks[link.source]) - 1 for link in picture.links)
 
 
 def to_dot(picture: Picture) -> str:
@@ -80,7 +105,7 @@ def to_dot(picture: Picture) -> str:
 def lay_out(dot: str) -> dict[str, Any]:
     """Graphviz's JSON. It runs in a process of its own, which can be stopped and keeps its warnings to itself."""
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-P", "-c", _LAY_OUT], **pipes) as process:
+    with child_process([sys.executable, "-P", "-c", _LAY_OUT], **pipes) as process:
         try:
             with suppress(BrokenPipeError):  # its exit status will say why
                 process.stdin.write(dot.encode())  # type: ignore[union-attr]
@@ -90,7 +115,6 @@ def lay_out(dot: str) -> dict[str, Any]:
                     output, complaints = process.communicate(timeout=0.1)
                     break
         finally:
-            process.kill()
             report(None)
     if process.returncode:
         cause = complaints.decode(errors="replace").strip().rpartition("\n")[2]

@@ -49,6 +49,7 @@ class Graph:
     ) -> None:
         self.nodes, self.edges, self.module, self.kernels = nodes, edges, module, kernels
         self.tensors: Callable[[Dispatch], Mapping[str, Any]] | None = None
+        self._last_picture: tuple[tuple[bool, Node | None], Picture] | None = None
         self._sources: dict[Node, list[Node]] = defaultdict(list)
         self._targets: dict[Node, list[Node]] = defaultdict(list)
         for edge in edges:
@@ -174,7 +175,12 @@ class Graph:
         return seconds
 
     def picture(self, fold: bool = True, opened: Node | None = None) -> Picture:
-        return Picture(self.nodes, self.edges, self.blocks if fold else [], opened)
+        """The last is kept, since a view asks for it again in each colour."""
+        last = self._last_picture
+        if last is None or last[0] != (fold, opened):
+            last = (fold, opened), Picture(self.nodes, self.edges, self.blocks if fold else [], opened)
+        self._last_picture = last
+        return last[1]
 
     def to_dot(self, fold: bool = False, opened: Node | None = None) -> str:
         """With `fold`, each of `blocks` is one node, but for the part that holds the node `opened`."""

@@ -21,7 +21,8 @@ from irnb.syntax import print_op
 DISPATCHES = ("stream.cmd.dispatch", "stream.async.dispatch", "stream.tensor.dispatch")
 
 _VALUE = r"%[\w$.#-]++"
-_CALL = re.compile(r'::@([\w$.-]++|"[^"]*+")(?!::)\}?(?:\[[^\]]*+\])?(?:\(([^)]*+)\))?')
+_SYMBOL = r'[\w$.-]++|"[^"]*+"'
+_CALL = re.compile(rf"@({_SYMBOL})(?:::@({_SYMBOL}))++\}}?(?:\[[^\]]*+\])?(?:\(([^)]*+)\))?")
 _RANGE = re.compile(rf"(?:\b(ro|wo|rw) )?({_VALUE})\[({_VALUE})(?: for ({_VALUE}))?\]")
 _CAPTURE = re.compile(rf"({_VALUE}) as ({_VALUE})")
 _NO_RESOURCE = re.compile(r"\.(?:size|sizeof|timepoint\.(?:import|join|immediate)|cmd\.execute)$")
@@ -46,8 +47,13 @@ class _Stretch(NamedTuple):
 
 class StreamDiscovery(Discovery):
     def __init__(self, module: Module, functions: Iterable[Op]) -> None:
-        inner = (op for top in module.op.body.ops if top.name.endswith(".executable") for op in top.walk())
-        self._kernels = {op.sym_name: op for op in inner if op.name == "func.func" and op.regions[0].blocks}
+        executables = (top for top in module.op.body.ops if top.name.endswith(".executable"))
+        self._kernels = {
+            (top.sym_name, op.sym_name): op
+            for top in executables
+            for op in top.walk()
+            if op.name == "func.func" and op.regions[0].blocks
+        }
         self._views: dict[Value, tuple[Value, Address]] = {}  # a resource that is a part of another
         self._writes: dict[Value, list[tuple[_Stretch, Origins]]] = {}
         super().__init__(module, functions)
@@ -104,7 +110,7 @@ class StreamDiscovery(Discovery):
 
     def _dispatch(self, op: Op, text: str, values: dict[str, Value], operands: list[Origins]) -> list[Origins]:
         call = _CALL.search(text)
-        if not call or not (kernel := self._kernels.get(call[1].strip('"'))):
+        if not call or not (kernel := self._kernels.get((call[1].strip('"'), call[2].strip('"')))):
             raise op.error("the function that it runs has no body in this module")
         bindings = [value for value in kernel.body.arguments if "binding" in value.type.text]
         spans = [[user for user in binding.uses if user.name == "stream.binding.subspan"] for binding in bindings]
@@ -122,7 +128,7 @@ class StreamDiscovery(Discovery):
 
         # Bindings are fused, so each is a whole buffer, and the kernel finds its tensors at offsets of its own.
         scalars = [value for value in kernel.body.arguments if value not in bindings]
-        passed = dict(zip(scalars, (values.get(name) for name in re.findall(_VALUE, call[2] or "")), strict=False))
+        passed = dict(zip(scalars, (values.get(name) for name in re.findall(_VALUE, call[3] or "")), strict=False))
         reads, writes = [], []
         accesses = (found for found in _RANGE.findall(text) if found[0] and found[1] in values)
         for place, (access, *names) in enumerate(accesses):

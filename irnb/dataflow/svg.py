@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from html import escape
 from typing import Any
 
-from irnb.dataflow.drawing import FONT, HUGE, INK, LINE, QUIET_INK, color_of, lay_out, write_dot
+from irnb.dataflow.drawing import FONT, HUGE, INK, LINE, QUIET_INK, color_of, lay_out, node_names, write_dot
 from irnb.dataflow.measures import Measure
 from irnb.dataflow.picture import Card, Frame, Link, Picture
 
@@ -46,8 +47,11 @@ def _edge(link: Link) -> dict[str, str]:
 def to_svg(picture: Picture, measure: Measure | None = None) -> str:
     """Each frame, link and card is one line of the text."""
     edge_of = _edge if len(picture.cards) <= HUGE else lambda link: {}  # room for labels doubles the ranks
-    layout: dict[str, Any] = lay_out(write_dot(picture, _node, edge_of)) if picture.cards else {"bb": "0,0,0,0"}
+    layout: dict[str, Any] = {"bb": "0,0,0,0"}
+    if picture.cards:  # digits are all as wide, so most repeats of a block have one layout
+        layout = lay_out(write_dot(picture, _node, edge_of, lambda frame: re.sub("[0-9]", "0", frame.title)))
     objects = {each["name"]: each for each in layout.get("objects", ())}
+    placed = {card: objects[name] for card, name in node_names(picture).items()}
     _, _, width, height = map(float, layout["bb"].split(","))
     pieces = []
     for place, frame in enumerate(picture.frames):
@@ -56,8 +60,7 @@ def to_svg(picture: Picture, measure: Measure | None = None) -> str:
                 pieces.append(_frame(one, objects[name]["bb"], one is frame.inner))
     routes = {(edge["tail"], edge["head"]): edge for edge in layout.get("edges", ())}
     for link in picture.links:
-        tail, head = (objects[f"n{card.number}"]["_gvid"] for card in (link.source, link.target))
-        pieces.append(_link(link, routes[tail, head]))
+        pieces.append(_link(link, routes[placed[link.source]["_gvid"], placed[link.target]["_gvid"]]))
     values = {card: value for card in picture.cards if measure and (value := measure.of(card.nodes)) is not None}
     # The cards of an open repeat are compared with each other, or the folded ones would leave them all pale.
     compared = [value for card, value in values.items() if card.kind != "block" or not picture.open_part]
@@ -69,7 +72,7 @@ def to_svg(picture: Picture, measure: Measure | None = None) -> str:
                 min(max(values[card] / most, 0), 1) if math.isfinite(values[card]) else 1,
                 measure.describe(values[card]),
             )
-        pieces.append(_card(card, _point(objects[f"n{card.number}"]["pos"]), measure is not None, heat))
+        pieces.append(_card(card, _point(placed[card]["pos"]), measure is not None, heat))
     width, height = round(width) + 2 * _MARGIN, round(height) + 2 * _MARGIN
     box = f'width="{width}" height="{height}" viewBox="{-_MARGIN} {_MARGIN - height} {width} {height}"'
     font = f'font-family="{FONT}" font-size="10" fill="{QUIET_INK}"'

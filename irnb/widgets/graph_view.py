@@ -40,6 +40,10 @@ class GraphView(View):
             raise Error("a GraphView takes a graph, from irnb.graph")
         self.graph = graph
         self._numbers = {node: number for number, node in enumerate(graph.nodes)}
+        lists = {"dispatches": graph.dispatches, "initializers": graph.initializers}
+        self._expressions: dict[Node, str] = {
+            node: f"graph.{name}[{place}]" for name, nodes in lists.items() for place, node in enumerate(nodes)
+        }
         self._rows = lru_cache(maxsize=4)(self._make_rows)
         opened, color_by = static.opening_state(graph)
         super().__init__(**{"opened": opened and self._numbers[opened], "color_by": color_by} | traits)
@@ -121,10 +125,7 @@ class GraphView(View):
         return {"heading": f'<div class="ir-title">{title}</div><dl>{listed}</dl>', "tabs": self.tabs(node)}
 
     def _expression(self, node: Node) -> str:
-        for name in ("dispatches", "initializers"):
-            if node in (listed := getattr(self.graph, name)):
-                return f"graph.{name}[{listed.index(node)}]"
-        return node.kind * (node.kind != "scalar")
+        return self._expressions.get(node, node.kind * (node.kind != "scalar"))
 
     def _facts(self, dispatch: Dispatch) -> dict[str, str]:
         tensors = [type for type in dispatch.operand_types if isinstance(type, ShapedType)]

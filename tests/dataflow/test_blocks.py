@@ -47,3 +47,10 @@ def test_a_long_graph_without_repeats_has_sections():
     (block,) = graph.blocks
     assert block.kind == "sections" and [node for part in block.parts for node in part] == graph.nodes
     assert len(graph.picture(opened=graph.nodes[1000]).cards) < 100
+
+
+def test_many_long_edges_are_drawn_straight():
+    """A cache that every layer reads and writes would take dot a minute to draw curves for."""
+    names = [f"n{number}" for number in range(100)]
+    assert "splines=line" not in chain(names, extra=[(0, 99)]).to_dot()
+    assert "splines=line" in chain(names, extra=[(0, reader) for reader in range(5, 100, 5)]).to_dot()

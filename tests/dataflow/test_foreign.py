@@ -75,3 +75,26 @@ def test_dynamic_and_passed_offsets_give_the_same_edges(shared, tmp_path, model)
     assert links(irnb.graph(tmp_path / "graph.dot")) == expected
     for step in (trace["iree-stream-conversion"], trace["iree-stream-propagate-timepoints"], trace[-1]):
         assert links(irnb.graph(step.module)) == expected, step
+
+
+def test_stream_executables_may_name_their_functions_alike():
+    executable = """stream.executable private @{} {{
+      stream.executable.export public @run
+      builtin.module {{
+        func.func @run(%x: !stream.binding) {{
+          %c = arith.constant 1.0 : f32
+          %y = math.{} %c : f32
+          return
+        }}
+      }}
+    }}
+    """
+    call = "stream.async.dispatch @{}::@run({}[%c0 to %n for %n]) : (!stream.resource<*>{{%n}}) -> !stream.resource<*>{{%n}}"
+    main = f"""util.func public @main(%x: !stream.resource<*>, %n: index) -> !stream.resource<*> {{
+      %c0 = arith.constant 0 : index
+      %a = {call.format("first", "%x")}
+      %b = {call.format("second", "%a")}
+      util.return %b : !stream.resource<*>
+    }}"""
+    graph = irnb.graph(irnb.parse(executable.format("first", "exp") + executable.format("second", "log") + main))
+    assert [dispatch.work for dispatch in graph.dispatches] == [[("math.exp", [])], [("math.log", [])]]
