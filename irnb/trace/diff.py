@@ -6,10 +6,14 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 CONTEXT = 3  # unchanged lines shown on each side of a change
 _MOST_EDITS = 100  # that the search for a shortest edit goes to; its time grows with the square
+_MOST_REMEMBERED = 500  # items
+
+K = TypeVar("K", int, tuple[int, int])
 
 
 class Change(NamedTuple):
@@ -88,15 +92,16 @@ def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int
     old_counts, new_counts = Counter(old), Counter(new)
     unique = {item: j for j, item in enumerate(new) if new_counts[item] == 1 and old_counts.get(item) == 1}
     if unique:
-        return _longest_rising([(i, unique[item]) for i, item in enumerate(old) if item in unique])
-    if path := _shortest_edit(old, new):
+        return longest_rising([(i, unique[item]) for i, item in enumerate(old) if item in unique])
+    is_short = len(old) + len(new) <= _MOST_REMEMBERED
+    if path := _remembered_edit(tuple(old), tuple(new)) if is_short else _shortest_edit(old, new):
         return path
     as_often = {item for item, count in old_counts.items() if new_counts[item] == count} or old_counts.keys()
     places: dict[Hashable, list[int]] = defaultdict(list)
     for j in reversed(range(len(new))):
         if new[j] in as_often:
             places[new[j]].append(j)
-    return _longest_rising([(i, places[item].pop()) for i, item in enumerate(old) if places.get(item)])
+    return longest_rising([(i, places[item].pop()) for i, item in enumerate(old) if places.get(item)])
 
 
 def _shortest_edit(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]] | None:
@@ -121,9 +126,13 @@ def _shortest_edit(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tup
     return None
 
 
-def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+# A pass makes the same edit in every layer of a model.
+_remembered_edit = lru_cache(maxsize=512)(_shortest_edit)
+
+
+def longest_rising(pairs: list[tuple[int, K]]) -> list[tuple[int, K]]:
     """The longest subsequence whose second entries rise."""
-    tails: list[int] = []
+    tails: list[K] = []
     lengths = []
     for _, j in pairs:
         length = bisect_left(tails, j)

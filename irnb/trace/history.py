@@ -7,6 +7,7 @@ version of each part as a span of some dump, so that any moment can be put toget
 from __future__ import annotations
 
 import re
+import threading
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -38,12 +39,24 @@ class _Version(NamedTuple):
 class _Part:
     opening: Opening
     versions: list[_Version] = field(default_factory=list)
+    changes: list[int] = field(default_factory=list)  # the dumps of it, and of the parts in it
     is_live: bool = True
     depth: int = 0
+    outer: _Part | None = None
     lines: frozenset[str] | None = None  # of its latest version, once it has had to be told from others
+    last_text: tuple[object, str] | None = None  # as it was last put together, after what tells that state
 
     def at(self, number: int) -> _Version:
         return self.versions[bisect_right(self.versions, number, key=lambda version: version.number) - 1]
+
+    def last_change(self, number: int) -> int:
+        return self.changes[bisect_right(self.changes, number) - 1]
+
+    def note_change(self, number: int) -> None:
+        if self.changes[-1:] != [number]:
+            self.changes.append(number)
+            if self.outer:
+                self.outer.note_change(number)
 
 
 class _Epoch:
@@ -52,25 +65,25 @@ class _Epoch:
         self._parts: dict[Opening, list[_Part]] = defaultdict(list)
         self._strays: list[_Part] = []  # dumped, but not found in the module
         self._subjects: dict[int, _Part] = {}
+        self._lock = threading.Lock()  # a view's job may ask while a cell does
         self.root = self._reached = root
         self._module = _Part(Opening(MODULE))
         self._revise(self._module, _Version(root))
 
     def whole(self, number: int) -> str:
         """The module after the dump `number`, without aliases or resources."""
-        self._advance(number)
-        text = self._text(self._module, number)
-        strays = (part for part in self._strays if part.versions[0].number <= number)
-        body, newline, closing = text.rpartition("\n")
-        return (
-            body + "".join(f"\n  {reindented(self._text(part, number), 0, 2)}" for part in strays) + newline + closing
-        )
+        with self._lock:
+            self._advance(number)
+            body, newline, closing = self._text(self._module, number).rpartition("\n")
+            strays = [self._text(part, number) for part in self._strays if part.versions[0].number <= number]
+        return "".join([body, *(f"\n  {reindented(text, 0, 2)}" for text in strays), newline, closing])
 
     def earlier(self, number: int) -> str | None:
         """What the op that the dump `number` prints was like just before."""
-        self._advance(number)
-        part = self._subjects.get(number)
-        return self._text(part, number - 1) if part and part.versions[0].number < number else None
+        with self._lock:
+            self._advance(number)
+            part = self._subjects.get(number)
+            return self._text(part, number - 1) if part and part.versions[0].number < number else None
 
     def _advance(self, last: int) -> None:
         for number in range(self._reached + 1, last + 1):
@@ -120,14 +133,22 @@ class _Epoch:
                 inner.is_live = False
             text, inside = self._printed(version.number).op, []
             for start, stop in children(text, version.start, version.stop or len(text), version.indent):
-                inside.append(inner := _Part(opening_at(text, start), depth=part.depth + 1))
+                inside.append(inner := _Part(opening_at(text, start), depth=part.depth + 1, outer=part))
                 self._parts[inner.opening].append(inner)
                 self._revise(inner, _Version(version.number, start, stop, version.indent + 2))
             version = version._replace(inside=tuple(inside))
         part.versions.append(version)
+        part.note_change(version.number)
         part.lines = None
 
     def _text(self, part: _Part, number: int) -> str:
+        """A dump changes one part, and the others would each have their own dump read again."""
+        state = (change := part.last_change(number)), change == number  # a dump that is cut short shows only once
+        if part.last_text is None or part.last_text[0] != state:
+            part.last_text = state, self._assembled(part, number)
+        return part.last_text[1]
+
+    def _assembled(self, part: _Part, number: int) -> str:
         """Without an indent. What was not printed with the module has no aliases, which would mean something else."""
         version = part.at(number)
         printed = self._printed(version.number)
@@ -135,7 +156,7 @@ class _Epoch:
             return self._text(part, version.number - 1)
         pieces, position = [], version.start
         for inner in version.inside:
-            if any(len(each.versions) > 1 for each in (inner, *_inside(inner, deeply=True, first=True))):
+            if inner.last_change(number) > version.number:
                 first = inner.versions[0]
                 text = reindented(self._text(inner, number), 0, first.indent)
                 dialect = "builtin." * (printed.op.startswith(MODULE, first.start) and text.startswith("module"))
@@ -145,12 +166,12 @@ class _Epoch:
         return text if version.number == self.root else without_aliases(text, printed.above + printed.below)
 
 
-def _inside(part: _Part, deeply: bool = False, first: bool = False) -> Iterator[_Part]:
-    """The parts in its latest version, or in its first."""
-    for inner in part.versions[0 if first else -1].inside if part.versions else ():
+def _inside(part: _Part, deeply: bool = False) -> Iterator[_Part]:
+    """The parts in its latest version."""
+    for inner in part.versions[-1].inside if part.versions else ():
         yield inner
         if deeply:
-            yield from _inside(inner, deeply, first)
+            yield from _inside(inner, deeply)
 
 
 class History:

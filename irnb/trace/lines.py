@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _OP = r'(?:%[^=\n]*+= )?"?([a-z_]\w*+\.[\w.$]++|(?:module|return|call|func)\b)'
 _LINE_OP, _EVERY_OP = re.compile(rf" *+{_OP}"), re.compile(rf"\n *+{_OP}")
+_HEAD = re.compile(r' *+(?:%([\w$.-]++)[^=]*+= )?"?([A-Za-z_][\w.$]*+)')
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call", "func": "func.func"}
 _FUNCTION = re.compile(
     r' *+(?:(?:\w++\.)?func (?:\w++ )?@(?:([\w$.-]++)|"((?:[^"\\]|\\.)*+)")'
@@ -22,6 +23,17 @@ _LARGE_CONSTANT = re.compile(rf"(?:dense<(?=[^>]{{160}})[^>]*+>?|({_STRING}))")
 def op_name(line: str) -> str | None:
     found = _LINE_OP.match(line)
     return _SHORT_NAMES.get(found[1], found[1]) if found else None
+
+
+def op_heads(lines: Sequence[str]) -> dict[int, tuple[str, str]]:
+    """The first result and the name of each op, by its line's index. An op's second line may be among them."""
+    heads = ((index, _HEAD.match(line)) for index, line in enumerate(lines))
+    return {index: head_of(head[1], head[2]) for index, head in heads if head}
+
+
+def head_of(result: str | None, name: str) -> tuple[str, str]:
+    """Without what the printer may leave out."""
+    return (result or "").partition("#")[0], name.removeprefix("builtin.").removeprefix("func.")
 
 
 def dialect_counts(text: str) -> Counter[str]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
+
+from irnb.trace.diff import longest_rising
 
 _PREFIXES = {
     "input": ("torch-", "convert-torch-", "iree-stablehlo-", "iree-tosa-", "iree-import-", "iree-abi-"),
@@ -25,16 +26,8 @@ def _rank(name: str) -> int | None:
 
 def phases_of(names: Sequence[str]) -> list[str | None]:
     """Some passes also run outside their own phase, so this goes by the longest run of names that is in order."""
-    telling = [(place, rank) for place, name in enumerate(names) if (rank := _rank(name)) is not None]
-    tails: list[int] = []
-    lengths = []
-    for _, rank in telling:
-        lengths.append(length := bisect_right(tails, rank))
-        tails[length : length + 1] = [rank]
-    starts, wanted = dict[int, int](), len(tails) - 1
-    for (place, rank), length in zip(reversed(telling), reversed(lengths), strict=True):
-        if length == wanted:
-            starts[rank], wanted = place, wanted - 1
+    telling = [(place, (rank, place)) for place, name in enumerate(names) if (rank := _rank(name)) is not None]
+    starts = dict(start for _, start in reversed(longest_rising(telling)))
     phases: list[str | None] = [None] * len(names)
     for order, rank in enumerate(sorted(starts) if len(starts) > 1 else ()):
         start = starts[rank] if order else 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -14,8 +14,8 @@ from irnb.ir import Attribute, Dense, Location, Module, Source
 from irnb.syntax import parse_module, print_module
 from irnb.syntax.locations import spell_out
 from irnb.syntax.spelling import quote
-from irnb.trace.diff import Change, Diff, find_changes
-from irnb.trace.lines import function_lines, without_constants, without_locations
+from irnb.trace.diff import Change, Diff, differences, find_changes
+from irnb.trace.lines import function_lines, head_of, op_heads, without_constants, without_locations
 
 _KEPT_UNPACKED = 4
 _MOST_SPELLED = 400  # elements of a constant; a line is cut before so many are shown
@@ -91,6 +91,7 @@ class ModuleSnapshot(Snapshot):
         self._metadata = dict(module.metadata)
         ops = module.walk()
         self._locations, self._names = [op.location for op in ops], [op.name for op in ops]
+        self._results = [op.results[0].name if op.results else None for op in ops]
 
     @classmethod
     def of(cls, module: Module) -> ModuleSnapshot:
@@ -112,23 +113,34 @@ class ModuleSnapshot(Snapshot):
 
     @property
     def module(self) -> Module:
-        module = self._parsed()
+        module = Module(parse_module(Source("step", self.listing), self._constants).op, dict(self._metadata))
         for op, location in zip(module.walk(), self._locations, strict=True):
             op.location = location
         return module
 
-    def _parsed(self) -> Module:
-        return Module(parse_module(Source("step", self.listing), self._constants).op, dict(self._metadata))
-
     @cached_property
     def sources(self) -> dict[int, Location]:
-        """Where in the user's text the op on each line of the listing came from."""
-        pairs = zip(self._parsed().walk(), self._locations, strict=True)
-        return {op.line: location for op, location in reversed(list(pairs)) if op.line and location}
+        """Where in the user's text the op on each line of the listing came from.
+
+        Parsing would take seconds. Most ops are printed in order, so a diff pairs them with lines. It leaves over those
+        that are implicit, and those of a region that is printed out of turn.
+        """
+        heads, ops = op_heads(self.lines), list(map(head_of, self._results, self._names))
+        changes = differences(lines := list(heads.values()), ops)
+        spare_lines, spare_ops = ({place for change in changes for place in change[side]} for side in (0, 1))
+        paired, spare = (place for place in range(len(ops)) if place not in spare_ops), defaultdict(list)
+        for place in sorted(spare_ops, reverse=True):
+            spare[ops[place]].append(self._locations[place])
+        found = {}
+        for place, index in enumerate(heads):
+            alike = spare[lines[place]] if place in spare_lines else [self._locations[next(paired)]]
+            if alike and (location := alike.pop()):
+                found[index + 1] = location
+        return found
 
     def ops_from(self, source: Location) -> Counter[str]:
         """The names of the ops that came from a line of the user's text."""
-        start = source.offset - source.column + 1
+        start = source.line_start
         stop = end if (end := source.source.text.find("\n", start)) >= 0 else len(source.source.text)
         pairs = zip(self._names, self._locations, strict=True)
         return Counter(name for name, at in pairs if at and start <= at.offset < stop and at.source is source.source)

@@ -51,7 +51,7 @@ def clip(line: str) -> str:
 def source_line(location: Location) -> str:
     text = location.source.text
     end = text.find("\n", location.offset)
-    return without_constants(text[location.offset - location.column + 1 : None if end < 0 else end].strip())
+    return without_constants(text[location.line_start : None if end < 0 else end].strip())
 
 
 @lru_cache(maxsize=4096)
@@ -72,11 +72,16 @@ def highlight(line: str, language: str, marked: Sequence[range] = ()) -> str:
             while edges and edges[-1] <= start:
                 edges.pop()
             cut = min(stop, edges[-1]) if edges else stop
-            text = _UNBROKEN.sub(r'<span class="ir-whole">\g<0></span>', escape(line[start:cut], quote=False))
-            text = f'<span class="ir-{kind}">{text}</span>' if kind else text
+            text = _token_html(line[start:cut], kind)
             pieces.append(f"<mark>{text}</mark>" if len(edges) % 2 else text)
             start = cut
     return "".join(pieces).replace("</mark><mark>", "")
+
+
+@lru_cache(maxsize=4096)
+def _token_html(token: str, kind: str | None) -> str:
+    text = _UNBROKEN.sub(r'<span class="ir-whole">\g<0></span>', escape(token, quote=False))
+    return f'<span class="ir-{kind}">{text}</span>' if kind else text
 
 
 def _tokens(line: str, language: str) -> Iterator[tuple[int, int, str | None]]:

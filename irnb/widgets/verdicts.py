@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from irnb.debug.bad_dispatch import BadDispatch
 from irnb.debug.bad_pass import BadPass, StepCheck
 from irnb.debug.reproducers import Reproducer
-from irnb.ir import Location
-from irnb.trace.lines import without_constants, without_locations
-from irnb.widgets.highlight import clip, code_html
+from irnb.trace.lines import without_locations
+from irnb.widgets.highlight import clip, code_html, source_line
 from irnb.widgets.static import changes_html, frame
 
 if TYPE_CHECKING:
@@ -76,13 +75,8 @@ def _rows(result: Result) -> list[_Row]:
 
 def _source(result: Result) -> list[tuple[int, str]]:
     """The culprit's lines in the user's text."""
-
-    def text(at: Location) -> str:
-        start = at.offset - at.column + 1
-        return clip(without_constants(without_locations(at.source.text[start : start + 2000].partition("\n")[0])))
-
     locations = result.culprit.locations if isinstance(result, BadDispatch) and result.culprit else []
-    return [(at.line, text(at).strip()) for at in locations[-_MOST_LINES:]]
+    return [(at.line, clip(without_locations(source_line(at)))) for at in locations[-_MOST_LINES:]]
 
 
 def text_of(result: Result) -> str:

@@ -76,3 +76,32 @@ def test_a_users_pipeline_is_verified_after_each_pass(monkeypatch):
     monkeypatch.setitem(PASSES, "never", Pass("never", lambda root: pytest.fail("ran on a broken module"), False))
     with pytest.raises(irnb.Error, match="must end with a return"):
         irnb.lower(irnb.parse(TWICE), "break,never")
+
+
+def test_lines_find_their_sources_past_implicit_ops_and_regions_printed_out_of_turn():
+    text = """module {
+    func.func @f(%x: tensor<4xf32>, %zero: tensor<f32>, %i: index, %s: f32) -> f32 {
+      %sum = linalg.reduce { arith.addf } ins(%x : tensor<4xf32>) outs(%zero : tensor<f32>) dimensions = [0]
+      %twice = arith.addf %s, %s : f32
+      scf.for %j = %i to %i step %i {
+        %unused = arith.mulf %s, %s : f32
+      }
+      %chosen = scf.index_switch %i -> f32
+      case 1 {
+        %one = arith.negf %twice : f32
+        scf.yield %one : f32
+      }
+      default {
+        %other = math.exp %twice : f32
+        scf.yield %other : f32
+      }
+      return %chosen : f32
+    }
+    }"""
+    trace = irnb.lower(irnb.parse(text), "cse")
+    for name in ("%sum =", "%twice =", "scf.for", "%unused =", "%chosen =", "%one =", "%other =", "return"):
+        line, given = (
+            next(number for number, line in enumerate(lines, 1) if name in line)
+            for lines in (trace[0].lines, text.split("\n"))
+        )
+        assert trace.provenance(0, line).source.line == given
