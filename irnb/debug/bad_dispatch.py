@@ -24,7 +24,7 @@ from irnb.debug.jitter import UNDEFINED, Jittered, Noise
 from irnb.debug.reproducers import Reproducer, export_dispatch
 from irnb.debug.rounding import Agreement, Mismatch, Reference
 from irnb.debug.showing import Finding
-from irnb.debug.subjects import Subject
+from irnb.debug.subjects import Subject, first_message
 from irnb.debug.trace_logs import RESOLUTION, read_trace_log
 from irnb.dialects.util import GLOBALS
 from irnb.external.iree import RESULTS, Buffer, Iree, Recording, has_irees_dispatches, trace_key, traced
@@ -32,7 +32,6 @@ from irnb.interp.support import initializers
 from irnb.ir import (
     Block,
     Error,
-    ErrorList,
     IntegerType,
     Location,
     Module,
@@ -269,7 +268,7 @@ def _check_outcome(
         reference = source.reference(lowered if source.is_wider_than(lowered) else None, run.resolution)
     except Error as error:
         result.notes.append(
-            f"irnb cannot run the module as given, so only its dispatches were checked: {_first(error)}"
+            f"irnb cannot run the module as given, so only its dispatches were checked: {first_message(error)}"
         )
         return
     if mismatch := reference.compare(outcome).mismatch:
@@ -286,10 +285,6 @@ def _returned(value: Any, like: np.ndarray) -> np.ndarray:
     with suppress(ValueError):
         return _without_unwritten(like, value.data.view(like.dtype).reshape(value.shape))
     return like  # several elements to a byte, which the last dispatch's check has covered
-
-
-def _first(error: Error) -> str:
-    return (error.errors[0] if isinstance(error, ErrorList) and error.errors else error).message
 
 
 class _Ended(Exception):
@@ -379,7 +374,7 @@ class _Follower(Jittered):
         try:
             agreement = handed if handed.mismatch else self._recomputed(op, check)
         except Error as error:
-            check.status, check.reason = "cannot run", _first(error)
+            check.status, check.reason = "cannot run", first_message(error)
             return outputs
         check.error, check.mismatch = agreement.error, agreement.mismatch
         if check.mismatch:

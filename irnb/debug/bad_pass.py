@@ -17,10 +17,11 @@ from irnb.debug.counterparts import compared_graph
 from irnb.debug.memo import Memo
 from irnb.debug.rounding import Agreement, Mismatch, Reference
 from irnb.debug.showing import Finding
-from irnb.debug.subjects import Subject
+from irnb.debug.subjects import Subject, first_message
 from irnb.dialects.func import TASK_COST
 from irnb.ir import Error, ErrorList, Module, Resource, plural, verify
-from irnb.ir.attributes import ELIDED, Blob, Hex
+from irnb.ir.attributes import ELIDED, Blob
+from irnb.ir.hexadecimal import Hex
 from irnb.ir.ops import MALFORMED
 from irnb.ir.progress import track
 from irnb.trace import Step, Trace
@@ -149,18 +150,24 @@ class _Search:
         self._unread = iter(trace)  # for their resources
         self._memo = Memo()
         self._listing = ""
+        self._meaning: tuple[str, str] | None = None  # of the last step, unless that was known not to run
         self._outcome: list[np.ndarray] = []
         self._error = 0.0
 
     def check(self, index: int) -> StepCheck:
         step = self._trace[index]
         listing = step.after.listing
-        if self._checks and listing == self._listing:
+        is_same = bool(self._checks) and listing == self._listing
+        obstacle = None if is_same else self._obstacle(listing)
+        if not is_same:
+            earlier, self._meaning = self._meaning, None if obstacle else _meaning(step, listing)
+            is_same = not obstacle and earlier == self._meaning
+        if is_same:
             last = self._checks[-1]
             check = StepCheck(index, step, "cannot run" if last.reason else "same", last.error, last.reason)
         else:
-            check = self._run(index, step, listing)
-            self._suspects = [*self._suspects, check] if check.status in ("differs", "cannot run") else []
+            check = StepCheck(index, step, "cannot run", reason=obstacle) if obstacle else self._run(index, step)
+            self._suspects.append(check) if check.status in ("differs", "cannot run") else self._suspects.clear()
         self._listing = listing
         self._checks.append(check)
         return check
@@ -178,16 +185,18 @@ class _Search:
         last_two = self._ran[-2:][0], self._ran[-1]
         return BadPass(self._trace, self._checks, suspects, self._mismatch, self._ran[0].notes, last_two)
 
-    def _run(self, index: int, step: Step, listing: str) -> StepCheck:
+    def _obstacle(self, listing: str) -> str | None:
         for name, reason in self._obstacles.items():
-            if name in listing and re.search(rf"[ \"]{re.escape(name)}[ \"(<\[\n]", listing):
-                return StepCheck(index, step, "cannot run", reason=reason)
+            if re.search(rf"{re.escape(name)}(?<=[ \"]{re.escape(name)})[ \"(<\[\n]", listing):
+                return reason
+        return None
+
+    def _run(self, index: int, step: Step) -> StepCheck:
         try:
             subject = self._subject(step)
         except Error as error:
-            cause = error.errors[0] if isinstance(error, ErrorList) and error.errors else error
             self._errors += [] if self._ran else [error]
-            return StepCheck(index, step, "cannot run", reason=cause.message)
+            return StepCheck(index, step, "cannot run", reason=first_message(error))
         if not self._ran:
             subject.given(*self._inputs)  # wrong inputs, or a fault on them, are no property of a step
             self._references[False], self._ran = subject.reference(), [subject]
@@ -263,6 +272,11 @@ class _Search:
                 for entry in _RESOURCE.finditer(text, start):
                     self._blobs.setdefault(entry[1], Blob(entry[1], Hex(text, *entry.span(2))))
         return self._blobs.get(name)
+
+
+def _meaning(step: Step, listing: str) -> tuple[str, str]:
+    """A log prints a function without the aliases that it has in a dump of the module, which is no change."""
+    return step.after.spelled_out, listing.partition("\n{-#")[2]
 
 
 def _is_same(a: np.ndarray, b: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -28,6 +29,9 @@ from irnb.ir import (
     is_public,
 )
 from irnb.ir.types import dtype_of, index
+from irnb.syntax.spelling import quote
+
+_PLAIN_SYMBOL = re.compile(r'@"?([\w$.-]++)')
 
 
 class Edit(NamedTuple):
@@ -68,9 +72,11 @@ def _referenced(module: Module) -> set[str]:
             for inner in attribute.values() if isinstance(attribute, dict) else attribute:
                 yield from names(inner)
         elif isinstance(text := getattr(attribute, "text", attribute), str) and "@" in text:
-            yield from (name for name in defined if name in text)
+            yield from _PLAIN_SYMBOL.findall(text)
+            yield from (name for name in quoted if name in text or quote(name) in text)
 
-    defined = [op.sym_name for op in module.op.body.ops if "sym_name" in op.attributes]
+    defined = (op.sym_name for op in module.op.body.ops if "sym_name" in op.attributes)
+    quoted = [name for name in defined if not _PLAIN_SYMBOL.fullmatch(f"@{name}")]
     return {name for op in module.walk() for name in names(op.attributes)}
 
 

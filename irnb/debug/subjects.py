@@ -17,7 +17,7 @@ from irnb.dialects import torch
 from irnb.interp import Interpreter, require_runnable
 from irnb.interp.support import initializers
 from irnb.interp.torch import released
-from irnb.ir import Error, FloatType, Location, Module
+from irnb.ir import Error, ErrorList, FloatType, Location, Module
 from irnb.ir.types import dtype_of
 from irnb.passes import schedule
 
@@ -115,6 +115,11 @@ class Subject:
                     scheduled.run(module)
                 return Subject(module, self.function.sym_name, self.parameters).like(self)
         return self
+
+
+def first_message(error: Error) -> str:
+    """Why a subject cannot run, in one line."""
+    return (error.errors[0] if isinstance(error, ErrorList) and error.errors else error).message
 
 
 def _as(value: Any, dtype: np.dtype | None) -> Any:

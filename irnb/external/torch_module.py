@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,27 +33,12 @@ from irnb.ir import (
     symbols,
     verify,
 )
-from irnb.ir.attributes import Blob, Hex
+from irnb.ir.attributes import Blob
+from irnb.ir.hexadecimal import DecodedHex
 from irnb.ir.types import f64
 from irnb.syntax import parse_module, print_module
 
 _LARGEST = 2**63 - 1
-
-
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class _Unspelled(Hex):
-    """A resource's bytes, which become digits only if the module is printed in full."""
-
-    data: np.ndarray
-
-    def __len__(self) -> int:
-        return 4 + self.data.size
-
-    def decode(self, owner: str, skip: int = 0, count: int | None = None) -> np.ndarray:
-        return self.data[skip - 4 :][:count]
-
-    def __str__(self) -> str:
-        return f"0x40000000{self.data.data.hex().upper()}"  # after the alignment
 
 
 def module_of(program: ExportedProgram, name: str) -> Module:
@@ -188,4 +172,4 @@ def _elements(name: str, tensor: pytorch.Tensor, type: Any) -> Dense | Resource:
         return Dense(array.view(type.element.dtype), type)
     data = array.reshape(-1).view(np.uint8)
     data.flags.writeable = False
-    return Resource(Blob(name, _Unspelled("", 0, 0, data)), type)
+    return Resource(Blob(name, DecodedHex.of(data, "40000000")), type)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -102,7 +102,7 @@ _latest: weakref.WeakKeyDictionary[Module, tuple[Any, Build]] = weakref.WeakKeyD
 
 def build_of(module: Module, entry: str | None, parameters: Any, random_weights: Any, ignored: frozenset[int]) -> Build:
     """A module's last build is kept with it. Not one with parameters, whose values may have changed unseen."""
-    if parameters is not None:
+    if parameters is not None and not (isinstance(parameters, Mapping) and not parameters):
         return Build(module, entry, parameters, random_weights, ignored)
     contents = [
         (op, op.name, op.operands, *op.attributes.items(), *[v.type for v in op.results]) for op in module.walk()

@@ -11,13 +11,15 @@ import numpy as np
 from irnb.debug.inspection.breaks import Capture
 from irnb.debug.inspection.build import Build, Input, examine
 from irnb.debug.inspection.host import Edits, Observer
-from irnb.debug.inspection.statistics import statistics_of
+from irnb.debug.inspection.statistics import Statistics, statistics_of
 from irnb.debug.inspection.watch import Step
 from irnb.ir import Error
 
+_SAMPLE = 1024  # elements
+
 
 class Call:
-    """Arguments may be very large, so only those that the call writes are copied. The rest are known by statistics."""
+    """Arguments may be very large, so only those that the call writes are copied. The rest have fingerprints."""
 
     def __init__(self, build: Build, bound: Sequence[Any], edits: Edits) -> None:
         self.build, self.edits, self.memory_budget = build, edits, 512 << 20
@@ -26,6 +28,7 @@ class Call:
         self.written = [position for position, slot in self._slots.items() if slot.is_mutated]
         self._arguments = _with_copies(bound, self.written)
         self._given = {position: statistics_of(np.asarray(bound[position])) for position in self._slots}
+        self._fingerprints = {at: _fingerprint(bound[at], statistics) for at, statistics in self._given.items()}
         self._captures: OrderedDict[tuple[bool, int], Capture] = OrderedDict()
 
     def bad_inputs(self) -> Iterator[Input]:
@@ -42,7 +45,8 @@ class Call:
     def spare_arguments(self, are_edited: bool) -> list[Any]:
         """For another call, which leaves the user's arrays as they are."""
         for position, slot in self._slots.items():
-            if repr(statistics_of(np.asarray(self._arguments[position]))) != repr(self._given[position]):
+            value = self._arguments[position]
+            if _fingerprint(value, statistics_of(np.asarray(value))) != self._fingerprints[position]:
                 raise Error(f"the argument %{slot.name} has changed since this run; inspect it again")
         return _with_copies(self._arguments, list(self._slots) if are_edited else self.written)
 
@@ -57,6 +61,11 @@ class Call:
         while self._captures and sum(one.nbytes for one in self._captures.values()) > self.memory_budget:
             self._captures.popitem(last=False)
         return capture
+
+
+def _fingerprint(value: Any, statistics: Statistics) -> tuple[str, bytes]:
+    """Statistics do not show that elements have changed places, and a sample does."""
+    return repr(statistics), np.asarray(value).flat[:: np.size(value) // _SAMPLE | 1].tobytes()
 
 
 def _with_copies(arguments: Sequence[Any], positions: Sequence[int]) -> list[Any]:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -154,12 +155,17 @@ class Run:
         return Run(self._build, self.signature.bind(self.signature.in_order(arguments, named)))
 
     def __getitem__(self, which: int | str) -> DispatchRun:
-        """A dispatch by its number, or the first with a name, which may be cut short as `dispatch_3`."""
+        """A dispatch by its number, or the first with a name, which may be cut short as `dispatch_3`.
+
+        One that shares a kernel is also found by the name that it had before equal kernels were merged.
+        """
         if isinstance(which, int | np.integer) and -len(self.dispatches) <= which < len(self.dispatches):
             return self.dispatches[which]
         if isinstance(which, str):
-            for record in self.dispatches:
-                if f"_{which.removeprefix('@')}_" in f"_{record.name}_":
+            shown = ((record.name, record) for record in self.dispatches)
+            own = ((step.site.function.sym_name, one) for one in self.dispatches for step in one.steps.values())
+            for name, record in chain(shown, own):
+                if f"_{which.removeprefix('@')}_" in f"_{name}_":
                     return record
         known = f"; the first is {self.dispatches[0].name}" if self.dispatches else ""
         raise Error(f"there is no dispatch {which!r} among this run's {len(self.dispatches)}{known}")

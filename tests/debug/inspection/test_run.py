@@ -11,6 +11,10 @@ import pytest
 import irnb
 from tests.debug.inspection.programs import LOOP, NORM, halves, norm_inputs, pointwise
 
+DOUBLED = """func.func @main(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+  %y = arith.addf %x, %x : tensor<4096xf32>
+  return %y : tensor<4096xf32>
+}"""
 IN_PLACE = """func.func @main(%x: !hal.buffer_view) -> !hal.buffer_view {
   %t = hal.tensor.import %x : !hal.buffer_view -> tensor<4xf32>
   %y = arith.addf %t, %t : tensor<4xf32>
@@ -217,3 +221,22 @@ def test_an_exported_dispatch_runs_in_iree(tmp_path):
     environment = os.environ | {"PATH": f"{sys.prefix}/bin{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(" && ".join(commands), shell=True, env=environment, capture_output=True, text=True)
     assert done.returncode == 0 and "SUCCESS" in done.stdout, done.stdout + done.stderr
+
+
+def test_an_argument_whose_elements_have_changed_places_is_noticed():
+    x = np.arange(4096, dtype=np.float32)
+    run = irnb.inspect(irnb.parse(DOUBLED), x)
+    x[...] = x[::-1].copy()
+    with pytest.raises(irnb.Error, match="%x has changed since this run"):
+        run[0].operands  # noqa: B018
+
+
+def test_a_dispatch_that_shares_a_kernel_is_found_by_its_own_number():
+    type = "tensor<8x8xf32>"
+    product = f"linalg.matmul ins(%x{{}}, %x0 : {type}, {type}) outs(%zeros : {type}) -> {type}"
+    body = "\n".join(f"%x{n + 1} = {product.format(n)}" for n in range(3))
+    text = f"func.func @main(%x0: {type}) -> {type} {{\n%zeros = arith.constant dense<0.0> : {type}\n{body}\nreturn %x3 : {type} }}"
+    run = irnb.inspect(irnb.parse(text), np.eye(8, dtype=np.float32))
+    assert run[2].name == run[1].name
+    assert run["dispatch_2"] is run[2] is run.break_at("dispatch_2").dispatch
+    assert run[run[2].name] is run[1]
