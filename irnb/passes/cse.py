@@ -9,7 +9,7 @@ from irnb.ir import Block, Op, Region, Value
 from irnb.rewrite import register_pass
 
 
-@register_pass("cse")
+@register_pass("cse", only_erases=True)
 def cse(root: Op) -> Counter[str]:
     """Keeps one of each pure op or assertion that is repeated with the same operands."""
     fired: Counter[str] = Counter()

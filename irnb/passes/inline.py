@@ -47,7 +47,7 @@ def _references(attribute: Attribute) -> Iterator[str]:
                 yield from _references(item)
 
 
-@register_pass("symbol-dce", whole_module=True)
+@register_pass("symbol-dce", whole_module=True, only_erases=True)
 def symbol_dce(module: Op) -> Counter[str]:
     """Removes private functions, globals and executables that nothing refers to."""
     unused = {name: op for name, op in symbols(module).items() if not is_public(op)}

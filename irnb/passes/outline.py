@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from itertools import count
 
 from irnb.dialects import flow, sizes, structured, tensor
 from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import Size
-from irnb.ir import Block, Builder, FunctionType, Number, Op, SymbolRef, TensorType, Value, symbols
-from irnb.ir.types import element_of, index
+from irnb.ir import DYNAMIC, Block, Builder, DenseArray, FunctionType, Number, Op, SymbolRef, TensorType, Value, symbols
+from irnb.ir.types import Shape, element_of, index
 from irnb.passes.cse import structure_of
 from irnb.passes.host import enclosing_function, host_blocks, host_ops, updated_tensor
 from irnb.rewrite import erase_unused, register_pass
@@ -69,9 +70,7 @@ class _Outliner:
             else:
                 self.inner[value] = bindings.get(value) or self.device.constant(value.constant, value.type)
         ties = [updated_tensor(value.op) for value in region.body.terminator.operands]
-        for result, value, tie in zip(
-            region.results, self.device.inline(region.body, [], self.inner), ties, strict=True
-        ):
+        for result, value, tie in zip(region.results, self._move_body(), ties, strict=True):
             self._store(value, bindings[tie] if tie else self._bind(result, "writeonly"), result, dims[result])
         self.device.op("func.return", [], [])
         erase_unused(self.body.ops)
@@ -86,6 +85,18 @@ class _Outliner:
         groups = [[], [updated.get(value, value) for value in arguments], argument_dims, region.result_dims]
         region.replace(host.op("flow.dispatch", groups, [value.type for value in region.results], **attributes).results)
         erase_unused([op for op in host.created if op.is_pure and op.result not in self.known_sizes.values()])
+
+    def _move_body(self) -> tuple[Value, ...]:
+        """Gives what the region returned."""
+        *ops, end = self.region.body.ops
+        for op in self.region.walk()[1:]:
+            if not self.inner.keys().isdisjoint(op.operands):
+                op.set_operands([self.inner.get(value, value) for value in op.operands])
+        for op in ops:
+            self.device.insert(op.detach())
+        returned = end.operands
+        end.erase()
+        return returned
 
     def _separate_destinations(self) -> dict[Value, Value]:
         """A tensor that is updated in place gets a binding of its own, even if the region also reads it.
@@ -102,6 +113,8 @@ class _Outliner:
         return updated
 
     def _sizes_of(self, value: Value) -> list[Value]:
+        if not getattr(value.type, "dynamic_dims", None):
+            return []
         return [_first_query(size, self.known_sizes) for size in sizes.dynamic_sizes_of(self.host, value)]
 
     def _is_local(self, value: Value) -> bool:
@@ -113,15 +126,27 @@ class _Outliner:
 
     def _access(self, name: str, leading: list[Value], like: Value, dims: list[Value], *part: list[Size]) -> Op:
         """A load or store of the whole of a binding, or of the part given as offsets, sizes and strides."""
-        dims = [self.inner[size] for size in dims]
-        part = part or tensor.whole_slice(like.type, dims)
-        return tensor.slice_op(self.device, name, [*leading, dims], [like.type] * (name == flow.LOAD), *part)
+        dims, types = [self.inner[size] for size in dims], [like.type] * (name == flow.LOAD)
+        if part:
+            return tensor.slice_op(self.device, name, [*leading, dims], types, *part)
+        return self.device.op(name, [*leading, dims, (), dims], types, **_whole(like.type.shape))
 
     def _store(self, value: Value, binding: Value, like: Value, dims: list[Value]) -> None:
         if insertion := value.defined_by("tensor.insert_slice"):
             self._access(flow.STORE, [insertion.source, binding], like, dims, *tensor.slice_of(insertion))
         else:
             self._access(flow.STORE, [value, binding], like, dims)
+
+
+@lru_cache(maxsize=1024)
+def _whole(shape: Shape) -> dict[str, DenseArray]:
+    """The attributes of an access to all of a tensor."""
+    parts = {
+        "offsets": [0] * len(shape),
+        "sizes": [DYNAMIC if n is None else n for n in shape],
+        "strides": [1] * len(shape),
+    }
+    return {f"static_{name}": DenseArray(part) for name, part in parts.items()}
 
 
 def make_executable(build: Builder, name: str, entry: str, body: Block) -> None:
@@ -176,14 +201,14 @@ def _kind(op: Op) -> str:
     return "transpose" if len(op.body.ops) == 1 and len(maps) == 2 and maps[0].is_permutation else "elementwise"
 
 
-@register_pass("iree-flow-deduplicate-executables", whole_module=True)
+@register_pass("iree-flow-deduplicate-executables", whole_module=True, only_erases=True)
 def deduplicate_executables(module: Op) -> Counter[str]:
     """Keeps one of each set of executables that compute the same, so that repeated layers compile once."""
     first: dict[Hashable, Op] = {}
     renamed: dict[SymbolRef, SymbolRef] = {}
     for executable in [op for op in module.body.ops if op.name == "flow.executable"]:
         # A fault must name the line that it happened on, so executables that can fail match only their own lines.
-        faults = tuple(op.line for op in executable.walk() if _can_fail(op))
+        faults = tuple([op.line for op in executable.walk() if _can_fail(op)])
         kept = first.setdefault((structure_of(executable, ignored=("sym_name", "function_ref")), faults), executable)
         if kept is not executable:
             renamed.update(zip(_entry_points(executable), _entry_points(kept), strict=True))
@@ -196,7 +221,8 @@ def deduplicate_executables(module: Op) -> Counter[str]:
 
 def _can_fail(op: Op) -> bool:
     if structured.is_structured(op):  # the host checks linear indices, and the kernel any other
-        return any(expr.linear() is None for map in structured.indexing_maps(op) for expr in map.results)
+        maps = [map for map in structured.indexing_maps(op) if not map.is_projection]
+        return any(expr.linear() is None for map in maps for expr in map.results)
     return op.name in _CHECKED or op.name in DIVISIONS
 
 

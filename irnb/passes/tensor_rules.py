@@ -53,7 +53,7 @@ def merge_casts(op: Op, build: Builder) -> Value | None:
 
 @patterns.on("tensor.empty")
 def make_empty_static(op: Op, build: Builder) -> Value | None:
-    if _statics(op.operands) == list(op.operands):
+    if not op.operands or _statics(op.operands) == list(op.operands):
         return None
     return tensor.cast(build, tensor.empty(build, _statics(sizes_of(build, op.result)), op.type.element), op.type)
 
@@ -73,9 +73,11 @@ def refine_empty(op: Op, build: Builder) -> Value | None:
 @patterns.on("tensor.extract_slice", "tensor.insert_slice")
 def make_slice_static(op: Op, build: Builder) -> Value | None:
     is_insert = op.name == "tensor.insert_slice"
+    whole = op.dest if is_insert else op.source
+    if len(op.operands) == 1 + is_insert and more_static(whole) is whole:
+        return None
     old = tensor.slice_of(op)
     offsets, extents, strides = new = tuple(map(_statics, old))
-    whole = op.dest if is_insert else op.source
     if new == old and more_static(whole) is whole:
         return None
     kept = tensor.kept_dims(old[1], (op.source if is_insert else op.result).type.shape) or []
@@ -104,7 +106,7 @@ def make_collapse_static(op: Op, build: Builder) -> Value | None:
 
 @patterns.on("tensor.expand_shape")
 def make_expansion_static(op: Op, build: Builder) -> Value | None:
-    if (shape := _statics(mixed(op, "output_shape"))) == mixed(op, "output_shape"):
+    if len(op.operands) == 1 or (shape := _statics(mixed(op, "output_shape"))) == mixed(op, "output_shape"):
         return None
     return tensor.cast(build, tensor.expand(build, op.source, op.reassociation, shape), op.type)
 

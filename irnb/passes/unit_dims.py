@@ -9,7 +9,7 @@ from typing import NamedTuple
 from irnb.dialects import linalg, reshapes, sizes, structured, tensor
 from irnb.dialects.directives import mixed
 from irnb.dialects.structured import STRUCTURES
-from irnb.ir import AffineExpr, AffineMap, Builder, Op, Type, Value
+from irnb.ir import AffineExpr, AffineMap, Builder, Op, ShapedType, Type, Value
 from irnb.ir.types import shape_of
 from irnb.passes import canonicalize
 from irnb.passes.host import is_loose, on_host
@@ -93,19 +93,22 @@ def without_dims(build: Builder, value: Value, dims: list[int]) -> Value:
     """Collapses away dims that are known to have size 1."""
     if not dims:
         return value
-    shape = [1 if dim in dims else size for dim, size in enumerate(value.type.shape)]
-    return tensor.collapse(
-        build, tensor.cast(build, value, value.type.with_shape(shape)), reshapes.unit_groups(shape, dims)
-    )
+    type, groups = _unit_form(value.type, *dims)
+    return tensor.collapse(build, tensor.cast(build, value, type), groups)
+
+
+@lru_cache(maxsize=4096)
+def _unit_form(type: ShapedType, *dims: int) -> tuple[ShapedType, tensor.Groups]:
+    """The type with these dims of size 1, and the groups that merge them into their neighbours."""
+    shape = [1 if dim in dims else size for dim, size in enumerate(type.shape)]
+    return type.with_shape(shape), tuple(map(tuple, reshapes.unit_groups(shape, dims)))
 
 
 def _with_dims(build: Builder, value: Value, dims: list[int], like: Value) -> Value:
     shape = sizes.sizes_of(build, value)
     for dim in dims:
         shape.insert(dim, 1)
-    return tensor.cast(
-        build, tensor.expand(build, value, reshapes.unit_groups(like.type.shape, dims), shape), like.type
-    )
+    return tensor.cast(build, tensor.expand(build, value, _unit_form(like.type, *dims)[1], shape), like.type)
 
 
 @register_pass("linalg-fold-unit-extent-dims")

@@ -21,6 +21,7 @@ class Pass:
     name: str
     function: PassFunction
     whole_module: bool  # it cannot be nested under a function
+    only_erases: bool = False  # so it leaves nothing to be named
 
     @property
     def summary(self) -> str:
@@ -35,11 +36,11 @@ PASSES: dict[str, Pass] = {}
 PIPELINES: dict[str, str] = {}  # names that stand for several passes
 
 
-def register_pass(name: str, *, whole_module: bool = False) -> Callable[[F], F]:
+def register_pass(name: str, *, whole_module: bool = False, only_erases: bool = False) -> Callable[[F], F]:
     """Declares a pass. The first paragraph of its docstring is what the stepper says about it."""
 
     def register(function: F) -> F:
-        PASSES[name] = Pass(name, function, whole_module)
+        PASSES[name] = Pass(name, function, whole_module, only_erases)
         return function
 
     return register
@@ -66,7 +67,8 @@ class ScheduledPass:
         counts, fired = [self.definition.function(root, **self.options) for root in roots], Counter[str]()
         for count in counts:
             fired.update(count)
-        if fired or None in counts or self.verifies:  # most passes find nothing to do, and so make no values
+        has_changed = fired or None in counts  # most passes find nothing to do
+        if has_changed and not self.definition.only_erases:
             assign_names(module.op)
         module.metadata.pop("external_resources", None)  # a reproducer's pipeline was for the IR as it came
         if self.verifies:

@@ -60,12 +60,12 @@ class _Driver:
     def __init__(self, rules: dict[str, list[Rule]], root: Op, tidy: bool) -> None:
         self._rules = rules
         self._tidy = tidy
-        self._orphans: set[Op] = set()
         self._root = root
         ops = root.walk()[:0:-1]
         self._pending = dict.fromkeys(
             ops if tidy else [op for op in ops if op.name in rules]
         )  # a stack without repeats
+        self._later: dict[Op, None] = {}  # for when that is empty: ops whose users have changed
         self._budget = _MOST_REWRITES_PER_OP * (len(ops) + 1)
         self._constants: dict[tuple, Op] = {}
         self._last_constant: dict[Block, Op] = {}
@@ -74,32 +74,37 @@ class _Driver:
 
     def run(self) -> Counter[str]:
         pending, rules, tidy = self._pending, self._rules, self._tidy
-        while pending:
+        while pending or self._later:
+            if not pending:
+                pending.update(dict.fromkeys(reversed(self._later)))
+                self._later.clear()
             op, _ = pending.popitem()
             if op.block is None:
                 continue
             definition = op.definition
-            if definition.pure and (tidy or op in self._orphans) and _is_unused(op) and op.is_pure:
-                used = op.used_values() if op.regions else op.operands
+            if tidy and definition.pure and _is_unused(op) and op.is_pure:
+                used = op.used_values()
                 op.erase()
-                self._revisit_producers(used)
+                self._release(used)
             elif definition.constant and tidy:
                 self._hoist(op)
             elif op.name in rules or (tidy and definition.fold):
                 self._rewrite(op)
         return self._fired
 
-    def _revisit_producers(self, values: Sequence[Value]) -> None:
-        """A value that lost a use may be dead, or may now fuse with its only user."""
-        pending = self._pending
-        for value in values:
-            if value.op and not self._tidy:
-                self._orphans.add(value.op)
-            producer = value.owner.op if isinstance(value.owner, Block) else value.op
-            if producer is not None and producer is not self._root:
-                pending.setdefault(producer)
+    def _release(self, values: list[Value]) -> None:
+        """A value that lost a use may be dead, or may now fuse with its only user. What is dead goes at once."""
+        for value in values:  # which grows meanwhile
+            producer = value.op
+            if producer is not None and producer.definition.pure and _is_unused(producer) and producer.is_pure:
+                values += producer.used_values()
+                producer.erase()
+                continue
             if len(value.uses) == 1:
-                pending.setdefault(next(iter(value.uses)))
+                self._pending.setdefault(next(iter(value.uses)))
+            producer = value.owner.op if isinstance(value.owner, Block) else producer
+            if producer is not None and producer is not self._root and producer not in self._pending:
+                self._later[producer] = None
 
     def _hoist(self, op: Op) -> None:
         """Keeps one of each constant, at the top of its function."""
@@ -145,10 +150,10 @@ class _Driver:
         for result in op.results:
             for user in result.uses:
                 pending.setdefault(user)
-        used = [*operands, *op.used_values()] if op.regions else operands
+        used = [*operands, *op.used_values()] if op.regions else list(operands)
         if outcome is not True:
             op.replace([outcome] if isinstance(outcome, Value) else getattr(outcome, "results", outcome))  # type: ignore[arg-type]
-        self._revisit_producers(used)
+        self._release(used)
         for changed in (op, *reversed(created)):
             for inner in reversed(changed.walk()) if changed.block else ():
                 pending.pop(inner, None)

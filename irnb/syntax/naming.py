@@ -5,77 +5,44 @@ Names are stored on the values and never reissued, so they stay stable from pass
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import count
 
 from irnb.ir import Op, Region, Value
+
+_GROUP = "#"  # the hint for results that are named together, as `%5#0` and `%5#1`
 
 
 def assign_names(op: Op) -> None:
     """Names everything inside `op`, which must not see outer values."""
-    namer = _Namer(op)
+    survey = _Survey()
     for region in op.regions:
-        namer.name_region(region)
+        survey.visit(region)
+    if not survey.nameless:
+        return
+    if op.name == "builtin.module":  # MLIR's parser lets a function see its module's names, though it may not use them
+        survey.taken.update(name.partition("#")[0] for name in _names_inside(op))
+    issuer = _Issuer(survey.taken)
+    for values, hint in survey.nameless:
+        name = issuer.fresh(hint)
+        for i, value in enumerate(values):
+            value.name = f"{name}#{i}" if hint is _GROUP else name
 
 
-class _Namer:
-    def __init__(self, scope: Op) -> None:
-        self._scope = scope
+def _names_inside(root: Op) -> list[str]:
+    ops = root.walk()
+    values = [value for op in ops for region in op.regions for block in region.blocks for value in block.arguments]
+    return [value.name for value in (*values, *(result for op in ops for result in op.results)) if value.name]
+
+
+class _Survey:
+    """One walk over a scope. It follows every pass, so a value whose name is fine takes the shortest path."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+        self.nameless: list[tuple[Sequence[Value], str | None]] = []  # each with a hint
         self._visible: set[str] = set()
-        self._suffixes: dict[str, count[int]] = defaultdict(count)
 
-    @cached_property
-    def _taken(self) -> set[str]:
-        """Every name in the scope. Most printing needs no new name, and so never asks."""
-        taken: set[str] = set()
-        pending, is_module = [self._scope], self._scope.name == "builtin.module"
-        while pending:
-            for block in (block for region in pending.pop().regions for block in region.blocks):
-                taken.update([value.name for value in block.arguments if value.name])
-                ops = block.ops
-                taken.update([value.name.partition("#")[0] for op in ops for value in op.results if value.name])
-                # MLIR's parser lets a function see its module's names, though it may not use them.
-                pending += [op for op in ops if op.regions and (is_module or not op.definition.isolated)]
-        return taken
-
-    @cached_property
-    def _numbers(self) -> count[int]:
-        return count(max((int(name) + 1 for name in self._taken if name.isdecimal() and len(name) < 19), default=0))
-
-    def _fresh(self, hint: str | None) -> str:
-        if not hint or hint[0].isdigit():
-            return str(next(self._numbers))
-        stem, _, number = hint.rpartition("_")
-        stem = stem if stem and number.isdecimal() else hint
-        name = hint
-        while name in self._taken:
-            name = f"{stem}_{next(self._suffixes[stem])}"
-        self._taken.add(name)
-        return name
-
-    def _name(self, values: Sequence[Value], op: Op | None, defined: list[str], start: int = 0) -> None:
-        group = (values[0].name or "").partition("#")[0]
-        is_group = op is not None and all(value.name == f"{group}#{i}" for i, value in enumerate(values))
-        if is_group or (op and len(values) > 1 and any(not value.name or "#" in value.name for value in values)):
-            if not is_group or group in self._visible:
-                group = self._fresh(None)
-            for i, value in enumerate(values):
-                value.name = f"{group}#{i}"
-            defined.append(group)
-            self._visible.add(group)
-            return
-        for position, value in enumerate(values[start:], start):
-            if not value.name or "#" in value.name:
-                hint = op.definition.name_hint if op else f"arg{position}"
-                value.name = self._fresh(hint(op) if op and callable(hint) else hint)  # type: ignore[arg-type]
-            elif value.name in self._visible:
-                value.name = self._fresh(value.name)
-            defined.append(value.name)
-            self._visible.add(value.name)
-
-    def name_region(self, region: Region) -> None:
+    def visit(self, region: Region) -> None:
         defined: list[str] = []
         blocks, visible = region.blocks, self._visible
         if (len(blocks) != 1 or blocks[0].name is None) and len({b.name for b in blocks} - {None}) < len(blocks):
@@ -83,11 +50,11 @@ class _Namer:
                 block.name = f"bb{i}"
         for block in blocks:
             for position, argument in enumerate(block.arguments):
-                if not (name := argument.name) or name in visible or "#" in name:
-                    self._name(block.arguments, None, defined, position)
-                    break
-                defined.append(name)
-                visible.add(name)
+                if (name := argument.name) and name not in visible and "#" not in name:
+                    defined.append(name)
+                    visible.add(name)
+                else:
+                    self.nameless.append(([argument], name if name in visible else f"arg{position}"))
             op = block.first
             while op is not None:
                 if op.regions:
@@ -95,13 +62,62 @@ class _Namer:
                         assign_names(op)
                     else:
                         for inner in op.regions:
-                            self.name_region(inner)
+                            self.visit(inner)
                 if results := op.results:
-                    name = results[0].name
-                    if name and len(results) == 1 and name not in visible and "#" not in name:
+                    if len(results) == 1 and (name := results[0].name) and name not in visible and "#" not in name:
                         defined.append(name)
                         visible.add(name)
                     else:
-                        self._name(results, op, defined)
+                        self._visit_results(op, defined)
                 op = op.next
         visible.difference_update(defined)
+        self.taken.update(defined)
+
+    def _visit_results(self, op: Op, defined: list[str]) -> None:
+        results, visible = op.results, self._visible
+        if len(results) == 1 and results[0].name is None:
+            self.nameless.append((results, _hint(op)))
+            return
+        names = [value.name or "" for value in results]
+        stems = [name.partition("#")[0] for name in names]
+        self.taken.update(stems)
+        is_group = names == [f"{stems[0]}#{i}" for i in range(len(names))]
+        if is_group and stems[0] not in visible:
+            defined.append(stems[0])
+            visible.add(stems[0])
+        elif is_group or (len(names) > 1 and (names != stems or "" in names)):
+            self.nameless.append((results, _GROUP))
+        else:
+            for value, name in zip(results, names, strict=True):
+                if name and name not in visible and "#" not in name:
+                    defined.append(name)
+                    visible.add(name)
+                else:
+                    self.nameless.append(([value], name if name in visible else _hint(op)))
+
+
+def _hint(op: Op) -> str | None:
+    hint = op.definition.name_hint
+    return hint(op) if callable(hint) else hint
+
+
+class _Issuer:
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self._number = max([int(name) for name in taken if name.isdecimal() and len(name) < 19], default=-1)
+        self._suffixes: dict[str, int] = {}  # the next to try
+
+    def fresh(self, hint: str | None) -> str:
+        if not hint or hint is _GROUP or hint[0].isdigit():
+            self._number += 1
+            return str(self._number)
+        name = hint
+        if name in self._taken:
+            stem, _, number = hint.rpartition("_")
+            stem = stem if stem and number.isdecimal() else hint
+            suffix = self._suffixes.get(stem, 0)
+            while (name := f"{stem}_{suffix}") in self._taken:
+                suffix += 1
+            self._suffixes[stem] = suffix + 1
+        self._taken.add(name)
+        return name
