@@ -17,7 +17,7 @@ from irnb.ir.types import element_of, f32, f64
 from irnb.passes.loops.addressing import Access, Border, Box, Index, choose_tile
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.packing import Matrix
-from irnb.passes.loops.vectorization import MOST_LANES, choose_vector_loop, lanes_for, merge_loops, parallel_nest
+from irnb.passes.loops.vectorization import choose_vector_loop, lanes_for, merge_loops, parallel_nest
 from irnb.passes.loops.walks import counted_loops, large_inputs, memory_accesses, parallel_loops, stream_large_inputs
 
 # A float sum adds at most this many terms in a row. The sums of such blocks are added in a wider type.
@@ -264,10 +264,10 @@ class Reduction:
         emitter, (loop, *inner) = self.emitter, loops
         extent, step = self.box[loop].extent, self.steps.get(loop, 1)
 
-        within = math.prod(
-            -(-(self.box[each].most or _LONGEST_PLAIN_DOT * MOST_LANES) // self.steps.get(each, 1)) for each in inner
-        )
-        run = _BLOCK // within * step if blocks else 0
+        within = math.prod(math.ceil((self.box[each].most or 1 << 32) / self.steps.get(each, 1)) for each in inner)
+        run = (
+            _BLOCK // within * step if blocks else 0
+        )  # how far this loop goes in a block, if the inner ones fit in one
 
         def iteration(counter: Value | int, values: list[Value]) -> list[Value]:
             offset = emitter.enter_lanes(step, counter, self.box[loop]) if loop == self.vector else Index.of(counter)
