@@ -31,6 +31,7 @@ from irnb.ir import (
     plural,
     storage,
 )
+from irnb.ir.memory import require_memory
 from irnb.syntax.scanner import STRING, unquote
 
 _SCOPE = re.compile(rf"<\s*({STRING})\s*::")
@@ -193,6 +194,8 @@ def _spelled_value(attribute: Attribute | None, slot: Slot) -> Any:
     if isinstance(attribute, Number | int):
         return np.array(getattr(attribute, "value", attribute)).astype(slot.held)[()]
     if attribute is None or (isinstance(attribute, OpaqueAttribute) and "uninitialized" in attribute.text):
-        zeros = np.zeros([size or 0 for size in slot.shape or ()], slot.held)
+        # They take no memory, since an initializer nearly always replaces them.
+        zeros = np.broadcast_to(np.zeros((), slot.held), [size or 0 for size in slot.shape or ()])
+        require_memory(zeros.nbytes)
         return zeros[()] if slot.is_scalar else zeros
     raise Error(f"starts as {getattr(attribute, 'text', attribute)}, which irnb cannot evaluate")
