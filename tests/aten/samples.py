@@ -99,7 +99,8 @@ def _rows(info, dtype, most):
     """Those for all of an OpInfo's samples, or for a seeded choice."""
     torch.manual_seed(0)
     backward = info.supports_autograd and dtype.is_floating_point and dtype in info.supported_backward_dtypes("cpu")
-    samples, rows = list(info.sample_inputs("cpu", dtype, requires_grad=backward)), []
+    # `sample_inputs` would read the source of the whole stack, twice, to find the test that is running.
+    samples, rows = list(info.sample_inputs_func(info, "cpu", dtype, backward)), []
     for position in np.random.default_rng(list(NAMES).index(dtype)).permutation(len(samples))[:most]:
         recorder = _Recorder()
         with contextlib.suppress(RuntimeError):  # a few samples fail in PyTorch itself
@@ -111,7 +112,7 @@ def _rows(info, dtype, most):
 def recorded(most):
     """For each rule, the distinct calls that reach it, from up to `most` samples of each OpInfo in each dtype."""
     rows = {}
-    # OpInfo seeds before each sample, and torch.manual_seed formats the whole stack for each kind of GPU.
+    # Some OpInfos seed before each call, and torch.manual_seed formats the whole stack for each kind of GPU.
     with warnings.catch_warnings(action="ignore"), patch("torch.manual_seed", torch.default_generator.manual_seed):
         for info in op_db:
             for dtype in NAMES:
