@@ -42,13 +42,19 @@ def warm_up() -> None:
     cache.warm_up()
 
 
+def enter_python() -> None:
+    """Only Python code receives an exception that another thread raises in this one, so a long run calls this."""
+
+
 class Commands:
     """A list of commands that run in order. Once recorded, any number of threads may run it at once."""
 
     def __init__(self) -> None:
         self._pool = threads.pool()
         self._run: Callable[..., int] = _Run(threads.native()["run"].address)
-        self._words = array("q", [self._pool.address, id(np.ndarray), threads.native()["poll"].address])
+        self._words = array(
+            "q", [self._pool.address, id(np.ndarray), threads.native()["poll"].address, id(enter_python)]
+        )
         self._program: ctypes.Array[ctypes.c_int64] | None = None  # each run notes its times in it
         self._kernels: list[Kernel] = []  # keeps their code loaded
         self._slots = 0

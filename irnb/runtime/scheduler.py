@@ -38,13 +38,13 @@ FAULT_TASK, FAULT_CHECK, FAULT_VALUES = 16, 17, 18  # the words of `library.guar
 
 # A program starts with these words, and each command with those. Each argument is a slot, or -1, and a number.
 # WORK is how many nanoseconds the command last took in all, or 0 if it must stay on one thread.
-POOL, ARRAY_TYPE, PROGRAM_POLL, PROGRAM_WORDS = range(4)
+POOL, ARRAY_TYPE, PROGRAM_POLL, PROGRAM_ENTER, PROGRAM_WORDS = range(5)
 CODE, TASKS, WORK, ARGUMENT_COUNT, COMMAND_WORDS = range(5)
 WORK_FOR_A_THREAD = 2_000  # several times what it takes to bring in one that is awake
 
 # A thread's watch: the address of `poll`, the pool that it works for, when it last read the clock, when to look for
-# signals next, and its Python thread state.
-POLL, OWN_POOL, NOW, DEADLINE, PYTHON = range(5)
+# signals next, its Python thread state, and the object `enter_python`.
+POLL, OWN_POOL, NOW, DEADLINE, PYTHON, ENTER = range(6)
 
 # What `run` returns. With FAULT, the first four arguments of the workspace hold the command, the check and two values.
 FINISHED, FAULT, INTERRUPTED, NOT_AN_ARRAY = range(4)
@@ -65,10 +65,14 @@ def copy(args, first, last, scratch, fault):
 
 @routine
 def interrupted(watch_address: int) -> int:
-    """Runs Python's signal handlers, and says whether one raised. The exception stays set."""
+    """Says whether a signal's handler, or another thread, has raised an exception here. It stays set."""
     watch = pointer(watch_address, index)
     call_c("PyEval_RestoreThread", watch[PYTHON])
     raised = index_cast(index_cast(call_c("PyErr_CheckSignals"), i32), index)
+    if raised == 0:
+        nothing = call_c("PyObject_CallNoArgs", watch[ENTER])
+        call_c("Py_DecRef", nothing)
+        raised = 0 if nothing else 1
     watch[PYTHON] = call_c("PyEval_SaveThread")
     watch[DEADLINE] = nanoseconds() + 200 * MILLISECOND
     return raised
@@ -156,7 +160,7 @@ def serve(pool_address: int, thread: int, scratch: int) -> int:
     """A worker's whole life. After a millisecond without work it sleeps on its alarm, a lock that it holds."""
     pool = pointer(pool_address, index)
     record = RECORDS + thread * RECORD_WORDS
-    watch = stack_words(5)
+    watch = stack_words(6)
     watch[DEADLINE] = NEVER
     while True:
         watch[NOW] = nanoseconds()
@@ -246,8 +250,9 @@ def run(program_address: int, arrays: int, workspace: int) -> int:
     own = pointer(workspace, index)
     arguments = buffer(own, 2, index)
     pool = buffer(program, POOL, index)
-    watch = stack_words(5)
+    watch = stack_words(6)
     watch[POLL] = program[PROGRAM_POLL]
+    watch[ENTER] = program[PROGRAM_ENTER]
     watch[NOW] = nanoseconds()
     watch[DEADLINE] = watch[NOW] + 200 * MILLISECOND
     watch[PYTHON] = call_c("PyEval_SaveThread")

@@ -1,6 +1,9 @@
+import ctypes
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -92,6 +95,19 @@ def test_callers_may_run_at_once():
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(count, range(4))) == [{1000}] * 4
+
+
+def test_another_thread_can_stop_a_run():
+    commands, started = recorded(SLOW, 10**12, Address(0), 100), threading.Event()
+
+    def stop(thread):
+        started.wait()
+        time.sleep(0.05)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(InterruptedError))
+
+    threading.Thread(target=stop, args=[threading.get_ident()]).start()
+    with pytest.raises(InterruptedError):
+        started.set(), commands.run([np.zeros(64)])
 
 
 def test_wrong_arrays_are_refused():

@@ -260,7 +260,7 @@ class Reduction:
         carried: list[Value],
         blocks: tuple[list[str], list[Type]] | None = None,
     ) -> list[Value]:
-        """Runs the reduction loops. With `blocks`, the last one that is long adds up blocks into wider `carried` values."""
+        """Runs the reduction loops. With `blocks`, one of them adds up blocks into wider `carried` values."""
         emitter, (loop, *inner) = self.emitter, loops
         extent, step = self.box[loop].extent, self.steps.get(loop, 1)
 
