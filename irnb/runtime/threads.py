@@ -4,6 +4,7 @@ Workers are daemons that enter native code once and never need the GIL again, so
 """
 
 import ctypes
+import mmap
 import os
 import threading
 from functools import cache
@@ -16,7 +17,6 @@ from irnb.ir import target
 from irnb.runtime import scheduler
 
 MAX_ARGUMENTS = 1 << 14
-_PAGE = 4096
 
 
 @cache
@@ -26,9 +26,8 @@ def native() -> dict[str, Kernel]:
 
 
 def _words(count: int) -> np.ndarray:
-    """Zeros that start on a page. The system provides large ones only as they are touched."""
-    memory = np.zeros(count + _PAGE // 8, np.int64)
-    return memory[-memory.ctypes.data % _PAGE // 8 :][:count]
+    """Zeros that start on a page. The system provides them a small page at a time, as they are touched."""
+    return np.frombuffer(mmap.mmap(-1, 8 * count, flags=mmap.MAP_PRIVATE), np.int64)
 
 
 def _pool_words(threads: int) -> np.ndarray:
