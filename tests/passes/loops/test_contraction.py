@@ -74,7 +74,7 @@ def test_windows_read_their_padding_in_place(name, padding, stride, size, dynami
 
 
 @pytest.mark.parametrize(
-    ("shape", "maps", "dispatches"), [((3 << 17,), "i->", 2), ((70, 2, 2000), "ijk->j", 2), ((262147,), "i->", 1)]
+    ("shape", "maps", "dispatches"), [((3 << 17,), "i->", 2), ((70, 2, 2000), "ijk->j", 2), ((262147,), "i->", 3)]
 )
 @pytest.mark.parametrize(("name", "fold"), [("addf", np.sum), ("maximumf", np.max)])
 def test_a_long_reduction_is_split_for_threads(shape, maps, dispatches, name, fold):

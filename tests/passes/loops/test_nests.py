@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import irnb
 from irnb.codegen import kernel_sources
+from irnb.ir.target import host
 from irnb.passes import lowered
 from tests.codegen.library.harness import DTYPES
 from tests.codegen.library.test_memory import before_a_guard_page
@@ -53,7 +54,9 @@ def test_an_operand_that_lies_across_is_turned_in_scratch():
 @pytest.mark.parametrize(("length", "dynamic"), [(333, False), (5001, False), (0, True), (64, True), (5001, True)])
 def test_only_the_last_step_of_a_row_is_masked(length, dynamic):
     x, z = numbers((5, length)), numbers(5)
-    check_generic("ij->i", "%r = arith.addf %a, %out : f32", [x, z], x.sum(1) + z, ", 64)\n", dynamic=dynamic)
+    check_generic(
+        "ij->i", "%r = arith.addf %a, %out : f32", [x, z], x.sum(1) + z, f", {4 * host().lanes(4)})\n", dynamic=dynamic
+    )
 
 
 @pytest.mark.parametrize(("shape", "dynamic"), [((301, 1001), False), ((2999, 131), False), ((29, 131), True)])
