@@ -32,14 +32,30 @@ def form_dispatch_regions(root: Op) -> Counter[str]:
         for group in _choose_groups(block):
             _form(group)
             fired.update(regions=1, fused=len(group.members) - 1, refused=len(group.refusals))
-    # Fills, slices and pads were copied into their readers. Those still in use are needed as whole tensors.
+    fired["regions"] += _form_copies(blocks)
+    return +fired
+
+
+@register_pass("irnb-form-remaining-dispatches")
+def form_remaining_dispatches(root: Op) -> Counter[str]:
+    """Gives each op that is in no dispatch one of its own. There are such ops only if the last pass is switched off."""
+    blocks = host_blocks(root)
+    ops = [op for block in blocks for op in block.ops if _computes(op)]
+    for op in ops:
+        _form(_Group([op]))
+    return +Counter(regions=len(ops) + _form_copies(blocks))
+
+
+def _form_copies(blocks: list[Block]) -> int:
+    """Fills, slices and pads were copied into their readers. Those still in use are needed as whole tensors."""
+    count = 0
     for op in reversed([op for block in blocks for op in block.ops]):
-        if op.is_pure and not any(result.uses for result in op.results):
+        if not any(result.uses for result in op.results) and op.is_pure:
             op.erase()
         elif op.name in _WINDOWS or (op.name == "linalg.fill" and is_loose(op)):
             _form(_Group([op]))
-            fired["regions"] += 1
-    return +fired
+            count += 1
+    return count
 
 
 def _computes(op: Op) -> bool:

@@ -83,10 +83,7 @@ def bubble_up_expansion(op: Op, build: Builder) -> Value | None:
     results = split_loops(build, producer, len(producer.inputs), _splits(build, op))
     if results is None:
         return None
-    value = tensor.cast(build, reshapes.reshape(build, results[0], sizes_of(build, op.result)), op.type)
-    op.set_operands(())
-    producer.erase()  # the driver would keep it if it has assertions
-    return value
+    return tensor.cast(build, reshapes.reshape(build, results[0], sizes_of(build, op.result)), op.type)
 
 
 def _fuses_with_producers(op: Op) -> bool:

@@ -13,7 +13,7 @@ from irnb.ir import AffineMap, Builder, IntegerType, Op, Value, byte_width
 from irnb.ir.types import element_of, static_product
 from irnb.passes import canonicalize, layouts
 from irnb.passes.host import host_ops, is_loose
-from irnb.passes.linalg_rules import copy_body, loops_through, sizes_all_loops, take_body
+from irnb.passes.linalg_rules import copy_body, loops_through, move_body, sizes_all_loops, take_body
 from irnb.rewrite import Patterns, register_pass
 
 Maps = tuple[AffineMap, ...]
@@ -59,20 +59,17 @@ def _is_mergeable(producer: Op, consumer: Op) -> bool:
 
 
 def _merged(build: Builder, producer: Op, consumer: Op, i: int, maps: Maps, loops: AffineMap) -> Op:
-    """The producer's body goes to the top of the consumer's."""
+    """The producer's body goes to the top of the consumer's. It is copied only if others need it too."""
     body, inputs = take_body(consumer), consumer.inputs
-    read, arguments = body.arguments[i], [Value(element_of(value.type), body) for value in producer.inputs]
+    arguments = [Value(element_of(value.type), body) for value in producer.inputs]
+    emit = move_body if producer.result.uses == {consumer: 1} else copy_body
     top = Builder(body, body.first, build.location)
-    (element,) = copy_body(top, producer, [*arguments, body.arguments[-1]], loops_through(loops))
-    read.replace_uses(element)
+    (element,) = emit(top, producer, [*arguments, body.arguments[-1]], loops_through(loops))
+    body.arguments[i].replace_uses(element)
     body.arguments[i : i + 1] = arguments
     inputs = [*inputs[:i], *producer.inputs, *inputs[i + 1 :]]
     linalg.name_arguments(body, len(inputs))
-    merged = linalg.generic_with(build, inputs, consumer.outputs, maps, body)
-    if not producer.is_pure:  # its assertions have moved, and the driver would keep it for them
-        consumer.set_operands(())
-        producer.erase()
-    return merged
+    return linalg.generic_with(build, inputs, consumer.outputs, maps, body)
 
 
 def only_rearranges(op: Op, widening: bool = False) -> bool:
@@ -161,7 +158,9 @@ def _is_computed_once(producer: Op, consumer: Op, map: AffineMap) -> bool:
 
 @register_pass("iree-dispatch-creation-elementwise-op-fusion")
 def fuse_elementwise_ops(root: Op) -> Counter[str]:
-    """Merges each elementwise op into its reader, so that the tensor between them is never stored."""
+    """Merges each elementwise op into its reader, so that the tensor between them is never stored.
+    Forming dispatch regions fuses too, so to see every op by itself, switch that pass off as well.
+    """
     return _elementwise.apply(root)
 
 

@@ -14,23 +14,33 @@ _LARGEST_CALLER = 200_000  # in ops: nested calls can multiply without bound
 
 @register_pass("inline", whole_module=True)
 def inline(module: Op, *, default_pipeline: str = "", max_iterations: int = 4) -> Counter[str]:
-    """Replaces each call by the body of its callee. Recursive calls stay."""
+    """Replaces each call by the body of its callee. Recursive calls stay.
+
+    Private functions that no call needs any more are left as they are, or a chain of calls would take quadratic time.
+    """
     table, fired = symbols(module), Counter[str]()
-    for caller in module.body.ops:
+    called = {table.get(op.callee.path[0]) for op in module.walk() if op.name in CALLS}
+    idle = {op for op in called if op and not is_public(op) and _can_inline(op)}
+    callers = [op for op in module.body.ops if op not in idle]
+    for caller in callers if called else ():  # which grows meanwhile
         ops = caller.walk()
         pending: list[tuple[Op, tuple[Op, ...]]] = [(op, (caller,)) for op in ops if op.name in CALLS]
         size = len(ops)
         while pending and size < _LARGEST_CALLER:
-            call, callers = pending.pop()
+            call, chain = pending.pop()
             callee = table.get(call.callee.path[0])
-            if callee is None or callee in callers or not _can_inline(callee):
+            if callee is None or callee in chain or not _can_inline(callee):
                 continue
             build = Builder.before(call)
             call.replace(build.inline(callee.body, call.operands))
             ops = [inner for op in build.created for inner in op.walk()]
             size += len(ops)
-            pending += [(op, (*callers, callee)) for op in ops if op.name in CALLS]
+            pending += [(op, (*chain, callee)) for op in ops if op.name in CALLS]
             fired[f"@{callee.sym_name}"] += 1
+        for op in caller.walk() if idle else ():
+            if op.name in CALLS and (callee := table.get(op.callee.path[0])) in idle:
+                idle.remove(callee)
+                callers.append(callee)
     return fired
 
 

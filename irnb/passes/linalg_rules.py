@@ -43,6 +43,20 @@ def take_body(op: Op, loops: Loops | None = None) -> Block:
     return op.regions[0].blocks.pop()
 
 
+def move_body(build: Builder, op: Op, arguments: Sequence[Value], loops: Loops | None = None) -> list[Value]:
+    """`copy_body` by way of `take_body`."""
+    body = take_body(op, loops)
+    for old, new in zip(body.arguments, arguments, strict=True):
+        old.replace_uses(new)
+    *ops, end = body.ops
+    for inner in ops:
+        build.insert(inner.detach())
+    yielded = list(end.operands)
+    end.erase()
+    body.arguments.clear()
+    return yielded
+
+
 def _renumber(owner: Op, loops: Loops) -> None:
     for op in owner.walk():
         if op.name == "linalg.index":

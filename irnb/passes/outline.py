@@ -1,22 +1,18 @@
-"""Turns dispatch regions into executables, and keeps one of each."""
+"""Turns dispatch regions into executables."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import count
 
 from irnb.dialects import flow, sizes, structured, tensor
-from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import Size
 from irnb.ir import DYNAMIC, Block, Builder, DenseArray, FunctionType, Number, Op, SymbolRef, TensorType, Value, symbols
 from irnb.ir.types import Shape, element_of, index
-from irnb.passes.cse import structure_of
-from irnb.passes.host import enclosing_function, host_blocks, host_ops, updated_tensor
+from irnb.passes.host import enclosing_function, host_blocks, updated_tensor
 from irnb.rewrite import erase_unused, register_pass
-
-_CHECKED = ("cf.assert", "tensor.extract", "tensor.dim", "scf.for", "iree_linalg_ext.scatter")
 
 
 @register_pass("iree-flow-outline-dispatch-regions", whole_module=True)
@@ -44,6 +40,10 @@ def _first_query(size: Value, known: dict[tuple, Value]) -> Value:
     if query is None or query.dimension.constant is None:
         return size
     return known.setdefault((query.source, query.dimension.constant), size)
+
+
+def _is_known(op: Op, known: dict[tuple, Value]) -> bool:
+    return op.name == "tensor.dim" and known.get((op.source, op.dimension.constant)) is op.result
 
 
 class _Outliner:
@@ -84,7 +84,7 @@ class _Outliner:
         argument_dims = [size for value in arguments for size in dims.get(value, ())]
         groups = [[], [updated.get(value, value) for value in arguments], argument_dims, region.result_dims]
         region.replace(host.op("flow.dispatch", groups, [value.type for value in region.results], **attributes).results)
-        erase_unused([op for op in host.created if op.is_pure and op.result not in self.known_sizes.values()])
+        erase_unused([op for op in host.created if op.is_pure and not _is_known(op, self.known_sizes)])
 
     def _move_body(self) -> tuple[Value, ...]:
         """Gives what the region returned."""
@@ -199,33 +199,3 @@ def _kind(op: Op) -> str:
     if structured.reduction_loops(op):
         return "reduction"
     return "transpose" if len(op.body.ops) == 1 and len(maps) == 2 and maps[0].is_permutation else "elementwise"
-
-
-@register_pass("iree-flow-deduplicate-executables", whole_module=True, only_erases=True)
-def deduplicate_executables(module: Op) -> Counter[str]:
-    """Keeps one of each set of executables that compute the same, so that repeated layers compile once."""
-    first: dict[Hashable, Op] = {}
-    renamed: dict[SymbolRef, SymbolRef] = {}
-    for executable in [op for op in module.body.ops if op.name == "flow.executable"]:
-        # A fault must name the line that it happened on, so executables that can fail match only their own lines.
-        faults = tuple([op.line for op in executable.walk() if _can_fail(op)])
-        kept = first.setdefault((structure_of(executable, ignored=("sym_name", "function_ref")), faults), executable)
-        if kept is not executable:
-            renamed.update(zip(_entry_points(executable), _entry_points(kept), strict=True))
-            executable.erase()
-    for op in host_ops(module):
-        if op.name == "flow.dispatch":
-            op.attributes["entry_points"] = tuple(renamed.get(entry, entry) for entry in op.entry_points)
-    return Counter(duplicates=len(renamed)) if renamed else Counter()
-
-
-def _can_fail(op: Op) -> bool:
-    if structured.is_structured(op):  # the host checks linear indices, and the kernel any other
-        maps = [map for map in structured.indexing_maps(op) if not map.is_projection]
-        return any(expr.linear() is None for map in maps for expr in map.results)
-    return op.name in _CHECKED or op.name in DIVISIONS
-
-
-def _entry_points(executable: Op) -> list[SymbolRef]:
-    exports = (op for op in executable.body.ops if op.name == "flow.executable.export")
-    return [SymbolRef((executable.sym_name, export.sym_name)) for export in exports]

@@ -17,6 +17,7 @@ from irnb.passes import (  # noqa: F401  (each registers its passes)
     concatenation,
     copy_on_write,
     cse,
+    deduplication,
     dispatch_regions,
     expansion,
     foreign,
@@ -74,6 +75,7 @@ PHASES = {
         irnb-use-winograd,
         irnb-pack-weights,
         iree-dispatch-creation-form-dispatch-regions,
+        irnb-form-remaining-dispatches,
         irnb-chain-contractions,
         iree-dispatch-creation-fuse-multi-use-elementwise-producer
     """,
@@ -81,7 +83,8 @@ PHASES = {
         iree-flow-outline-dispatch-regions,
         inline,
         symbol-dce,
-        iree-flow-deduplicate-executables
+        iree-flow-deduplicate-executables,
+        irnb-pass-offsets-as-operands
     """,
     "stream": """
         irnb-bufferize-loops,

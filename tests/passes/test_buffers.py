@@ -122,3 +122,54 @@ def test_a_loop_updates_its_own_tensor_in_place():
     for result in (irnb.compile(module)(x), irnb.interpret(trace[-1].module, x)):
         np.testing.assert_array_equal(result, np.vstack([x[:1], x[1:] ** 2]))
     assert x[5, 3] == 23
+
+
+SHARED_OFFSETS = f"{FLOW},irnb-pass-offsets-as-operands"
+STACK = "tensor<3x8x8xf32>"
+
+
+def test_dispatches_that_differ_in_their_offsets_share_one_executable():
+    lines = "\n".join(
+        f"%w{i} = tensor.extract_slice %stack[{i}, 0, 0] [1, 8, 8] [1, 1, 1] : {STACK} to {T}\n"
+        f"%{i + 1} = linalg.matmul ins(%{i}, %w{i} : {T}, {T}) outs(%{i} : {T}) -> {T}\n"
+        f"%all{i + 1} = tensor.insert_slice %0 into %all{i}[{2 - i}, 0, 0] [1, 8, 8] [1, 1, 1] : {T} into {STACK}"
+        for i in range(3)
+    )
+    text = f"""
+    // CHECK: tensor.extract_slice %{{{{.*}}}}[%offset, 0, 0]
+    // CHECK: offsets = [%offset, 0, 0]
+    // CHECK-NOT: flow.executable private
+    // CHECK: func.func @main(
+    func.func @main(%0: {T}, %stack: {STACK}, %all0: {STACK}) -> ({T}, {STACK}) {{
+      {lines}
+      return %3, %all3 : {T}, {STACK}
+    }}"""
+    check_pass(SHARED_OFFSETS, text)
+    program = irnb.compile(irnb.parse(text))
+    x, stack, _ = arguments = program["main"].random_arguments()
+    expected = x
+    for layer in stack:
+        expected = expected @ layer + expected
+    for product, copies in (program(*arguments), program(*arguments)):
+        np.testing.assert_allclose(product, expected, rtol=1e-4, atol=1e-4)
+        assert (copies == x).all()
+    run = irnb.inspect(irnb.parse(text), *arguments)
+    np.testing.assert_allclose(run.results[0], expected, rtol=1e-4, atol=1e-4)
+
+
+def test_an_offset_into_padding_stays_in_its_executable():
+    lines = "\n".join(
+        f"%s{i} = tensor.extract_slice %padded[{i}] [4] [1] : tensor<6xf32> to tensor<4xf32>\n"
+        f"%r{i} = linalg.exp ins(%s{i} : tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>"
+        for i in (0, 2)
+    )
+    check_pass(
+        SHARED_OFFSETS,
+        f"""
+        // CHECK-COUNT-2: flow.executable private
+        func.func @main(%x: tensor<4xf32>, %fill: f32) -> (tensor<4xf32>, tensor<4xf32>) {{
+          %padded = tensor.pad %x low[1] high[1] {{ ^bb0(%i: index): tensor.yield %fill : f32 }} : tensor<4xf32> to tensor<6xf32>
+          {lines}
+          return %r0, %r2 : tensor<4xf32>, tensor<4xf32>
+        }}""",
+    )

@@ -1,6 +1,11 @@
 import numpy as np
+import pytest
 
-from tests.passes.checking import check_pass, generic
+import irnb
+from irnb.dialects.structured import is_structured
+from irnb.passes.host import is_loose
+from tests.passes.checking import as_tuple, check_pass, generic
+from tests.random_programs import random_program
 
 FUSE = "iree-dispatch-creation-elementwise-op-fusion"
 REGIONS = "iree-dispatch-creation-form-dispatch-regions"
@@ -170,3 +175,16 @@ def test_producers_write_straight_into_a_concatenation():
           return %1 : tensor<4x12xf32>
         }}""",
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_both_fusing_passes_off_each_op_is_a_dispatch(seed):
+    text, inputs = random_program(seed, steps=12)
+    module = irnb.parse(text)
+    trace = irnb.lower(module, to="flow").switched("iree-dispatch-creation-elementwise-op-fusion", on=False)
+    unfused = trace.switched(REGIONS, on=False)[-1].module
+    assert not any(map(is_loose, unfused.walk()))
+    for executable in (op for op in unfused.walk() if op.name == "flow.executable"):
+        assert sum(is_structured(op) and op.name != "linalg.fill" for op in executable.walk()) <= 1
+    results = irnb.compile(unfused)(*inputs), irnb.interpret(module, *inputs)
+    assert all(np.array_equal(*pair) for pair in zip(*map(as_tuple, results), strict=True))

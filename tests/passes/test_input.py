@@ -55,6 +55,17 @@ def test_calls_are_inlined_but_recursion_stays():
     )
 
 
+def test_a_chain_of_calls_is_inlined_once():
+    functions = [
+        f"func.func private @f{i}(%x: f32) -> f32 {{ %y = call @f{i + 1}(%x) : (f32) -> f32 return %y : f32 }}"
+        for i in range(50)
+    ]
+    last = "func.func private @f50(%x: f32) -> f32 { %y = math.exp %x : f32 return %y : f32 }"
+    module = parsed("\n".join([*functions, last]).replace("private @f0", "@main"))
+    assert sum(schedule("inline")[0].run(module).values()) == 50
+    assert [op.name for op in module.op.body.first.body.ops] == ["math.exp", "func.return"]
+
+
 def test_fences_go_and_the_async_twin_is_inlined():
     check_pass(
         "irnb-drop-fences,inline,symbol-dce,canonicalize",

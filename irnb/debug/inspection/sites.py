@@ -21,6 +21,7 @@ from irnb.interp.arrays import shape_from, window
 from irnb.ir import Error, Location, Module, Op, Source, SymbolTable, TensorType, Value, symbols
 from irnb.ir.progress import track
 from irnb.passes import schedule
+from irnb.passes.deduplication import pass_offsets_as_operands
 from irnb.passes.host import VIEWS, behind_views, host_ops
 
 _NOWHERE = Location(Source("module", ""), 0)
@@ -125,7 +126,7 @@ def lower(source: Module, entry: str) -> Lowered:
             sites = _sites(module)
         elif scheduled.definition.name == "irnb-bufferize":
             marks = {_mark(op): op for op in host_ops(module.op) if op.name == "tensor.empty"}
-        elif scheduled.definition.name == "irnb-pack-arena":
+        elif scheduled.definition.name in ("irnb-pass-offsets-as-operands", "irnb-pack-arena"):
             continue
         if scheduled.phase == "stream" and graph is None:
             graph = _own_graph(source, module.clone(), entry, sites)
@@ -151,6 +152,7 @@ def _sites(module: Module) -> dict[int, Site]:
 
 def _own_graph(source: Module, outlined: Module, entry: str, sites: dict[int, Site]) -> Graph:
     """What `irnb.graph` gives, without lowering again."""
+    pass_offsets_as_operands(outlined.op)  # the run does without, so that each kernel has the operands of its site
     calls = {op: sites[id(op.location)] for op in host_ops(outlined.op) if op.name == "flow.dispatch"}
     lines = {op: source_locations(site.function) for op, site in calls.items()}
     graph = Graph.of(outlined, [symbols(outlined.op)[entry]], graphs.ModuleKernels(source), lines)
