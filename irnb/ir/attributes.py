@@ -16,8 +16,7 @@ import numpy as np
 
 from irnb.ir import storage
 from irnb.ir.diagnostics import Error, Location
-from irnb.ir.hexadecimal import ALIGNMENT_BYTES
-from irnb.ir.hexadecimal import Hex as Hex
+from irnb.ir.hexadecimal import ALIGNMENT_BYTES, Hex
 from irnb.ir.types import ComplexType, FloatType, IntegerType, ScalarType, ShapedType, Type, dtype_of, f32, f64, i1, i64
 
 Attribute = Any

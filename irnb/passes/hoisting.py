@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import count
 
 from irnb.dialects import structured
@@ -27,33 +28,40 @@ def _bytes(value: Value) -> int:
 def hoist_into_globals(module: Op) -> Counter[str]:
     """Computes tensors that depend only on constants and parameters once, at load time."""
     fired: Counter[str] = Counter()
-    for function in hoistable_functions(module):
-        hoister = Hoister(function)
+    for hoister in hoisters(module):
         computed = [value for op in hoister.constant if structured.is_structured(op) for value in op.results]
         for value in [value for value in computed if _is_frontier(value, hoister.constant)]:
             value.replace_uses(hoister.derive(value, lambda _, copy: copy))
-            fired[f"@{function.sym_name}"] += 1
-        hoister.finish()
+            fired[f"@{hoister.function.sym_name}"] += 1
     return fired
 
 
-def hoistable_functions(module: Op) -> list[Op]:
-    """A function that an initializer calls would run before the initializer that is made from it."""
+def hoisters(module: Op) -> Iterator[Hoister]:
+    """One for each function, which is finished when the next is asked for.
+
+    A function that an initializer calls has none: it would run before the initializer that is made from it.
+    """
+    table = symbols(module)
+    names = (name for number in count() if (name := f"__hoisted_{number}") not in table)
     at_load_time = [inner for op in module.body.ops if op.name == "util.initializer" for inner in op.walk()]
-    early = callees(at_load_time, symbols(module))
-    return [op for op in module.body.ops if op.name in FUNCTIONS and op.regions[0].blocks and op not in early]
+    early = set(callees(at_load_time, table))
+    for op in module.body.ops:
+        if op.name in FUNCTIONS and op.regions[0].blocks and op not in early:
+            yield (hoister := Hoister(op, table, names))
+            hoister.finish()
 
 
 class Hoister:
-    """Gathers one function's load-time work in an initializer."""
+    """Gathers one function's load-time work in an initializer. `table` has the module's symbols, and gains new ones."""
 
-    def __init__(self, function: Op) -> None:
-        assert function.parent is not None
-        table = symbols(function.parent)
-        self.constant = _constant_ops(function.body, table)
-        self._function, self._body = function, Block()
+    def __init__(self, function: Op, table: dict[str, Op], names: Iterator[str]) -> None:
+        self.function, self.table = function, table
+        self._names, self._body = names, Block()
         self._copies: dict[Value, Value] = {}
-        self._names = (name for number in count() if (name := f"__hoisted_{number}") not in table)
+
+    @cached_property
+    def constant(self) -> dict[Op, int]:
+        return _constant_ops(self.function.body, self.table)
 
     def is_constant(self, value: Value) -> bool:
         """Whether it is known at load time, and holds real data."""
@@ -64,10 +72,10 @@ class Hoister:
         assert value.op is not None
         for op in self.constant if not self._copies else ():
             self._body.insert(op.clone(self._copies))
-        build, outside, name = Builder.after(value.op), Builder.before(self._function), next(self._names)
+        build, outside, name = Builder.after(value.op), Builder.before(self.function), next(self._names)
         outside.location, reference = build.location, {"global": SymbolRef((name,))}
         derived = compute(build.inside(self._body), self._copies[value])
-        outside.op("util.global", [], [], sym_name=name, sym_visibility="private", type=derived.type)
+        self.table[name] = outside.op("util.global", [], [], sym_name=name, sym_visibility="private", type=derived.type)
         build.inside(self._body).op("util.global.store", [derived], [], **reference)
         return build.op("util.global.load", [], [derived.type], **reference).result
 
@@ -75,12 +83,12 @@ class Hoister:
         if not self._copies:
             return
         erase_unused(list(self.constant), also=structured.STRUCTURES)  # their assertions now run at load time
-        build = Builder.before(self._function)
+        build = Builder.before(self.function)
         build.inside(self._body).op("util.return", [], [])
         initializer = build.op("util.initializer", [], [], [self._body])
         build.block.insert(initializer.detach())  # after any initializer whose globals it reads
         canonicalize.patterns.apply(initializer)
-        for op in (initializer, self._function):
+        for op in (initializer, self.function):
             erase_unused(op.body.ops, also=LOADS)
 
 

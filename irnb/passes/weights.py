@@ -17,9 +17,9 @@ import numpy as np
 from irnb.dialects import linalg, structured, tensor
 from irnb.dialects.func import CALLS, GUARDED, TASK_COST
 from irnb.dialects.util import LOADS, initial_value, parameter_key
-from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, SymbolTable, TensorType, Value, byte_width
+from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, TensorType, Value, byte_width
 from irnb.ir.types import f32, static_product
-from irnb.passes.hoisting import Hoister, hoistable_functions
+from irnb.passes.hoisting import Hoister, hoisters
 from irnb.passes.host import PREPARED, VIEWS, is_loose
 from irnb.passes.loops.contraction import PANELS, PackedContraction
 from irnb.passes.loops.winograd import FILTER_TRANSFORM, MOST_CHANNELS, WINOGRAD, Convolution
@@ -31,13 +31,11 @@ _FEWEST_CHANNELS, _FEWEST_PIXELS, _FEWEST_PIXELS_PER_CALL, _LEAST_WORK = 32, 12 
 
 
 def _contractions(module: Op) -> Iterator[tuple[Op, Hoister]]:
-    for function in hoistable_functions(module):
-        hoister = Hoister(function)
-        for op in function.walk():
+    for hoister in hoisters(module):
+        for op in hoister.function.walk():
             is_new = is_loose(op) and not any(value.defined_by(PREPARED) for value in op.inputs)
             if is_new and structured.as_contraction(op):
                 yield op, hoister
-        hoister.finish()
 
 
 def _offer(op: Op, operand: int, form: Value, kind: str) -> None:
@@ -170,24 +168,24 @@ def _turn_filters(op: Op, operand: int, hoister: Hoister) -> bool:
     return True
 
 
-def _is_parameter(value: Value, table: SymbolTable) -> bool:
+def _is_parameter(value: Value, table: dict[str, Op]) -> bool:
     """Parameters stay in the user's arrays and files, which may be larger than memory."""
     while view := value.defined_by(*VIEWS, "tensor.extract_slice"):
         value = view.source
     load = value.defined_by(*LOADS)
-    initial = initial_value(table.resolve(load.attributes["global"], load)) if load else None
+    initial = initial_value(table[load.attributes["global"].path[0]]) if load else None
     return initial is not None and parameter_key(initial) is not None
 
 
 @register_pass("irnb-pack-weights", whole_module=True)
 def pack_weights(module: Op) -> Counter[str]:
     """Lays constant weights out at load time as the matmul reads them, so that no call has to."""
-    fired, budget, table = Counter[str](), _MOST_BYTES, SymbolTable()
+    fired, budget = Counter[str](), _MOST_BYTES
     for op, hoister in _contractions(module):
         for operand in range(2):
             if _turn_filters(op, operand, hoister):
                 fired["turned"] += 1
-            is_own = hoister.is_constant(op.inputs[operand]) and not _is_parameter(op.inputs[operand], table)
+            is_own = hoister.is_constant(op.inputs[operand]) and not _is_parameter(op.inputs[operand], hoister.table)
             packed = is_own and PackedContraction.with_panels(op, operand)
             if packed and (size := math.prod(packed.panel_shape or ()) * byte_width(packed.factor)) <= budget:
                 form = hoister.derive(op.inputs[operand], partial(_in_panels, packed))
