@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,6 +21,7 @@ NEEDS = {
 }
 
 os.environ.setdefault("IRNB_CACHE_DIR", str(ROOT / "build" / "kernels"))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and some tests end only by it
 
 
 def pytest_addoption(parser):

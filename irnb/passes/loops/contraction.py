@@ -197,6 +197,7 @@ class PackedContraction:
         shrink = max(byte_width(self.op.type) // 4, 1)
         rows, columns = target.block_m // shrink, (_STREAM_LENGTH if self._streams else target.block_n) // shrink
         work = static_product(shape)
+        least = 64 if work else 256
         while True:
             tile = self.row_tile(rows) | self._column_tile(columns)
             tasks = math.prod(
@@ -205,10 +206,18 @@ class PackedContraction:
             if (
                 is_balanced(tasks)
                 or (work is not None and work < _WORTH_A_THREAD * tasks)
-                or max(rows, columns) <= (64 if work else 256)
+                or max(rows, columns) <= least
             ):
                 return tile
-            rows, columns = (rows, columns * 3 // 4) if columns >= rows else (rows * 3 // 4, columns)
+            if rows > least and (rows > columns or self._cuts_rows(tile)):
+                rows = rows * 3 // 4
+            else:
+                columns = columns * 3 // 4
+
+    def _cuts_rows(self, tile: dict[int, int]) -> bool:
+        """Threads that split the columns write to the same cache lines, but with rows split, each packs all columns."""
+        height, width = (math.prod(tile[loop] for loop in loops) for loops in (self.rows, self.columns))
+        return not self.is_prepared and not self.panels and (height >= 192 or 2 * width <= 3 * height)
 
     def emit(self, bodies: Bodies, box: Box) -> View:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
