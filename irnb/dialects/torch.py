@@ -219,9 +219,9 @@ def _verify_loop(op: Op) -> None:
     _require_ending(op, "torch.prim.Loop.condition", 1 + len(op.results), 1 + len(op.results))
 
 
-_DEFAULT = " %arguments*&attrs : &type(arguments){{ -> &type(results)}}"
+DEFAULT_FORMAT = " %arguments*&attrs : &type(arguments){{ -> &type(results)}}"
 for _family in ("aten", "prim", "prims", "pseudo", "quantized", "valsem"):
-    define(f"torch.{_family}.*", _DEFAULT)
+    define(f"torch.{_family}.*", DEFAULT_FORMAT)
 define("torch.prim.ListConstruct", " %arguments*&attrs : &signature", results=1, pure=True)
 define("torch.prim.Uninitialized", "&attrs : &type(results)", results=1, pure=True)
 define(

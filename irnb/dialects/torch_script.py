@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from irnb.dialects.directives import TERMINATOR, YIELD, rows
 from irnb.dialects.spellings import equal_groups, gives, shown
+from irnb.dialects.torch import DEFAULT_FORMAT
 from irnb.ir import OpaqueType, define
 from irnb.ir.types import i64
 
 _PRIVATE, _NAME = "&flag(private, $isPrivate) &string($name)", "%receiver[&string($name)]"
-_DEFAULT = " %arguments*&attrs : &type(arguments){{ -> &type(results)}}"
 
 for _name, _spelling in (
     ("class_type", " $sym_name:symbol &region&attrs"),
@@ -60,8 +60,8 @@ for _name in ("prim.Print", "prim.tolist", "aten.format"):
 define("torch.operator_terminator", YIELD, results=0, terminator=True)
 
 for _family in ("quantized_decomposed", "torchao", "torchvision"):
-    define(f"torch.{_family}.*", _DEFAULT)
-shown("torch.per_tensor_affine.create", _DEFAULT)
+    define(f"torch.{_family}.*", DEFAULT_FORMAT)
+shown("torch.per_tensor_affine.create", DEFAULT_FORMAT)
 shown(
     "torch.linear_params.create",
     " %arguments*&attrs : &type(arguments)",

@@ -326,7 +326,17 @@ LAYERS = [
     R("torch.quantized_decomposed.quantize_per_channel", X, SCALES, ZEROS, 0, -128, 127, "si8"), R("torch.quantized_decomposed.dequantize_per_channel", LEVELS, SCALES, ZEROS, 0, -128, 127, "si8"),
     R("fake_quantize_per_tensor_affine", X, 0.02, 3, 0, 255), R("fake_quantize_per_tensor_affine.tensor_qparams", X, SCALE, ZERO, 0, 255), R("fake_quantize_per_channel_affine", X, SCALES, ZEROS, 0, -128, 127),
 ]
+POINTS = T(values=[0.0, -0.0, 1e-30, 1.0001, 1.25, 1.46, 2, 9.9, 10.2, 1e30, -1, -2.5, -9.7, -10.4, -11, -1e9, inf, -inf, nan])
+EDGES = [
+    R("lgamma", POINTS), R("lgamma", T(of="f64", values=POINTS.values)), R("median", EMPTY), R("nanmedian", EMPTY),
+    R("upsample_bilinear2d", IMAGE, [9, 9], False, -1.0, 0.0), R("upsample_nearest2d", IMAGE, [9, 9], 0.0, -1.0),
+    R("select_backward", POINT, [3, 4], -1, 1), R("div.int", S(-7), S(0)), R("remainder.float", S(1.5), S(0.0)),
+    R("fake_quantize_per_tensor_affine", SPECIAL, 0.02, 3, 0, 255),
+    # In stages, folded, as a convolution, and folded with a prime.
+    *(R("fft_fft", T(2, length, of="complex<f64>")) for length in (1, 1024, 5120, 191, 2 * 211)), R("fft_irfft", T(3, 212, of="complex<f64>")),
+    *(R(f"{name}_indices", 3, columns, offset) for name in ("tril", "triu") for columns in (2, 6) for offset in (-4, -1, 2, 7)),
+]
 # fmt: on
 
 ROWS = [*POINTWISE, *ACTIVATIONS, *CREATION, *VIEWS, *INDEXING, *REDUCTIONS, *NORMS, *PRODUCTS, *WINDOWS, *SCALARS]
-ROWS += [*COMPLEX, *FUNCTIONS, *ORDERS, *LAYERS]
+ROWS += [*COMPLEX, *FUNCTIONS, *ORDERS, *LAYERS, *EDGES]

@@ -74,16 +74,16 @@ def bagged(
 ) -> tuple[object, ...]:
     """The modes are sum, mean and maximum. Padding, and what follows the last bag, goes to a spare bag."""
     positions, count = ravel(positions), starts.shape[0] - has_end
-    bags = search(starts, positions.positions(0), right=True) - 1
-    bags = bags if padding is None else where(positions.eq(padding), count, bags)
+    bags = _counted(starts, positions.shape[0] + 1).slice(0, 0, positions.shape[0]).scan("add", 0) - 1
+    bags = bags if padding in (None, -1) else where(positions.eq(padding), count, bags)
     rows = index_select(table, 0, positions)
     rows = rows if weights is None else rows * ravel(weights).along(0, rows.shape)
-    empty = filled(table.backend, [count + 1, table.shape[1]], -math.inf if mode == 2 else 0, table.dtype)
-    totals, sizes = (
-        empty.scatter([bags], rows, "maximum" if mode == 2 else "add"),
-        _counted(bags, count + 1).unsqueeze(1),
-    )
-    totals = where(sizes.eq(0), 0, totals / sizes if mode == 1 else totals)
+    height = count + (has_end or padding not in (None, -1))
+    totals = filled(table.backend, [height, table.shape[1]], -math.inf if mode == 2 else 0, table.dtype)
+    totals = totals.scatter([bags], rows, "maximum" if mode == 2 else "add")
+    if mode:
+        sizes = _counted(bags, height).unsqueeze(1)
+        totals = where(sizes.eq(0), 0, totals / sizes if mode == 1 else totals)
     return totals.slice(0, 0, count), *[NotImplemented] * 3
 
 

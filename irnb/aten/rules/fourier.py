@@ -1,4 +1,4 @@
-"""Fourier transforms, as products with small matrices of roots of unity."""
+"""The ops of `torch.fft`, short-time transforms and their windows."""
 
 from __future__ import annotations
 
@@ -8,49 +8,30 @@ from typing import Any
 
 from irnb.aten import scalars
 from irnb.aten.backend import Backend
-from irnb.aten.complex import Complex, Field, as_complex, bilinear, each_part, rotation
+from irnb.aten.complex import Complex, Field, as_complex, each_part
 from irnb.aten.dtypes import DType
 from irnb.aten.registry import Axes, Dim, Order, aten
 from irnb.aten.rules.complex_ops import as_pairs, times
 from irnb.aten.rules.creation import default_dtype
+from irnb.aten.rules.dft import transform
 from irnb.aten.rules.pointwise import as_float
-from irnb.aten.rules.products import matmul
 from irnb.aten.rules.slicing import pad, pad_constant, remapped, roll
-from irnb.aten.rules.views import flatten, move_dim, transpose_matrices, unflatten, unfold
+from irnb.aten.rules.views import move_dim, transpose_matrices, unfold
 from irnb.aten.rules.windows import Window, overlapped
 from irnb.aten.scalars import Scalar, Shape, Size, require
 from irnb.aten.tensor import Tensor, constant, iota, where
 from irnb.ir import Error, TensorType
 from irnb.ir.types import f32, f64
 
-_LONGEST = 64  # that is transformed by one product
 _NORMS = {None: 0, "backward": 0, "ortho": 1, "forward": 2}  # a forward transform is divided by sqrt(n) that often
 
 
-def _roots(like: Tensor, rows: Size, columns: Size, order: Size, sign: int) -> Complex:
-    turns = (iota(like.backend, rows).unsqueeze(1) * iota(like.backend, columns)).binary("fmod", order)
-    return rotation(turns.to(f64) * (sign * 2 * math.pi) / order).map(lambda part: part.to(like.dtype))
-
-
-def _transform(x: Field, sign: int) -> Complex:
-    """Of the last dim. A long one is folded into a matrix, whose columns and then rows are transformed."""
-    length, last, like = x.shape[-1], x.rank - 1, as_complex(x).real
-    divisors = range(1, math.isqrt(length) + 1) if isinstance(length, int) and length > _LONGEST else [1]
-    height = max(n for n in divisors if n == 1 or length % n == 0)
-    if height == 1:
-        return bilinear(matmul, x, _roots(like, length, length, length, sign))
-    width = length // height
-    columns = _transform(each_part(x, lambda part: transpose_matrices(unflatten(part, last, [height, width]))), sign)
-    rows = _transform(times(columns, _roots(like, width, height, length, sign)).map(transpose_matrices), sign)
-    return rows.map(lambda part: flatten(transpose_matrices(part), last, last + 1))
-
-
 def _transformed(x: Field, dims: list[int], norm: int, forward: bool) -> Complex:
-    x, last = each_part(x, as_float), x.rank - 1
+    x = each_part(x, as_float)
     for dim in reversed(dims):
         require(x.shape[dim], "gt", 0, f"dim {dim} cannot be empty")
-        x = _transform(each_part(x, partial(move_dim, source=dim, target=last)), -1 if forward else 1)
-        x = x.map(partial(move_dim, source=last, target=dim))
+        x = transform(each_part(x, partial(move_dim, source=dim, target=0)), -1 if forward else 1)
+        x = x.map(partial(move_dim, source=0, target=dim))
     x = as_complex(x)
     count = constant(x.real.backend, x.real.count(dims), x.real.dtype)
     return x.map(lambda part: part / (count.sqrt() if norm == 1 else count)) if norm else x
@@ -71,6 +52,7 @@ def real_transform(x: Tensor, dims: Order, norm: int, one_sided: bool) -> Comple
 def inverse_real_transform(x: Complex, dims: Order, norm: int, length: Size) -> Tensor:
     """The half of the spectrum that is left out mirrors the other."""
     *others, dim = dims
+    require(length, "gt", 0, "the result cannot be empty")
     x, place = _transformed(x, others, norm, False), iota(x.real.backend, length)
     whole = x.map(lambda part: remapped(part, {dim: place.minimum(length - place)}))
     whole.imag = where(whole.imag.positions(dim) * 2 > length, -whole.imag, whole.imag)
@@ -134,6 +116,7 @@ def _frequencies(name: str, one_sided: bool) -> None:
         backend: Backend,
         declared: TensorType | None,
     ) -> Tensor:
+        require(length, "ge", 0, "a size cannot be negative")
         place = iota(backend, length // 2 + 1 if one_sided else length)
         cycles = place if one_sided else where(place * 2 < length, place, place - length)
         return (cycles.to(f64) / (length * spacing)).to(default_dtype(dtype, declared, f32))

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from irnb.aten.dtypes import si64
-from irnb.aten.registry import Axis, NewAxis, Operand, Real, aten
+from irnb.aten.registry import Axis, Operand, Real, aten, axis
 from irnb.aten.rules.activations import sigmoid
 from irnb.aten.rules.creation import filled, full_like
 from irnb.aten.rules.indexing import index_add, scatter_add
@@ -15,7 +15,7 @@ from irnb.aten.rules.pooling import Bins, Pool
 from irnb.aten.rules.slicing import narrow, select_scatter, slice_scatter
 from irnb.aten.rules.views import flatten, ravel, unflatten, view
 from irnb.aten.rules.windows import convolution, each, overlapped, slide, windows_of
-from irnb.aten.scalars import Scalar, Shape, Size
+from irnb.aten.scalars import Scalar, Shape, Size, require
 from irnb.aten.tensor import Tensor, contract, where
 from irnb.ir import Error
 
@@ -99,12 +99,14 @@ def likelihood(
 
 
 @aten("slice_backward")
-def slice_dim(gradient: Tensor, shape: Shape, dim: Axis, start: Size, end: Size, step: Size) -> Tensor:
+def slice_dim(gradient: Tensor, shape: Shape, dim: int, start: Size, end: Size, step: Size) -> Tensor:
+    dim = axis(dim, len(shape))
     return slice_scatter(filled(gradient.backend, shape, 0, gradient.dtype), gradient, dim, start, end, step)
 
 
 @aten("select_backward")
-def select(gradient: Tensor, shape: Shape, dim: NewAxis, position: Size) -> Tensor:
+def select(gradient: Tensor, shape: Shape, dim: int, position: Size) -> Tensor:
+    dim = axis(dim, len(shape))
     return select_scatter(filled(gradient.backend, shape, 0, gradient.dtype), gradient, dim, position)
 
 
@@ -200,6 +202,8 @@ def convolve(
     rank = weight.rank - 2
     windows = windows_of(rank, weight.shape[2:], strides, padding, dilations)
     image, places = (gradient, x) if transposed else (x, gradient)
+    for window, length, count in zip(windows, image.shape[2:], places.shape[2:], strict=True):
+        require(count, "le", window.places(length), "the gradient must have the shape of the convolution's result")
     unused = [
         length + (window.padding * 2 - window.reach) - (count - 1) * window.stride
         for window, length, count in zip(windows, image.shape[2:], places.shape[2:], strict=True)

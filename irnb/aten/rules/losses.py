@@ -12,13 +12,14 @@ from irnb.aten.rules.pointwise import power_of, x_log_y
 from irnb.aten.rules.reductions import every_dim, widened_floats
 from irnb.aten.scalars import Size
 from irnb.aten.tensor import Tensor, as_tensor, where
+from irnb.ir import Error
 
 
 def _reduced(losses: Tensor, reduction: int) -> Tensor:
     """0 is none, 1 the mean and 2 the sum."""
-    return (
-        losses if not reduction else losses.mean(every_dim(losses)) if reduction == 1 else losses.sum(every_dim(losses))
-    )
+    if reduction not in range(3):
+        raise Error(f"there is no reduction number {reduction}")
+    return losses.mean(every_dim(losses)) if reduction == 1 else losses.sum(every_dim(losses) if reduction else [])
 
 
 @aten("mse_loss")

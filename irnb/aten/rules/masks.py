@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from irnb.aten import scalars
 from irnb.aten.backend import Backend
 from irnb.aten.dtypes import DType, si64
@@ -73,10 +75,16 @@ def triangle(backend: Backend, rows: Size, columns: Size, offset: int, lower: bo
     return true_positions((grid.positions(1) - grid.positions(0)).compare("le" if lower else "ge", offset), count)
 
 
+def _below(number: int) -> int:
+    """The sum of the natural numbers below it."""
+    return math.comb(max(number, 0), 2)
+
+
 def _triangle_indices(name: str, lower: bool) -> None:
     @aten(name)
     def rule(rows: int, columns: int, offset: int, dtype: DType | None = None, *_: object, backend: Backend) -> Tensor:
-        before = sum(min(max(row + offset + lower, 0), columns) for row in range(rows))
+        first = offset + lower  # how many columns of row 0 lie before the border, were there no edges
+        before = _below(first + rows) - _below(first) - _below(first + rows - columns) + _below(first - columns)
         lines = triangle(backend, rows, columns, offset, lower, before if lower else rows * columns - before)
         return concat([line.unsqueeze(0) for line in lines], 0).to(dtype or si64)
 

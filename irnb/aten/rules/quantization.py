@@ -65,13 +65,16 @@ def dequantize_channels(
     return (levels * scales.along(dim, x.shape)).to(dtype or f32)
 
 
+def _imitated(x: Tensor, scale: Parameter, zero: Parameter, least: int, greatest: int) -> Tensor:
+    """NaN gets the least level."""
+    return ((_levels(x, scale, zero, least, greatest).binary("fmax", least) - zero) * scale).to(x.dtype)
+
+
 @aten("fake_quantize_per_tensor_affine", "fake_quantize_per_tensor_affine.tensor_qparams")
 def imitate(x: Tensor, scale: Tensor | Scalar, zero: Tensor | Scalar, least: int, greatest: int) -> Tensor:
-    scale, zero = _single(scale), _single(zero)
-    return ((_levels(x, scale, zero, least, greatest) - zero) * scale).to(x.dtype)
+    return _imitated(x, _single(scale), _single(zero), least, greatest)
 
 
 @aten("fake_quantize_per_channel_affine")
 def imitate_channels(x: Tensor, scales: Tensor, zeros: Tensor, dim: Axis, least: int, greatest: int) -> Tensor:
-    scales, zeros = scales.along(dim, x.shape), zeros.along(dim, x.shape)
-    return ((_levels(x, scales, zeros, least, greatest) - zeros) * scales).to(x.dtype)
+    return _imitated(x, scales.along(dim, x.shape), zeros.along(dim, x.shape), least, greatest)

@@ -8,7 +8,7 @@ from typing import Any
 from irnb.aten.registry import aten
 from irnb.aten.rules.activations import dropout, sigmoid
 from irnb.aten.rules.products import linear
-from irnb.aten.rules.slicing import select, split_with_sizes, stack
+from irnb.aten.rules.slicing import select, split_with_sizes, stack, unrolled
 from irnb.aten.tensor import Tensor, concat
 from irnb.ir import Error
 
@@ -75,6 +75,7 @@ def _family(name: str, step: Step) -> None:
         y = dropout(x, dropped * (count > 1), training).widened().permute(order)
         if not isinstance(length := y.shape[0], int) or not length:
             raise Error("irnb unrolls the sequence, so its length must be static and positive")
+        unrolled(length * count * ways, "steps")
         each = len(weights) // (count * ways)
         finals: list[State] = []
         for _ in range(count):

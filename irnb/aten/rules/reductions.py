@@ -1,4 +1,4 @@
-"""Sums, extremes, moments and vector norms."""
+"""Sums, extremes and moments, whole and running."""
 
 from __future__ import annotations
 

@@ -30,6 +30,7 @@ def _targets(x: Tensor, sizes: Shape | None, factors: Sequence[Scalar | None] | 
         raise Error(f"it needs a size or a factor for each of {len(lengths)} dims")
     scales: Sequence[Any] = factors or [None] * len(lengths)
     sizes = sizes or [_scaled(length, factor) for length, factor in zip(lengths, scales, strict=True)]
+    scales = [None if isinstance(factor, int | float) and factor <= 0 else factor for factor in scales]  # not given
     for size in (*lengths, *sizes):
         require(size, "gt", 0, "the sizes before and after must be positive")
     return dict(enumerate(zip(sizes, scales, strict=True), 2))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -11,6 +12,7 @@ import numpy as np
 
 from irnb.aten import dtypes, scalars
 from irnb.aten.registry import Dim, aten
+from irnb.aten.rules.slicing import unrolled
 from irnb.aten.scalars import Scalar, Size, Symbol
 from irnb.aten.tensor import Tensor
 from irnb.ir import Error, Op, ScalarType
@@ -126,6 +128,7 @@ def all_true(items: list[Scalar]) -> Scalar:
 
 @aten("mul.left_t")
 def repeat_list(items: list[Any], count: int) -> list[Any]:
+    unrolled(len(items) * count, "items")
     return items * count
 
 
@@ -226,10 +229,7 @@ def _binary(function: Callable[[Any, Any], Any], *names: str) -> None:
 def _float_function(name: str, *names: str) -> None:
     @aten(*names)
     def rule(value: Scalar) -> Scalar:
-        if isinstance(value, Symbol):
-            return scalars.apply(f"math.{name}", f64, value)
-        with np.errstate(all="ignore"):  # as a run would: NaN outside the domain
-            return float(getattr(np, name)(value))
+        return _in_floats(f"math.{name}", getattr(np, name))(value)
 
 
 def _overloads(name: str) -> list[str]:
@@ -245,16 +245,22 @@ def _truncated_remainder(a: Any, b: Any) -> Any:
     return scalars.choose(scalars.compare(a, "lt", 0), -rest, rest)
 
 
-def _power(a: Any, b: Any) -> Any:
-    """A float even for two ints, as in TorchScript."""
-    with np.errstate(all="ignore"):
-        return scalars.apply("math.powf", f64, a, b) if Symbol in (type(a), type(b)) else float(np.float_power(a, b))
+def _in_floats(name: str, function: np.ufunc) -> Callable[..., Any]:
+    """It gives a float even for ints, and as a run would, NaN or an infinity outside its domain."""
+
+    def apply(*operands: Scalar) -> Any:
+        if Symbol in map(type, operands):
+            return scalars.apply(name, f64, *operands)
+        with np.errstate(all="ignore"):
+            return float(function(*operands))
+
+    return apply
 
 
 def _float_remainder(a: Any, b: Any) -> Any:
     """With the divisor's sign, as in Python."""
     if Symbol not in (type(a), type(b)):
-        return a % b
+        return a % b if b else math.nan
     rest = scalars.apply("arith.remf", f64, a, b)
     signed = scalars.apply("math.copysign", f64, rest, b)
     return scalars.choose(scalars.compare(signed, "eq", rest), signed, rest + b)
@@ -280,11 +286,11 @@ for _name in ("and", "or"):
     _binary(_logical(_name, index), f"__{_name}__.int")
 for _name in ("sqrt", "ceil", "floor", "log"):
     _float_function(_name, f"{_name}.int", f"{_name}.float")
-_binary(operator.truediv, "div", "div.int", "div.float")
+_binary(_in_floats("arith.divf", np.divide), "div", "div.int", "div.float")
 _binary(operator.floordiv, "floordiv.int")
 _binary(operator.mod, "remainder.int")
 _binary(_float_remainder, "remainder.float")
 _binary(scalars.maximum, "prim.max.int", "prim.max.float")
 _binary(scalars.minimum, "prim.min.int", "prim.min.float")
 _binary(_truncated_remainder, "fmod.int")
-_binary(_power, *_overloads("pow"))
+_binary(_in_floats("math.powf", np.float_power), *_overloads("pow"))

@@ -13,6 +13,7 @@ from irnb.ir import Error, Op, TensorType
 from irnb.ir.types import i1, index
 
 _END = 2**62  # exporters write the end of a dim as a huge number
+_MOST_UNROLLED = 1 << 16
 
 
 def _span(size: Size, start: Size | None, end: Size | None, step: Size) -> tuple[Size, Size]:
@@ -62,7 +63,7 @@ def select(x: Tensor, dim: Dim, position: Size) -> Tensor:
 
 @aten("select_scatter")
 def select_scatter(x: Tensor, part: Tensor, dim: Dim, position: Size) -> Tensor:
-    return x.insert(part.unsqueeze(dim).expand(x.shape_with(dim, 1)), dim, _position(x, dim, position))
+    return x.insert(part.expand([*x.shape[:dim], *x.shape[dim + 1 :]]).unsqueeze(dim), dim, _position(x, dim, position))
 
 
 @aten("narrow.Tensor")
@@ -79,10 +80,17 @@ def narrow(x: Tensor, dim: Dim, start: Size, length: Size) -> Tensor:
     return x.slice(dim, start, length)
 
 
+def unrolled(count: int, things: str) -> int:
+    """A number of things that each become ops, or items of a list."""
+    if count > _MOST_UNROLLED:
+        raise Error(f"irnb unrolls at most {_MOST_UNROLLED:,} {things}, not {count:,}")
+    return count
+
+
 def _piece_count(op: Op, count: Size) -> int:
     """A list's length is static. Where the sizes do not give it, the op that unpacks the list does."""
     if isinstance(count, int):
-        return count
+        return unrolled(count, "pieces")
     unpacked = next((len(user.results) for user in op.result.uses if user.name == "torch.prim.ListUnpack"), None)
     if unpacked is None:
         raise Error("the number of pieces is dynamic, and no prim.ListUnpack says what it is")
@@ -107,7 +115,9 @@ def split(x: Tensor, size: Size, dim: Dim = 0, *, op: Op) -> list[Tensor]:
 
 @aten("chunk", "unsafe_chunk")
 def chunk(x: Tensor, count: int, dim: Dim = 0, *, op: Op) -> list[Tensor]:
-    return [x] * count if x.shape[dim] == 0 else split(x, scalars.ceil_divide(x.shape[dim], count), dim, op=op)
+    if x.shape[dim] == 0:
+        return [x] * unrolled(count, "pieces")
+    return split(x, scalars.ceil_divide(x.shape[dim], count), dim, op=op)
 
 
 @aten("tensor_split.indices")
@@ -117,7 +127,7 @@ def split_at(x: Tensor, cuts: Shape, dim: Dim = 0) -> list[Tensor]:
 
 @aten("tensor_split.sections")
 def split_evenly(x: Tensor, count: int, dim: Dim = 0) -> list[Tensor]:
-    require(count, "gt", 0, "the number of pieces must be positive")
+    require(unrolled(count, "pieces"), "gt", 0, "the number of pieces must be positive")
     return split_with_sizes(x, [(x.shape[dim] + (count - 1 - piece)) // count for piece in range(count)], dim)
 
 
@@ -131,7 +141,7 @@ def cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
     dtype = result_type(*tensors)
     pieces = [x for x in tensors if x.rank != 1] or tensors
     for x in tensors:
-        if x not in pieces:
+        if x.rank == 1 != pieces[0].rank:
             require(x.shape[0], "eq", 0, "only an empty vector joins with tensors of another rank")
     if not pieces[0].rank:
         raise Error("tensors of rank 0 have no dim to join along")
@@ -180,7 +190,7 @@ def cartesian_product(vectors: list[Tensor]) -> Tensor:
 def diff(x: Tensor, order: int, dim: Dim, before: Tensor | None = None, after: Tensor | None = None) -> Tensor:
     require(order, "ge", 0, "its order cannot be negative")
     x = concat([piece for piece in (before, x, after) if piece is not None], dim) if order else x
-    for _ in range(order):
+    for _ in range(unrolled(order, "differences")):
         x = slice_dim(x, dim, 1, None).binary("xor" if x.dtype is i1 else "subtract", slice_dim(x, dim, 0, -1))
     return x
 

@@ -11,7 +11,7 @@ from irnb.aten.rules.creation import filled
 from irnb.aten.rules.indexing import gather
 from irnb.aten.rules.slicing import narrow
 from irnb.aten.rules.views import flatten, move_dim, ravel, unflatten
-from irnb.aten.scalars import Scalar, Size, require
+from irnb.aten.scalars import Scalar, Size, maximum, require
 from irnb.aten.tensor import Tensor, constant, iota, promoted, where
 from irnb.ir import Error
 
@@ -88,13 +88,13 @@ def _medians(name: str, skips_nan: bool) -> None:
     def along(x: Tensor, dim: Axis, keep: bool = False) -> Pair:
         numbers = x.eq(x).to(si64).sum([dim], keep=True)  # which is also where the first NaN is sorted to
         middle = (numbers - 1).maximum(0) / 2
-        return _ranked(
-            x, dim, middle if skips_nan else where(numbers.eq(x.count([dim] * bool(x.rank))), middle, numbers), keep
-        )
+        place = middle if skips_nan else where(numbers.eq(x.count([dim] * bool(x.rank))), middle, numbers)
+        return _ranked(x, dim, place, keep)
 
     @aten(name)
     def of_all(x: Tensor) -> Tensor:
-        return along(ravel(x), 0)[0]
+        flat = ravel(x)
+        return along(flat.pad([0], [maximum(1 - flat.shape[0], 0)], math.nan) if x.is_float else flat, 0)[0]
 
 
 _medians("median", False)

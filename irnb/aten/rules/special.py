@@ -1,10 +1,13 @@
-"""Special functions that the math dialect lacks, summed from their series in f64."""
+"""Special functions that the math dialect lacks, summed from their series, most of them in f64."""
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
+
+import numpy as np
 
 from irnb.aten.registry import Real, aten
 from irnb.aten.tensor import Tensor, where
@@ -31,21 +34,30 @@ def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     return reduce(lambda total, term: total * x + term, coefficients[-3::-1], x * coefficients[-1] + coefficients[-2])
 
 
-def _past_whole(x: Tensor) -> Tensor:
-    """The angle of a reflection formula, less whole turns, which would cost it digits."""
-    return (x - x.math("roundeven")) * math.pi
+@cache
+def _log_gamma_series(count: int) -> list[float]:
+    """Of lgamma(2 + u) / u. Its terms come from Riemann's zeta function, whose tail is Euler and Maclaurin's."""
+
+    def zeta_less_one(k: int, n: int = 1000) -> float:
+        return math.fsum(i**-k for i in range(2, n)) + n**-k * (n / (k - 1) + 1 / 2 + k / (12 * n))
+
+    return [1 - np.euler_gamma, *((-1) ** k * zeta_less_one(k) / k for k in range(2, count + 1))]
 
 
-@_special("lgamma", "special_gammaln")
-def log_gamma(x: Tensor) -> Tensor:
-    y = where(x < 0, 1 - x, x)
-    small = y.minimum(_SHIFT)
-    z = where(y < _SHIFT, y + _SHIFT, y)
-    series = _polynomial(1 / (z * z), [number / (n * (n - 1)) for n, number in _BERNOULLI.items()]) / z
-    rising = where(y < _SHIFT, reduce(lambda total, k: total * (small + k), range(1, _SHIFT), small), 1)
-    value = (z - 0.5) * (z.log() - 1) + (math.log(2 * math.pi) - 1) / 2 + series - abs(rising).log()
-    value = where(x < 0, math.log(math.pi) - abs(_past_whole(x).math("sin")).log() - value, value)
-    return where(x.eq(1) | x.eq(2), 0, where(abs(x).eq(math.inf), math.inf, value))
+@aten("lgamma", "special_gammaln")
+def log_gamma(x: Real) -> Tensor:
+    """A small number is shifted to near 2. That cancels few digits, so f32 is enough, whose logarithm is vectorised."""
+    y, whole = abs(x), (x + 0.25).math("roundeven")  # lgamma is near 0 from 1.25 on, so that is not shifted
+    u, is_large, is_low = x - whole, y > _SHIFT, whole < 2
+    passed = (where(whole > k if k >= 2 else whole <= k, u + k, 1) for k in range(-_SHIFT, _SHIFT))
+    logarithm = where(is_large, y, abs(reduce(operator.mul, passed))).log()
+    near = u * _polynomial(u, _log_gamma_series(36 if x.dtype is f64 else 16)) + where(is_low, -logarithm, logarithm)
+    terms, inverse = [number / (n * (n - 1)) for n, number in _BERNOULLI.items()], 1 / y
+    series = _polynomial(inverse * inverse, terms if x.dtype is f64 else terms[:2]) * inverse
+    far = (y - 0.5) * (logarithm - 1) + (series + (math.log(2 * math.pi) - 1) / 2)
+    angle = (x - x.math("roundeven")) * math.pi
+    reflected = -(abs(angle.math("sin")) * (y * (1 / math.pi))).log() - far
+    return where(is_large, where(x > 0, far, where(x.eq(x.math("floor")), math.inf, reflected)), near)
 
 
 @_special("digamma", "special_digamma", "special_psi")
@@ -54,7 +66,7 @@ def digamma(x: Tensor) -> Tensor:
     z = y + _SHIFT
     series = _polynomial(1 / (z * z), [0, *(number / n for n, number in _BERNOULLI.items())])
     value = reduce(lambda total, k: total - 1 / (y + k), range(1, _SHIFT), z.log() - 0.5 / z - series - 1 / y)
-    angle = _past_whole(x)
+    angle = (x - x.math("roundeven")) * math.pi  # whole turns would cost it digits
     return where(x < 0, where(angle.eq(0), math.nan, value - math.pi / angle.math("tan")), value)
 
 
