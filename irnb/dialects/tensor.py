@@ -451,8 +451,8 @@ def collapse(build: Builder, source: Value, groups: Groups) -> Value:
         return source
     if (original := _before_expansion(source, reassociation, type)) is not None:
         return original
-    if type.size is not None and source.defined_by("tensor.empty"):
-        return build.value("tensor.empty", (), type=type)
+    if type.size is not None and (empty := source.defined_by("tensor.empty")):
+        return _empty_beside(build, empty, type)
     return build.value("tensor.collapse_shape", source, type=type, reassociation=reassociation)
 
 
@@ -461,14 +461,22 @@ def _collapsed(type: ShapedType, groups: Groups) -> ShapedType:
     return type.with_shape([static_product([type.shape[dim] for dim in group]) for group in groups])
 
 
+def _empty_beside(build: Builder, empty: Op, type: ShapedType) -> Value:
+    """It stands just before the other, so that the many ops that share that one come to share this one too."""
+    if empty.previous and empty.previous.name == "tensor.empty" and empty.previous.type is type:
+        return empty.previous.result
+    build.created.append(new := Builder.before(empty).op("tensor.empty", [()], [type]))
+    return new.result
+
+
 def expand(build: Builder, source: Value, groups: Groups, shape: Sequence[Size]) -> Value:
     """The result's type is `shape`, so a cast comes first if that says more or less than the source's type."""
     type, reassociation = source.type.with_shape(as_shape(shape)), tuple(map(tuple, groups))
     source = cast(build, source, _collapsed(type, reassociation))
     if type is source.type:
         return source
-    if type.size is not None and source.defined_by("tensor.empty"):
-        return build.value("tensor.empty", (), type=type)
+    if type.size is not None and (empty := source.defined_by("tensor.empty")):
+        return _empty_beside(build, empty, type)
     static, dynamic = split(shape)
     return build.value(
         "tensor.expand_shape", source, dynamic, type=type, reassociation=reassociation, static_output_shape=static

@@ -158,17 +158,26 @@ def _form(group: _Group) -> None:
         old.replace_uses(new, [user for user in old.uses if user not in inside])
         new.name = old.name
     copies: dict[Value, Value] = {}
-
-    def bring_operands(op: Op) -> None:
-        for value in op.used_values():
-            if isinstance(value.type, TensorType) and value.op and value.op not in inside and _is_free(value, op):
-                if value not in copies:
-                    copy = value.op.clone()
-                    bring_operands(copy)
-                    copies[value] = body.insert(copy).results[value.index]
-                value.replace_uses(copies[value], op.walk())
-
     for op in members:
-        bring_operands(op)
-        body.insert(op.detach())
+        _move_in(op, body, inside, copies)
     build.inside(body).op("flow.return", [results], [])
+
+
+def _move_in(member: Op, body: Block, members: set[Op], copies: dict[Value, Value]) -> None:
+    """Puts an op at the end of a dispatch, after copies of the free values that it needs, and of theirs."""
+    pending = [(member.detach(), iter(member.used_values()))]
+    while pending:
+        op, values = pending[-1]
+        for value in values:
+            if value.op is None or value.op in members or type(value.type) is not TensorType or not _is_free(value, op):
+                continue
+            is_new = value not in copies
+            if is_new:
+                copy = value.op.clone()
+                copies[value] = copy.results[value.index]
+                pending.append((copy, iter(copy.used_values())))
+            value.replace_uses(copies[value], op.walk())
+            if is_new:
+                break
+        else:
+            body.insert(pending.pop()[0])

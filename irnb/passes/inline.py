@@ -62,7 +62,7 @@ def symbol_dce(module: Op) -> Counter[str]:
     """Removes private functions, globals and executables that nothing refers to."""
     unused = {name: op for name, op in symbols(module).items() if not is_public(op)}
     pending = [op for op in module.body.ops if op.attributes.get("sym_name") not in unused]
-    while pending:
+    while pending and unused:
         owner = pending.pop()
         for op in owner.walk() if owner.name != "flow.executable" else ():  # its names are its own
             if op.attributes:

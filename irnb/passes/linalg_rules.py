@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from irnb.dialects import linalg, sizes, structured, tensor
@@ -160,30 +161,37 @@ def detach_outputs(op: Op, build: Builder) -> Op | bool | None:
 
 @patterns.on("linalg.generic")
 def prune_inputs(op: Op, build: Builder) -> bool | None:
-    """Drops an input that is unused, repeats another, or holds one value throughout."""
+    """Drops inputs that are unused, repeat another, or hold one value throughout."""
     inputs, arguments = op.inputs, op.body.arguments
-    if not _may_have_spare(inputs, arguments):
+    if not _may_have_spare(inputs, arguments) or not is_loose(op):
         return None
-    maps, seen = op.indexing_maps, dict[tuple[Value, AffineMap], Value]()
+    maps, seen, spare = op.indexing_maps, dict[tuple[Value, AffineMap], Value](), set[int]()
+    sizers = Counter([loop for map in maps for loop in set(map.positions)])  # each loop must keep an operand
     for i, (value, map, argument) in enumerate(zip(inputs, maps, arguments, strict=False)):
-        twin = seen.setdefault((value, map), argument)
-        stand_in = twin if twin is not argument else uniform_value(build, value) if map.is_projection else None
-        if (stand_in or not argument.uses) and is_loose(op) and sizes_all_loops(others := maps[:i] + maps[i + 1 :]):
-            argument.replace_uses(stand_in or argument)
-            del arguments[i]
-            op.attributes["indexing_maps"] = others
-            op.set_groups(inputs=inputs[:i] + inputs[i + 1 :])
-            return True
-    return None
+        loops, twin = set(map.positions) - {None}, seen.get((value, map))
+        if all(sizers[loop] > 1 for loop in loops):
+            stand_in = twin or (uniform_value(build, value) if map.is_projection else None)
+            if stand_in or not argument.uses:
+                argument.replace_uses(stand_in or argument)
+                sizers.subtract(loops)
+                spare.add(i)
+                continue
+        seen.setdefault((value, map), argument)
+    if not spare:
+        return None
+    arguments[:] = [argument for i, argument in enumerate(arguments) if i not in spare]
+    op.attributes["indexing_maps"] = tuple(map for i, map in enumerate(maps) if i not in spare)
+    op.set_groups(inputs=[value for i, value in enumerate(inputs) if i not in spare])
+    return True
 
 
 def _may_have_spare(inputs: Sequence[Value], arguments: Sequence[Value]) -> bool:
     """A quick test that most ops fail."""
     for i, value in enumerate(inputs):
-        op = value.op
         if not arguments[i].uses or type(value.type) is not TensorType:
             return True
-        if op is not None and (op.name == "linalg.fill" or value.dense):
+        op = value.op
+        if op is not None and (op.name == "linalg.fill" or (op.definition.constant and value.dense)):
             return True
     return len(inputs) > 1 and len(set(inputs)) < len(inputs)
 

@@ -174,9 +174,7 @@ def summary(body: Block) -> str:
     ops = [op for op in body.ops if structured.is_structured(op)]
     if not ops:
         return "slow_memcpy"
-    op = max(
-        ops, key=lambda op: (bool(structured.reduction_loops(op)), op.name != "linalg.fill", structured.loop_count(op))
-    )
+    op = max(ops, key=_importance) if len(ops) > 1 else ops[0]
     elements = [element_of(value.type).text for value in op.operands]
     parts = (
         _kind(op),
@@ -184,6 +182,10 @@ def summary(body: Block) -> str:
         "x".join(elements if len(set(elements)) > 1 and len(elements) <= 4 else elements[-1:]),
     )
     return "_".join(filter(None, parts))
+
+
+def _importance(op: Op) -> tuple[bool, bool, int]:
+    return bool(structured.reduction_loops(op)), op.name != "linalg.fill", structured.loop_count(op)
 
 
 def _kind(op: Op) -> str:

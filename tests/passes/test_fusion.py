@@ -177,6 +177,21 @@ def test_producers_write_straight_into_a_concatenation():
     )
 
 
+def test_a_long_chain_of_slices_is_read_in_place():
+    count = 1500
+    lines = (
+        f"%{i + 1} = tensor.extract_slice %{i}[1] [{count + 3 - i}] [1] : tensor<{count + 4 - i}xf32> to tensor<{count + 3 - i}xf32>"
+        for i in range(count)
+    )
+    text = f"""func.func @main(%0: tensor<{count + 4}xf32>) -> {ROW} {{
+      {" ".join(lines)}
+      %y = arith.negf %{count} : {ROW}
+      return %y : {ROW}
+    }}"""
+    x = np.arange(count + 4, dtype=np.float32)
+    assert irnb.compile(irnb.parse(text))(x).tolist() == (-x[-4:]).tolist()
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_with_both_fusing_passes_off_each_op_is_a_dispatch(seed):
     text, inputs = random_program(seed, steps=12)
