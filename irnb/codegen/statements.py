@@ -214,13 +214,24 @@ class Statements:
             view.sizes for view in found
         ]
 
+    def _linalg_fill(self, op: Op) -> None:
+        if not op.next or not _starts_from_zero(op.next):
+            raise op.error("in a kernel it can only clear the result of the matmul that follows it")
+
     def _linalg_matmul(self, op: Op) -> None:
         places, (result, left, _) = self._matrices([*op.outputs, *op.inputs])
-        self._line(call("matmul", *places, *result, left[1]))
+        self._line(call("matmul", *places, *result, left[1], *[True] * _starts_from_zero(op)))
 
     def _linalg_transpose(self, op: Op) -> None:
         places, (_, source) = self._matrices([*op.outputs, *op.inputs])
         self._line(call("transpose", *places, *source))
+
+
+def _starts_from_zero(matmul: Op) -> bool:
+    fill = matmul.previous
+    if matmul.name != "linalg.matmul" or not fill or fill.name != "linalg.fill" or fill.outputs != matmul.outputs:
+        return False
+    return repr(fill.inputs[0].constant) in ("0", "0.0") and bool(matmul.inputs[0].type.shape[1])
 
 
 def _factors(mask: Value) -> list[Value]:

@@ -9,6 +9,7 @@ from irnb.codegen.library.control import branch, define, loop
 from irnb.codegen.library.dots import define_dot_matmul
 from irnb.codegen.library.lanes import first_lanes
 from irnb.codegen.library.memory import load, store
+from irnb.codegen.library.system import stack_words
 from irnb.codegen.library.tiles import Product, define_matmul
 from irnb.codegen.library.values import (
     ELEMENTS,
@@ -17,8 +18,11 @@ from irnb.codegen.library.values import (
     Pointer,
     Value,
     call,
+    constant,
+    i1,
     index,
     require,
+    where,
 )
 from irnb.ir.target import host
 
@@ -26,12 +30,36 @@ PREFIX = "irnb.block."
 
 
 def matmul(
-    c: Pointer, ldc: Value, a: Pointer, lda: Value, b: Pointer, ldb: Value, m: Value, n: Value, k: Value
+    c: Pointer,
+    ldc: Value,
+    a: Pointer,
+    lda: Value,
+    b: Pointer,
+    ldb: Value,
+    m: Value,
+    n: Value,
+    k: Value,
+    is_new: Value | None = None,
 ) -> None:
-    """`C[m, n] += A[m, k] @ B[k, n]`, row-major. Reads B and updates C up to `n` rounded up to a whole vector."""
+    """`C[m, n] += A[m, k] @ B[k, n]`, row-major. Reads B and updates C up to `n` rounded up to a whole vector.
+
+    If `is_new`, C is taken for zeros, and `k` must be positive.
+    """
     is_dot = host().dot_products.get(a.element.name) == c.element.name
     require(a.element is b.element and (a.element is c.element or is_dot), f"the operands disagree: {c}, {a} and {b}")
-    _call(f"{'dot' if is_dot else 'matmul'}.{a.element}", c, ldc, a, lda, b, ldb, m, n, k)
+    _call(
+        f"{'dot' if is_dot else 'matmul'}.{a.element}",
+        c,
+        ldc,
+        a,
+        lda,
+        b,
+        ldb,
+        m,
+        n,
+        k,
+        flag=constant(m.builder, 0, i1) if is_new is None else is_new,
+    )
 
 
 def transpose(
@@ -42,8 +70,9 @@ def transpose(
     _call(f"transpose.i{8 * target.element.itemsize}", target, ld_target, source, ld_source, rows, columns)
 
 
-def _call(routine: str, *operands: Pointer | Value) -> None:
+def _call(routine: str, *operands: Pointer | Value, flag: Value | None = None) -> None:
     arguments = [(each if isinstance(each, Pointer) else each.as_index()).raw for each in operands]
+    arguments += [] if flag is None else [flag.raw]
     call(operands[0].builder, PREFIX + routine, VOID, *arguments)
 
 
@@ -61,24 +90,23 @@ def _transpose(module: ir.Module, symbol: str, element: Element) -> None:
     )
     lanes = host().lanes(element.itemsize)
 
-    width = rows.like(lanes)
+    width, room = rows.like(lanes), stack_words(rows.like(lanes * lanes * element.itemsize // 8)).view(element)
 
-    def whole(column: Value, row: Value) -> None:
-        vectors = [(source + ((row + i) * ld_source + column)).read(lanes) for i in range(lanes)]
-        for j, vector in enumerate(_turned(vectors)):
-            (target + ((column + j) * ld_target + row)).write(vector)
-
-    def edge(column: Value, row: Value) -> None:
-        """Past the end, the last row is read again. Columns are stored last to first, so the real last one wins."""
-        across, down = first_lanes(columns - column, width), first_lanes(rows - row, width)
-        starts = ((row + i).intrinsic("smin", rows - 1) * ld_source + column for i in range(lanes))
-        vectors = _turned([load(source, start, width, across) for start in starts])
-        for j in reversed(range(lanes)):
-            store(target, (column + j).intrinsic("smin", columns - 1) * ld_target + row, vectors[j], down)
+    def copy(to: Pointer, ld_to: Value, start: Pointer, ld_start: Value, height: Value, length: Value) -> None:
+        mask = first_lanes(length, width)
+        loop(height.like(0), height, 1, lambda i: store(to, i * ld_to, load(start, i * ld_start, width, mask), mask))
 
     def square(column: Value, row: Value) -> None:
-        is_whole = (row + lanes <= rows) & (column + lanes <= columns)
-        branch(is_whole, partial(whole, column, row), partial(edge, column, row))
+        """One that the edge cuts goes by way of the stack."""
+        height, length = ((size - start).intrinsic("smin", lanes) for size, start in ((rows, row), (columns, column)))
+        is_whole = (height == lanes) & (length == lanes)
+        first, last = source + (row * ld_source + column), target + (column * ld_target + row)
+        branch(is_whole, lambda: None, partial(copy, room, width, first, ld_source, height, length))
+        reader, writer = (place.where(is_whole, room) for place in (first, last))
+        down, across = (where(is_whole, leading, lanes) for leading in (ld_source, ld_target))
+        for j, vector in enumerate(_turned([(reader + down * i).read(lanes) for i in range(lanes)])):
+            (writer + across * j).write(vector)
+        branch(is_whole, lambda: None, partial(copy, last, ld_target, room, width, length, height))
 
     def strip(column: Value) -> None:
         loop(rows.like(0), rows, lanes, partial(square, column))

@@ -21,6 +21,7 @@ from irnb.codegen.library.values import (
     call,
     constant,
     f32,
+    i1,
     i16,
     i32,
     index,
@@ -112,9 +113,9 @@ def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
     quick = exact = define_matmul(module, f"{symbol}.words", product, is_internal=True)
     if product is _PAIRS:
         exact = define_matmul(module, f"{symbol}.exact", product._replace(step=_pairs_exactly), True, 2)
-    c, ldc, a, lda, b, ldb, m, n, k = define(module, symbol, [None, index] * 3 + [index] * 3, bits)
+    c, ldc, a, lda, b, ldb, m, n, k, is_new = define(module, symbol, [None, index] * 3 + [index] * 3 + [i1], bits)
     builder, c = m.builder, c.view(product.total)
-    left, right = (_aligned_words(m, count) for count in (_ROWS * _LEADING, _WORDS * _PANEL))
+    left, right, starts = (_aligned_words(m, count) for count in (_ROWS * _LEADING, _WORDS * _PANEL, _PANEL))
     nothing = constant(builder, -1, bits, group * _LANES)
 
     def block(depth: Value, row: Value) -> None:
@@ -126,24 +127,17 @@ def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
             least, *excess = _copy_right(right, b + (depth * ldb + column), ldb, width, steps, least_left)
             sizes = height, width, (steps + (group - 1)).binary("udiv", group)
             following = builder.select((ldb == _PANEL).raw, (b + (depth + steps) * ldb).raw, right.raw)
-            arguments = [
-                *(x.raw for x in (corner, ldc, left, m.like(_LEADING), right, m.like(_PANEL), *sizes)),
-                following,
-            ]
+            for j in range(_PANEL // _LANES):
+                (starts + j * _LANES).write(-excess[j] if excess else constant(builder, 0, i32, _LANES))
+            matrices = corner, ldc, left, m.like(_LEADING), right, m.like(_PANEL)
+            arguments = [*(x.raw for x in (*matrices, *sizes, is_new & (depth == 0))), following, starts.raw]
             is_tiny = least.compare("<", _LEAST_SAFE_BITS - 1, unsigned=True).any().raw if exact is not quick else None
             builder.call(builder.select(is_tiny, exact, quick) if is_tiny else quick, arguments)
-            for j, amount in enumerate(excess):
-                with builder.if_then((width > j * _LANES).raw):
-                    loop(m.like(0), height, 1, partial(_subtract, corner + j * _LANES, ldc, amount))
 
         loop(n.like(0), n, _PANEL, panel)
 
     loop(k.like(0), k, group * _WORDS, lambda depth: loop(m.like(0), m, _ROWS, partial(block, depth)) and None)
     builder.ret_void()
-
-
-def _subtract(column: Pointer, leading: Value, amount: Value, row: Value) -> None:
-    (column + row * leading).write((column + row * leading).read(_LANES) - amount)
 
 
 def _aligned_words(like: Value, count: int) -> Pointer:

@@ -54,19 +54,19 @@ def load(base: Pointer, i: Value, lanes: Value, mask: Value | None = None, exist
     if mask is not None and mask.lanes == 1 and exists is None:
         mask, exists = None, mask
     if exists is not None:  # Masking a whole vector costs hundreds of cycles where its page is not there.
-        place = Pointer(base.builder, base.builder.select(exists.raw, place.raw, _zeros(base.builder)), base.element)
+        place = place.where(exists, _zeros(base.builder))
     if mask is None:
         return place.read(count)
     return _if_masked(place, _lanes_of(mask, count), "load", lambda: place.read(count), None)
 
 
-def _zeros(builder: ir.IRBuilder) -> ir.Value:
+def _zeros(builder: ir.IRBuilder) -> Pointer:
     """As many as the longest vector has."""
     if (zeros := builder.module.globals.get("irnb.zeros")) is None:
         zeros = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), 1024), "irnb.zeros")
         # Not a constant, or LLVM would turn the choice of an address into a branch around the load.
         zeros.initializer, zeros.align = zeros.value_type(None), CACHE_LINE
-    return builder.bitcast(zeros, POINTER)
+    return Pointer(builder, builder.bitcast(zeros, POINTER), i8)
 
 
 def stream(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from irnb.codegen.library.control import define, loop, repeat
+from irnb.codegen.library.control import branch, define, loop, repeat
 from irnb.codegen.library.narrow import round_to, widen
-from irnb.codegen.library.values import Element, Value, constant, index, multiply_add, where
+from irnb.codegen.library.values import Element, Pointer, Value, constant, i1, index, multiply_add, where
 from irnb.ir.target import host
 
 
@@ -34,9 +34,11 @@ def _tile_heights() -> dict[int, int]:
 def define_matmul(
     module: ir.Module, symbol: str, product: Product, is_internal: bool = False, most_rows: int = 8
 ) -> ir.Function:
-    """An internal one, whose B is a copy, takes a last argument: the panel to fetch ahead, of as many bytes."""
-    parameters = [None, index] * 3 + [index] * 3 + [None] * is_internal
-    c, ldc, a, lda, b, ldb, m, n, k, *given = define(module, symbol, parameters, product.factor)
+    """An internal one multiplies by one panel, which is a copy, and takes two more arguments: the panel to fetch ahead,
+    of as many bytes, and the row that the sums start from.
+    """
+    parameters = [None, index] * 3 + [index] * 3 + [i1] + [None] * 2 * is_internal
+    c, ldc, a, lda, b, ldb, m, n, k, is_new, *given = define(module, symbol, parameters, product.factor)
     builder, lanes, heights = m.builder, host().lanes(product.total.itemsize), _tile_heights()
     c, widest = c.view(product.total), max(heights)
     # Weights that were packed at load time lie panel after panel, far away. The tiles take turns to fetch the next.
@@ -60,9 +62,17 @@ def define_matmul(
                 ]
             return updated
 
-        _, *sums = loop(k.like(0), k, 1, step, *[constant(builder, 0, product.total, lanes)] * len(places))
-        for place, total in zip(places, sums, strict=True):
-            place.write(_accumulate(place.read(lanes), widen(total)))
+        zero = constant(builder, 0, product.total, lanes)
+        starts = [
+            (given[1].view(zero.element) + (column + j * lanes)).read(lanes) if given else zero for j in range(vectors)
+        ]
+        _, *sums = loop(k.like(0), k, 1, step, *starts * rows)
+
+        def finish(previous: Callable[[Pointer], Value]) -> None:
+            for place, total in zip(places, sums, strict=True):
+                place.write(_accumulate(previous(place), widen(total)))
+
+        branch(is_new, partial(finish, lambda _: zero), partial(finish, lambda place: place.read(lanes)))
 
     def panel(column: Value) -> list[Value]:
         left = (n - column + (lanes - 1)).binary("udiv", lanes)

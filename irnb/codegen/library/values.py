@@ -437,6 +437,9 @@ class Pointer:
     def view(self, element: Element) -> Pointer:
         return Pointer(self.builder, self.raw, element)
 
+    def where(self, condition: Value, otherwise: Pointer) -> Pointer:
+        return Pointer(self.builder, self.builder.select(condition.raw, self.raw, otherwise.raw), self.element)
+
     def read(self, lanes: int = 1) -> Value:
         if self.element.part:
             return self.view(self.element.part).read(2 * lanes).deinterleaved()

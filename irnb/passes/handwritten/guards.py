@@ -249,7 +249,7 @@ class _Guard:
             )
 
     def block_routine(self) -> None:
-        """These work on whole vectors, so they reach past their operands' last columns."""
+        """A matmul works on whole vectors, so it reaches past the last columns of B and C."""
         op, build = self.op, self.build
         views = [value.op for value in op.operands if value.op]
         shapes = [mixed(view, "sizes") for view in views]
@@ -262,8 +262,12 @@ class _Guard:
         for number, (view, shape, needed) in enumerate(zip(views, shapes, wanted, strict=True)):
             for size, other in zip(shape, needed, strict=True):
                 self.require(size, "eq", other, "the operands' sizes disagree")
-            padded = [sizes.multiply(build, sizes.ceil_divide(build, size, lanes), lanes) for size in shape]
-            counts = padded if op.name == "linalg.transpose" else [shape[0], padded[1]] if number else shape
+            is_padded = op.name == "linalg.matmul" and number > 0
+            counts = (
+                [shape[0], sizes.multiply(build, sizes.ceil_divide(build, shape[1], lanes), lanes)]
+                if is_padded
+                else shape
+            )
             (offset,), _, strides = tensor.slice_of(view)
             room = sizes.product(build, sizes.sizes_of(build, view.source))
             self._reach(offset, counts, strides, room, f"{view.result} is not padded to whole vectors")

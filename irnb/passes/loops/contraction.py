@@ -18,7 +18,7 @@ from irnb.passes.host import PREPARED
 from irnb.passes.loops.addressing import Box, Span, View, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
 from irnb.passes.loops.emitter import Emitter
-from irnb.passes.loops.packing import Matrix, as_matrix, is_matrix, pack, transposed, window
+from irnb.passes.loops.packing import Matrix, as_matrix, is_matrix, matmul, pack, transposed, window
 from irnb.passes.loops.vectorization import each_point
 
 PANELS = "irnb.panels"
@@ -126,11 +126,11 @@ class PackedContraction:
 
     @property
     def _reads_right_in_place(self) -> bool:
-        """Where it streams, or is one panel already. `matmul` reads whole vectors, unless it takes dot products."""
+        """Where it streams, or is one panel already. Dot products make a copy of their own."""
+        if self.factor is not self.op.type.element:
+            return True
         width = byte_width(self.op.type)
-        is_whole = self.factor is not self.op.type.element or not (self._count(self.columns[-1:]) or 1) % host().lanes(
-            width
-        )
+        is_whole = not (self._count(self.columns[-1:]) or 1) % host().lanes(width)  # `matmul` reads whole vectors
         return is_whole and (self._streams or (self._count(self.columns) or math.inf) <= host().panel(width))
 
     @property
@@ -236,7 +236,13 @@ class PackedContraction:
 
     def compute(self, bodies: Bodies, box: Box, total: Matrix) -> None:
         op, emitter, target = self.op, bodies.emitter, host()
-        parallel = [*self.rows, *self.columns]
+        parallel, start = [*self.rows, *self.columns], bodies.accesses(op)[2].view
+        is_zero = start.base is not None and not start.borders and repr(start.base.constant) in ("0", "0.0")
+        if is_zero and all(
+            box[loop].fits(size) and isinstance(box[loop].extent, int) for loop, size in self.depth_tile.items()
+        ):
+            self._accumulate(bodies, box, total, is_new=True)
+            return
         with each_point(emitter, box, parallel, [total.access, bodies.accesses(op)[2]]) as point:
             total.store(point, bodies.read(op, 2, point))
         depth = static_product([box[loop].most for loop in self.depth])
@@ -253,18 +259,21 @@ class PackedContraction:
             with each_point(emitter, box, parallel, [part.access]) as point:
                 total.store(point, emitter.compute("arith.addf", total.load(point), part.load(point)))
 
-    def _accumulate(self, bodies: Bodies, box: Box, result: Matrix) -> None:
+    def _accumulate(self, bodies: Bodies, box: Box, result: Matrix, is_new: bool = False) -> None:
+        """`is_new` says that the depth is one block, and the result starts from zero."""
         with bodies.emitter.tiles(box, self.depth_tile) as box:
             left = self._in_place(bodies, box, self.left, self.rows, self.depth)
             left = left or self._pack(bodies, "a", box, self.left, self.rows, self.depth)
             if self.panels:
-                self._multiply_panels(bodies.emitter, bodies.views[self.panels], box, left, result)
+                self._multiply_panels(bodies.emitter, bodies.views[self.panels], box, left, result, is_new)
             else:
                 lying = self._reads_right_in_place and self._in_place(bodies, box, self.right, self.depth, self.columns)
                 right = lying or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
-                bodies.emitter.build.op("linalg.matmul", [[left, right], [result.as_memref()]])
+                matmul(bodies.emitter, left, right, result.as_memref(), is_new)
 
-    def _multiply_panels(self, emitter: Emitter, panels: View, box: Box, left: Value, result: Matrix) -> None:
+    def _multiply_panels(
+        self, emitter: Emitter, panels: View, box: Box, left: Value, result: Matrix, is_new: bool
+    ) -> None:
         *_, width = shape = self.panel_shape or ()
         strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
         steps = [*[1] * len(self.batch), *self.depth_tile.values()]
@@ -279,7 +288,7 @@ class PackedContraction:
         with emitter.tiles([Span.whole(columns)], {0: width}) as (panel,):
             right = window(emitter, panels, [depth, panel.extent], width, start + panel.start * rows)
             target = window(emitter, result.access.view, [height, panel.extent], result.leading, panel.start)
-            emitter.build.op("linalg.matmul", [[left, right], [target]])
+            matmul(emitter, left, right, target, is_new)
 
     def _in_place(self, bodies: Bodies, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value | None:
         access = bodies.accesses(self.op)[operand]

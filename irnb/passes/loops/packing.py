@@ -138,5 +138,12 @@ def transposed(emitter: Emitter, name: str, matrix: Matrix) -> Matrix:
     return turned
 
 
+def matmul(emitter: Emitter, left: Value, right: Value, result: Value, is_new: bool) -> None:
+    """The two ops that make a new result become one call, which never reads it."""
+    if is_new:
+        emitter.build.op("linalg.fill", [[emitter.constant(0, result.type.element)], [result]])
+    emitter.build.op("linalg.matmul", [[left, right], [result]])
+
+
 def transpose(emitter: Emitter, source: Value, target: Value) -> None:
     emitter.build.op("linalg.transpose", [[source], [target]], permutation=DenseArray([1, 0]))

@@ -23,7 +23,7 @@ from irnb.passes.loops.addressing import Access, Border, Box, Index, Span, View,
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.contraction import PackedContraction, is_balanced, prepared_form
 from irnb.passes.loops.emitter import Emitter
-from irnb.passes.loops.packing import Matrix, pack, transpose, window
+from irnb.passes.loops.packing import Matrix, matmul, pack, transpose, window
 from irnb.passes.loops.vectorization import each_point
 
 WINOGRAD = "irnb.winograd"
@@ -191,10 +191,11 @@ class Convolution:
         products, count = _Planes(emitter, "products", points.rows, points.columns, width), points.rows * points.columns
         with emitter.tiles([Span.whole(_IN * _IN)], {0: 1}) as (plane,):
             target = View(products.buffer, (), [products.leading, 1], plane.start * products.size)
-            with each_point(
-                emitter, [Span.whole(count), Span.whole(width)], [0, 1], [Access(target, AffineMap.identity(2))]
-            ) as point:
-                emitter.store(target, point, emitter.constant(0, f32))
+            is_one_block = channels <= host().block_k
+            if not is_one_block:
+                whole = Access(target, AffineMap.identity(2))
+                with each_point(emitter, [Span.whole(count), Span.whole(width)], [0, 1], [whole]) as point:
+                    emitter.store(target, point, emitter.constant(0, f32))
             with emitter.tiles([Span.whole(channels)], {0: choose_tile([channels], host().block_k)[0]}) as (depth,):
                 start = filters.offset + (feature * (_IN * _IN) + plane.start * width) * channels + depth.start * width
                 left = window(
@@ -206,7 +207,7 @@ class Convolution:
                 )
                 right = window(emitter, filters, [depth.extent, width], width, start)
                 result = window(emitter, target, [count, width], products.leading, target.offset)
-                emitter.build.op("linalg.matmul", [[left, right], [result]])
+                matmul(emitter, left, right, result, is_one_block)
         return products
 
     def _transform_back(self, emitter: Emitter, products: _Planes, box: Box, feature: Index, total: Matrix) -> Value:

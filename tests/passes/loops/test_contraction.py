@@ -73,14 +73,12 @@ def test_windows_read_their_padding_in_place(name, padding, stride, size, dynami
     np.testing.assert_array_equal(irnb.compile(module)(x, w, np.full(expected.shape, -20, np.float32)), expected)
 
 
-@pytest.mark.parametrize(
-    ("shape", "maps", "dispatches"), [((3 << 17,), "i->", 2), ((70, 2, 2000), "ijk->j", 2), ((262147,), "i->", 3)]
-)
+@pytest.mark.parametrize(("shape", "maps"), [((3 << 17,), "i->"), ((70, 2, 2000), "ijk->j"), ((262147,), "i->")])
 @pytest.mark.parametrize(("name", "fold"), [("addf", np.sum), ("maximumf", np.max)])
-def test_a_long_reduction_is_split_for_threads(shape, maps, dispatches, name, fold):
+def test_a_long_reduction_is_split_for_threads(shape, maps, name, fold):
     x, start = RNG.integers(-9, 0, shape).astype(np.float32), np.full(shape[1:2], -20, np.float32)
     X, Y = tensor_type(shape), tensor_type(start.shape)
     reduction = generic("%0", [f"%x: {X}"], f"%y: {Y}", maps, f"%r = arith.{name} %a, %out : f32")
     module = irnb.parse(f"func.func @main(%x: {X}, %y: {Y}) -> {Y} {{ {reduction}\nreturn %0 : {Y} }}")
-    assert len(irnb.graph(module).dispatches) == dispatches
+    assert len(irnb.graph(module).dispatches) == 2
     np.testing.assert_array_equal(irnb.compile(module)(x, start), fold(x, tuple(range(0, x.ndim, 2)), initial=-20))
