@@ -45,10 +45,14 @@ class Prepared(NamedTuple):
     to_numpy: Callable = np.asarray
 
 
-def irnb(case):
+def irnb(case, variables=None):
+    """`variables` keeps the module and the program until the next ones are made, as a notebook's do."""
     import irnb
 
-    function = irnb.compile(irnb.load(case.mlir), case.parameters)[case.entry]
+    module = irnb.load(case.mlir)
+    function = irnb.compile(module, case.parameters)[case.entry]
+    if variables is not None:
+        variables.update(module=module, function=function)
     return Prepared(partial(function, *case.arguments), case.arguments)
 
 

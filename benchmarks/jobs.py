@@ -6,12 +6,13 @@ import os
 import re
 import statistics
 import sys
+from functools import partial
 from pathlib import Path
 from time import perf_counter, process_time
 
 import contenders
 
-_prepared = {}
+_prepared, _variables = {}, {}
 _LONG_CALL = 0.25  # seconds, beside which warming up does not matter
 
 
@@ -114,7 +115,7 @@ def first_result_of_irnb(case):
     """Seconds, how many kernels were compiled, and whether this process has imported numba."""
     kernels = Path(os.environ["IRNB_CACHE_DIR"])
     before = set(kernels.glob("*.bin"))
-    seconds = first_result(contenders.irnb, case)
+    seconds = first_result(partial(contenders.irnb, variables=_variables), case)
     return seconds, len(set(kernels.glob("*.bin")) - before), has_numba()
 
 
