@@ -10,7 +10,7 @@ import numpy as np
 
 from irnb.dataflow import Dispatch, Graph, Measure
 from irnb.debug.jitter import Jittered
-from irnb.debug.rounding import Reference
+from irnb.debug.rounding import Reference, distances, widened
 from irnb.debug.subjects import Subject
 from irnb.explore import graph_of
 from irnb.ir import Op
@@ -31,19 +31,27 @@ def compared_graph(right: Subject, suspect: Subject, has_culprit: bool) -> tuple
     candidates = defaultdict(list)
     for samples in _sampled(right)[1].values():
         for kind, sample in samples:
-            candidates[kind].append(Reference([sample], ["output"]))
+            candidates[kind].append(sample)
+    stacks = {kind: np.stack(samples) for kind, samples in candidates.items()}
     graph, outputs = _sampled(suspect)
     errors: dict[Dispatch, float] = {}
     for dispatch, samples in outputs.items():
-        nearest = [
-            min(one.compare([sample]).error for one in candidates[kind]) for kind, sample in samples if candidates[kind]
-        ]
+        nearest = [_least_error(stacks[kind], sample) for kind, sample in samples if kind in stacks]
         errors |= {dispatch: max(nearest)} if nearest else {}
     graph.measures["error"] = error_measure(errors, "relative to the last step that agreed")
     off = [dispatch for dispatch, error in errors.items() if error and has_culprit]
     right_ones = {dispatch for dispatch, error in errors.items() if not error}
     tainted = (dispatch for dispatch in off if right_ones.isdisjoint(graph.downstream(dispatch)))
     return graph, next(tainted, off[0] if off else None)
+
+
+@np.errstate(all="ignore")
+def _least_error(candidates: np.ndarray, sample: np.ndarray) -> float:
+    """Each layer of a model has outputs of the same sizes, so they are ranked all at once."""
+    gaps, sizes = distances(candidates, sample), np.nan_to_num(np.abs(widened(candidates)), posinf=0)
+    gap, size = (np.linalg.norm(one.astype(np.float64), axis=1) for one in (gaps, sizes))
+    nearest = candidates[np.argmin(np.where(gap == 0, 0, np.nan_to_num(gap / size, nan=np.inf)))]
+    return Reference([nearest], ["output"]).compare([sample]).error
 
 
 def _sampled(subject: Subject) -> tuple[Graph, dict[Dispatch, list[tuple[Any, np.ndarray]]]]:

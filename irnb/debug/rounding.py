@@ -116,7 +116,7 @@ class Reference:
             actual = actual.view(expected.dtype)  # lowering forgets signedness
         if np.array_equal(expected, actual):
             return Agreement()
-        distance = _distance(expected, actual)
+        distance = distances(expected, actual)
         step = self._step(expected, min(expected.dtype, actual.dtype, key=lambda dtype: dtype.itemsize))
         while True:
             allowed = self._allowance(number, step)
@@ -154,12 +154,12 @@ class Reference:
             return
         for number, (before, after) in enumerate(zip(plain, moved, strict=True)):
             if np.shape(before) == np.shape(after) == self.results[number].shape:
-                distance = _distance(before, after)
+                distance = distances(before, after)
                 self._spreads[number] = np.maximum(self._spreads[number], distance)
                 self._norms[number] = max(self._norms[number], _norm(np.where(np.isinf(distance), 0, distance)))
 
 
-def _distance(a: Any, b: Any) -> np.ndarray:
+def distances(a: Any, b: Any) -> np.ndarray:
     """0 between two NaNs or equal infinities, and infinite between either and anything else."""
     x, y = widened(a), widened(b)
     distance = np.abs(x - y)

@@ -70,8 +70,8 @@ def function_starts(lines: Sequence[str]) -> dict[str, list[int]]:
     return starts
 
 
-def function_lines(lines: Sequence[str], name: str) -> list[str]:
-    return [line for start in function_starts(lines).get(name, ()) for line in lines[start : _end_of_op(lines, start)]]
+def function_spans(lines: Sequence[str], name: str) -> list[range]:
+    return [range(start, _end_of_op(lines, start)) for start in function_starts(lines).get(name, ())]
 
 
 def _locations(line: str) -> list[slice]:

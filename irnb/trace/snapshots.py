@@ -6,16 +6,16 @@ import re
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
-from irnb.ir import Attribute, Dense, Location, Module, Source
+from irnb.ir import Attribute, Dense, Error, Location, Module, Source
 from irnb.syntax import parse_module, print_module
 from irnb.syntax.locations import spell_out
 from irnb.syntax.spelling import quote
 from irnb.trace.diff import Change, Diff, differences, find_changes
-from irnb.trace.lines import function_lines, head_of, op_heads, without_constants, without_locations
+from irnb.trace.lines import function_spans, head_of, op_heads, without_constants, without_locations
 
 _KEPT_UNPACKED = 4
 _MOST_SPELLED = 400  # elements of a constant; a line is cut before so many are shown
@@ -72,14 +72,15 @@ class Snapshot(ABC):
         line = line if locations else without_locations(line)
         return line if constants else without_constants(line)
 
-    def whole_line(self, lines: list[str], number: int) -> tuple[Snapshot, int]:
-        """The snapshot of the whole module, and the number there, of a line in `lines`: all of this or a part of it."""
-        whole, first = self.lines, lines[0].strip()
-        if len(lines) < len(whole):
-            for start in (start for start, line in enumerate(whole) if line.strip() == first):
-                if whole[start + number - 1 :][:1] and whole[start + number - 1].strip() == lines[number - 1].strip():
-                    return self, start + number
-        return self, number
+    def in_whole(self, lines: list[str]) -> tuple[Snapshot, Sequence[int]]:
+        """The snapshot of the whole module, and the number there of each of `lines`: all of this, or one op in it."""
+        if len(lines) >= len(self.lines):
+            return self, range(1, len(lines) + 1)
+        part, whole = ([line.strip().removeprefix("builtin.") for line in each] for each in (lines, self.lines))
+        for start, line in enumerate(whole):
+            if line == part[0] and whole[start : start + len(part)] == part:
+                return self, range(start + 1, start + len(part) + 1)
+        raise Error("irnb cannot tell where in the module these lines are; use the full text")
 
 
 class ModuleSnapshot(Snapshot):
@@ -169,8 +170,13 @@ class Excerpt(Snapshot):
     def __init__(self, whole: Snapshot, function: str) -> None:
         self.whole, self.function, self.language = whole, function, whole.language
 
+    @cached_property
+    def _spans(self) -> list[range]:
+        return function_spans(self.whole.lines, self.function)
+
     def _split(self) -> list[str]:
-        return function_lines(self.whole.lines, self.function)
+        lines = self.whole.lines
+        return [line for span in self._spans for line in lines[span.start : span.stop]]
 
     @property
     def listing(self) -> str:
@@ -187,15 +193,15 @@ class Excerpt(Snapshot):
     def find_changes(self, old: list[str], new: list[str]) -> list[Change]:
         return self.whole.find_changes(old, new)
 
-    def whole_line(self, lines: list[str], number: int) -> tuple[Snapshot, int]:
-        return self.whole.whole_line(lines, number)
-
-    @cached_property
-    def _offset(self) -> int:
-        return self.whole_line(self.lines, 1)[1] - 1 if self.lines else 0
+    def in_whole(self, lines: list[str]) -> tuple[Snapshot, Sequence[int]]:
+        return self.whole, [index + 1 for span in self._spans for index in span]
 
     def shown(self, line: str, number: int, locations: bool, constants: bool) -> str:
-        return self.whole.shown(line, number + (self._offset if locations else 0), locations, constants)
+        for span in self._spans:
+            if number <= len(span):
+                return self.whole.shown(line, span.start + number, locations, constants)
+            number -= len(span)
+        return line
 
 
 class KernelSnapshot(Snapshot):

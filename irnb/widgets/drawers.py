@@ -80,13 +80,13 @@ def _ops(ops: Counter[str]) -> str:
 
 def lines_from(trace: Trace, origin: list[int], state: Snapshot, lines: list[str]) -> list[int]:
     """The indices of those `lines` of a state whose ops share their source line with the op at a step and line."""
-    whole, first = state.whole_line(lines, 1) if lines else (state, 1)
+    whole, numbers = state.in_whole(lines) if lines else (state, ())
     start = trace[origin[0]].after
     if not (isinstance(whole, ModuleSnapshot) and isinstance(start, ModuleSnapshot)):
         return []
     wanted = start.sources[origin[1]].line
-    found = (line - first for line, source in whole.sources.items() if source.line == wanted)
-    return sorted(index for index in found if 0 <= index < len(lines))
+    sources = enumerate(map(whole.sources.get, numbers))
+    return [index for index, source in sources if source and source.line == wanted]
 
 
 def def_use_html(lines: list[str], line: int, name: str, is_new: bool) -> tuple[str, list[int]]:

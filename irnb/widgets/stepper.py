@@ -180,9 +180,9 @@ class Stepper(View):
     def answer_op(self, line: int, is_new: bool, **which: Any) -> dict[str, Any]:
         diff = self._rows(**which).diff
         index, snapshot = self._sides(which["index"], which.get("base"), which.get("function"))[is_new]
-        _, whole_line = snapshot.whole_line(diff.new if is_new else diff.old, line)
+        _, numbers = snapshot.in_whole(diff.new if is_new else diff.old)
         marks = [[line] * (side == is_new) for side in (False, True)]
-        return {"html": drawers.provenance_html(self.trace, index, whole_line), "marks": marks}
+        return {"html": drawers.provenance_html(self.trace, index, numbers[line - 1]), "marks": marks}
 
     def answer_value(self, name: str, line: int, is_new: bool, **which: Any) -> dict[str, Any]:
         diff = self._rows(**which).diff

@@ -1,6 +1,6 @@
 import pytest
 
-from irnb.trace.lines import def_use, dialect_counts, function_lines, without_constants, without_locations
+from irnb.trace.lines import def_use, dialect_counts, function_spans, without_constants, without_locations
 
 TEXT = """\
 module {
@@ -53,7 +53,7 @@ def test_ops_are_counted_by_dialect():
 
 
 def test_a_function_is_cut_out():
-    assert (function_lines(LINES, "f"), function_lines(LINES, "g h")) == (LINES[1:19], LINES[19:22])
+    assert (function_spans(LINES, "f"), function_spans(LINES, "g h")) == ([range(1, 19)], [range(19, 22)])
 
 
 def test_details_are_hidden_but_not_inside_strings():

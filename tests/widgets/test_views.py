@@ -6,7 +6,7 @@ import traitlets
 import irnb
 from irnb.widgets import GraphView, ModuleView, Stepper
 from irnb.widgets.stepper import WINDOW
-from tests.trace.logs import LOG
+from tests.trace.logs import G_SWAPPED, LOG, F, G, dump, module
 from tests.widgets.samples import CHAIN, MARKUP_IN_MLIR, TWICE, long_function, outlined
 
 
@@ -133,3 +133,22 @@ def test_what_cannot_be_saved_is_named(tmp_path):
         irnb.save_html("text", tmp_path / "a.html")
     with pytest.raises(irnb.Error, match="cannot write"):
         irnb.save_html(irnb.parse(TWICE), tmp_path / "absent" / "a.html")
+
+
+def test_a_click_finds_its_op_among_functions_of_one_name():
+    inner = "module @{} {{\nfunc.func @run(%x: f32) -> f32 {{\n%y = math.{} %x : f32\nreturn %y : f32\n}}\n}}\n"
+    view = Stepper(irnb.lower(irnb.parse(inner.format("a", "exp") + inner.format("b", "log")), "cse"))
+    which = {"index": 0, "function": "run", "locations": True}
+    html = ask(view, "op", line=6, is_new=True, **which)["answer"]["html"]
+    assert "math.log</b>" in html and "from text:9" in html
+    step = ask(view, "step", focus={"origin": [0, 10]}, **which)["answer"]
+    assert step["marks"] == [[], [6]] and ">9<" in step["rows"][5][2]
+
+
+def test_a_click_finds_its_op_in_a_dump_of_an_inner_module(tmp_path):
+    inner = module(G_SWAPPED).rstrip()
+    executable = "\n  ".join(["flow.executable private @e {", *f"builtin.{module(G)}".splitlines()]) + "\n}"
+    first = dump("outline", module(F, executable) + "\n")
+    (path := tmp_path / "inner.log").write_text(first + dump("swap", inner) + dump("cse", F))
+    html = ask(Stepper(irnb.load_log(path)), "op", line=3, is_new=True, index=1)["answer"]["html"]
+    assert "arith.subi</b>" in html
