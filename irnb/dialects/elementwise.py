@@ -139,8 +139,10 @@ class Flags(Element):
 
 
 def is_plain(type: Type) -> bool:
-    """Whether it is a scalar, a ranked tensor or a vector of one fixed dim: what irnb computes on."""
-    return isinstance(type, ScalarType | TensorType) or (isinstance(type, VectorType) and type.rank == 1)
+    """Whether it is a scalar, a ranked tensor or a nonempty vector of one fixed dim: what irnb computes on."""
+    return isinstance(type, ScalarType | TensorType) or (
+        isinstance(type, VectorType) and type.rank == 1 and bool(type.size)
+    )
 
 
 def _obstacle(op: Op) -> str | None:

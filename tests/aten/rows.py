@@ -333,7 +333,7 @@ EDGES = [
     R("select_backward", POINT, [3, 4], -1, 1), R("div.int", S(-7), S(0)), R("remainder.float", S(1.5), S(0.0)),
     R("fake_quantize_per_tensor_affine", SPECIAL, 0.02, 3, 0, 255),
     # In stages, folded, as a convolution, and folded with a prime.
-    *(R("fft_fft", T(2, length, of="complex<f64>")) for length in (1, 1024, 5120, 191, 2 * 211)), R("fft_irfft", T(3, 212, of="complex<f64>")),
+    *(R("fft_fft", T(2, length, of="complex<f64>")) for length in (1, 1024, 5120, 191, 2 * 211)), R("fft_irfft", T(3, 212, of="complex<f64>")), R("fft_fftn", T(3, 2, of="complex<f32>"), []),
     *(R(f"{name}_indices", 3, columns, offset) for name in ("tril", "triu") for columns in (2, 6) for offset in (-4, -1, 2, 7)),
 ]
 # fmt: on

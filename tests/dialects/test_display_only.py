@@ -67,6 +67,7 @@ def test_every_row_with_such_an_op_is_refused():
         ("%0 = arith.addf %f, %g upward : f32", "it rounds upward"),
         ("%0 = arith.addf %v44, %v44 : vector<4x4xf32>", "it computes on vector<4x4xf32>"),
         ("%0 = vector.load %m[%i, %j] : memref<4x8xf32>, vector<4x4xf32>", "it computes on vector<4x4xf32>"),
+        ("%0 = vector.load %md[%i] : memref<?xf32>, vector<0xf32>", "it computes on vector<0xf32>"),
         ("%0 = vector.broadcast %f : f32 to vector<[4]xf32>", "it computes on vector<[4]xf32>"),
         (
             "%0 = tensor.extract_slice %t8[6] [4] [1] : tensor<8xf32> to tensor<4xf32>",

@@ -71,7 +71,7 @@ def _family(name: str, forward: bool, from_real: bool = False, to_real: bool = F
     def several(x: Field, lengths: Shape | None, dims: Order | None, norm: str | None) -> Field:
         if not x.rank or norm not in _NORMS or (from_real and isinstance(x, Complex)):
             raise Error(f"it cannot transform {x} with the norm '{norm}'")
-        dims = list(range(x.rank - len(lengths or x.shape), x.rank)) if dims is None else dims
+        dims = list(range(x.rank - len(x.shape if lengths is None else lengths), x.rank)) if dims is None else dims
         sizes = {dim: size for dim, size in zip(dims, lengths or (), strict=False) if size != -1}
         scaling = _NORMS[norm] if forward else 2 - _NORMS[norm]
         if to_real:
