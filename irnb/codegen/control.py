@@ -11,7 +11,7 @@ from irnb.codegen.statements import Statements, Unit, count_in, words_of
 from irnb.codegen.views import Term, View, row_major, spelled
 from irnb.dialects import cf, memref
 from irnb.dialects.directives import mixed
-from irnb.dialects.func import CALLS, KERNEL, POLLS, TASK_COST
+from irnb.dialects.func import CALLS, KERNEL, POLLS, STAGE, TASK_COST
 from irnb.ir import Block, MemRefType, Op, Region, ScalarType, Type, Value, byte_width
 from irnb.ir.dominance import dominator_tree
 from irnb.ir.types import index
@@ -185,6 +185,11 @@ class Writer(Statements):
             if len(op.regions[0].blocks) > 1:
                 self._line("break")
 
+        if STAGE in op.attributes and not self.is_guarded:
+            self.unit.stage, word = op, _offsets([value.type for value in self.function.body.arguments])[-1]
+            self._line(f"if run_stage(args[{word}], args, task, scratch, fault) != 0:")
+            self._line("    return STOPPED")
+            return
         self._declare(op.results, "v")
         self._region(op.regions[0], leave)
 

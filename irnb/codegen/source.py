@@ -13,10 +13,22 @@ from typing import NamedTuple
 from irnb.codegen.control import Writer
 from irnb.codegen.statements import Unit
 from irnb.dialects.func import TASK_COST
-from irnb.ir import Module, Op
+from irnb.ir import Builder, Module, Op
+from irnb.rewrite import erase_unused
 
 _BUILTINS = {"range", "min", "max", "divmod"}
-_GUARDS = {"STOPPED", "address", "frame", "function", "interrupted", "own_fuel", "put", "shared_fuel", "spend"}
+_GUARDS = {
+    "STOPPED",
+    "address",
+    "frame",
+    "function",
+    "interrupted",
+    "own_fuel",
+    "put",
+    "run_stage",
+    "shared_fuel",
+    "spend",
+}
 
 
 class KernelSource(NamedTuple):
@@ -24,12 +36,20 @@ class KernelSource(NamedTuple):
 
     text: str
     checks: list[Op]
+    stage: str | None = None  # the source of a kernel that this one runs at the start of each task
+
+    @property
+    def modules(self) -> list[str]:
+        return [self.stage, self.text] if self.stage else [self.text]
+
+    def __str__(self) -> str:
+        return "\n\n".join(self.modules)
 
 
 def kernel_sources(module: Module) -> dict[str, str]:
     """The source of each kernel that has been lowered to loops, by name."""
     kernels = (op for op in module.op.body.ops if TASK_COST in op.attributes)
-    return {op.sym_name: kernel_source(op, op.sym_name).text for op in kernels}
+    return {op.sym_name: str(kernel_source(op, op.sym_name)) for op in kernels}
 
 
 def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
@@ -42,7 +62,22 @@ def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
         lines += ["", "", "@function", f"def function{number}(args, depth, scratch, fault):"]
         lines += Writer(callee, unit).write()
     text = "\n".join(lines) + "\n"
-    return KernelSource(f"{_imports(text)}\n\n{text}", unit.checks)
+    stage_name = name if name == "dispatch" else f"{name}_stage"
+    stage = kernel_source(_only_the_stage(function, unit.stage), stage_name).text if unit.stage else None
+    return KernelSource(f"{_imports(text)}\n\n{text}", unit.checks, stage)
+
+
+def _only_the_stage(function: Op, stage: Op) -> Op:
+    """A copy of a kernel whose tasks end with their stage."""
+    copy = function.clone()
+    stage = copy.walk()[function.walk().index(stage)]
+    assert stage.block is not None
+    ops = stage.block.ops
+    Builder.before(stage).inline(stage.body, [])
+    for op in reversed(ops[ops.index(stage) : -1]):
+        op.erase()
+    erase_unused(copy.walk())
+    return copy
 
 
 @lru_cache(256)  # an edit leaves most kernels as they were

@@ -28,6 +28,7 @@ class Unit:
     functions: list[Op] = field(default_factory=list)  # that the kernel calls
     symbols: SymbolTable = field(default_factory=SymbolTable)
     scratch: int = 0
+    stage: Op | None = None  # the region that is compiled apart, whose address follows the arguments
 
 
 def words_of(type: Type) -> int:
@@ -85,7 +86,7 @@ class Statements:
             type = argument.type
             if not isinstance(type, MemRefType | ScalarType):
                 raise self.function.error(f"a kernel cannot take a {type}")
-            if isinstance(type, MemRefType):
+            if isinstance(type, MemRefType) and argument.uses:
                 self._buffer_argument(argument, word)
             elif argument.uses:
                 text = f"args[{word}]" if type is index else call("scalar", "args", word, type)

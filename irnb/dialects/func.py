@@ -35,6 +35,7 @@ RETURNS = ("func.return", "util.return")
 _ENDS = (*RETURNS, "ub.unreachable")
 KERNEL = "irnb.kernel"  # marks a function that is a dispatch, once its executable is gone
 POLLS = "irnb.polls"  # on a kernel's loop that looks out for Ctrl-C: the fuel that an iteration takes beyond one
+STAGE = "irnb.stage"  # on the region that starts a task, if it is compiled apart so that kernels can share it
 STREAMED = "irnb.streamed"  # on a kernel's vector load: how many elements ahead to ask the cache for
 TASK_COST = "irnb.task_cost"  # on a kernel that is lowered to loops: roughly how many scalar ops one task takes
 GUARDED = "irnb.guarded"  # on compiled code whose loops irnb did not write: they are checked, and can be interrupted

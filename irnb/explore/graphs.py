@@ -58,7 +58,7 @@ class ModuleKernels:
                 n: op for n, op in symbols(lowered(self._module).op).items() if TASK_COST in op.attributes
             }
         names = [name] if name in self._functions else [n for n in self._functions if n.startswith(f"{name}_dispatch_")]
-        return [kernel_source(self._functions[each], each).text for each in names]
+        return [str(kernel_source(self._functions[each], each)) for each in names]
 
     def numba_source(self, name: str) -> str | None:
         return "\n\n".join(self._sources(name)) or None

@@ -60,11 +60,13 @@ class Commands:
         self._slots = 0
         self._parallel = False
 
-    def __len__(self) -> int:
-        return len(self._kernels)
-
     def dispatch(
-        self, kernel: Kernel, tasks: int, parallel: bool, arguments: Sequence[int | Address], nanoseconds: int = _LONG
+        self,
+        kernel: Kernel,
+        tasks: int,
+        parallel: bool,
+        arguments: Sequence[int | Address | Kernel],
+        nanoseconds: int = _LONG,
     ) -> None:
         """Runs `kernel` over `range(tasks)`, in chunks: in order on one thread, unless `parallel`.
 
@@ -80,6 +82,9 @@ class Commands:
                     raise ValueError(f"{argument} has a negative slot")
                 words.extend(argument)
                 self._slots = max(self._slots, argument.slot + 1)
+            elif isinstance(argument, Kernel):
+                words.extend((-1, argument.address))
+                self._kernels.append(argument)
             else:
                 number = int(argument)  # The storage bits of a scalar may come unsigned.
                 words.extend((-1, number - (1 << 64) if number >= 1 << 63 else number))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,10 +33,13 @@ class CompiledKernel:
         """Faster than compiling them one by one."""
         with collector_paused():
             sources = [kernel_source(function) for function in functions]
-            codes = [each["dispatch"] for each in load_all([source.text for source in sources])]
-        return list(map(CompiledKernel, functions, sources, codes))
+            texts = [text for source in sources for text in source.modules]
+            loaded = dict(zip(texts, load_all(texts), strict=True))
+        return [CompiledKernel(*pair, loaded) for pair in zip(functions, sources, strict=True)]
 
-    def __init__(self, function: Op, source: KernelSource | None = None, code: Kernel | None = None) -> None:
+    def __init__(
+        self, function: Op, source: KernelSource | None = None, loaded: Mapping[str, dict[str, Kernel]] | None = None
+    ) -> None:
         self.function = function
         self._source = source or kernel_source(function)
         self._tasks = next((op for op in function.body.ops if op.name == "scf.forall"), None)
@@ -45,7 +48,9 @@ class CompiledKernel:
         self.strided = {value for value in buffers if has_layout(value.type)}
         table = SymbolTable()
         self._written = {value for value in buffers if self.is_guarded and is_written(value, table)}
-        self._code = code or load_functions(self._source.text)["dispatch"]
+        *self._stages, self._code = (
+            (loaded[text] if loaded else load_functions(text))["dispatch"] for text in self._source.modules
+        )
 
     def require_usable(self, call: Op, values: Sequence[Any]) -> None:
         """The kernel goes by its arguments' types, and does not know which memory is read-only."""
@@ -74,7 +79,9 @@ class CompiledKernel:
                 words += [int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data), 8)]
         tasks = self._count(self._tasks, host, values) if self._tasks else 1
         cost = tasks * self.function.attributes[TASK_COST]
-        commands.dispatch(self._code, tasks, cost > _NEVER_WORTH_THREADS, words, cost // _OPS_IN_A_NANOSECOND)
+        commands.dispatch(
+            self._code, tasks, cost > _NEVER_WORTH_THREADS, [*words, *self._stages], cost // _OPS_IN_A_NANOSECOND
+        )
 
     def _count(self, loop: Op, host: Interpreter, values: Sequence[Any]) -> int:
         known = dict(zip(self.function.body.arguments, values, strict=True)) if loop.upper else {}

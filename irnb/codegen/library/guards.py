@@ -1,4 +1,4 @@
-"""What hand-written loops need beyond irnb's own: to notice Ctrl-C, to call functions, and to be vectorised by LLVM."""
+"""What some kernels need beyond arithmetic: to notice Ctrl-C, to call others, and to be vectorised by LLVM."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +22,11 @@ _FULL = 1 << 14  # iterations between two looks at the watch
 def function(python: Callable[..., Any]) -> Function:
     """Marks `def name(args, depth, scratch, fault)`. It leaves its results in `args`, and returns as a kernel does."""
     return Function(python, [index, None, i8, index])
+
+
+def run_stage(stage: Value, args: Pointer, task: Value, scratch: Pointer, fault: Pointer) -> Value:
+    """Runs one task of the kernel at an address."""
+    return call_address(stage, address_of(args), task, task + 1, address_of(scratch), address_of(fault))
 
 
 def frame(words: Value) -> Pointer:

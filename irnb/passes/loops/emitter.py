@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial, reduce
 from typing import Any
 
 from irnb.dialects import cf, memref, sizes
 from irnb.dialects.directives import Size, split
-from irnb.dialects.func import STREAMED
-from irnb.ir import Attribute, Block, Builder, MemRefType, Number, Type, Value, VectorType, byte_width
+from irnb.dialects.func import STAGE, STREAMED
+from irnb.ir import UNIT, Attribute, Block, Builder, MemRefType, Number, Type, Value, VectorType, byte_width
 from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Box, Index, Span, View
 
@@ -319,8 +319,16 @@ class Emitter:
         if condition.constant is True:
             yield
             return
-        block = Block()
-        self.build.op("scf.if", [condition], [], [block])
+        with self._region("scf.if", [condition]):
+            yield
+
+    def stage(self) -> AbstractContextManager[None]:
+        """The first part of a task. It leaves its result in scratch that was taken before it, and cannot fault."""
+        return self._region("scf.execute_region", [], **{STAGE: UNIT})
+
+    @contextmanager
+    def _region(self, name: str, groups: Sequence[Value], **attributes: Attribute) -> Iterator[None]:
+        self.build.op(name, groups, [], [block := Block()], **attributes)
         with self._inside(block, 0):
             yield
             self.build.op("scf.yield", [], [])

@@ -107,33 +107,36 @@ class Convolution:
 
     def emit(self, bodies: Bodies, box: Box) -> View:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
-        emitter, direct, (*_, channels, width) = bodies.emitter, self.direct, self.filter_shape
+        emitter, direct = bodies.emitter, self.direct
         emitter.build.location = self.op.location
         tile, whole = self.task_tile(), list(box)
         for loop in self.places:  # whole tiles, which may hang over the image's edge
             whole[loop] = Span(box[loop].start, tile[loop], tile[loop])
-        rows, columns = (tile[loop] // _OUT for loop in self.places)
-        image = self._with_overhang(bodies)
         room = list(whole)
         room[self.feature] = Span(box[self.feature].start, tile[self.feature], tile[self.feature])
         total = Matrix(emitter, "c", f32, room, direct.rows, direct.columns)
+        with emitter.stage():  # it is long, and the same whatever ops follow the convolution
+            self._compute(bodies, whole, total)
+        return direct.result_view(total)
+
+    def _compute(self, bodies: Bodies, box: Box, total: Matrix) -> None:
+        emitter, image, (*_, channels, width) = bodies.emitter, self._with_overhang(bodies), self.filter_shape
+        rows, columns = ((box[loop].most or 0) // _OUT for loop in self.places)
         points = _Planes(emitter, "points", rows, columns, channels)
-        with emitter.tiles(whole, {self.channel: _CHANNELS_AT_ONCE}) as part:
+        with emitter.tiles(box, {self.channel: _CHANNELS_AT_ONCE}) as part:
             self._transform_image(bodies, image, part, points)
 
         def multiply_panel(counter: Size, carried: list[Value]) -> list[Value]:
             first = box[self.feature].start + counter
             products = self._multiply(bodies, points, first)
-            return [
-                emitter.compute("arith.addf", carried[0], self._transform_back(emitter, products, room, first, total))
-            ]
+            probe = self._transform_back(emitter, products, total.box, first, total)
+            return [emitter.compute("arith.addf", carried[0], probe)]
 
         (zero,) = emitter.fold(0, box[self.feature].extent, width, [emitter.constant(0, f32)], multiply_panel)
         # The transforms spread a NaN or an infinity over a whole tile, so such a block is computed again.
         with emitter.only_if(emitter.compute("arith.cmpf", zero, zero, predicate="uno")):
             bodies.staged[self.op, self.image] = image
-            direct.compute(bodies, whole, total.within(whole))
-        return direct.result_view(total)
+            self.direct.compute(bodies, box, total.within(box))
 
     def _with_overhang(self, bodies: Bodies) -> Access:
         """Zeros past what the convolution reads. A tile mixes all of its pixels, so a huge one would drown the rest."""
