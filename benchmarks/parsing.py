@@ -130,11 +130,11 @@ def speed(folder: Path) -> None:
 def weights(folder: Path) -> None:
     print("Seconds to open 180 MB of weights (read the file, irnb.load, the limit of twice the first plus 1 s)")
     count, size = 90, 250_000
-    type, digits = f"tensor<{size}xf32>", os.urandom(4 * size).hex().upper()
+    type, digits = f"tensor<{size}xf32>", [os.urandom(4 * size).hex().upper() for _ in range(count)]
     forms = {
         "resources": lambda i: f"arith.constant dense_resource<w{i}> : {type}",
-        "inline hex": lambda i: f'arith.constant dense<"0x{digits}"> : {type}',
-        "in opaque ops": lambda i: f'stablehlo.constant dense<"0x{digits}"> : {type}',
+        "inline hex": lambda i: f'arith.constant dense<"0x{digits[i]}"> : {type}',
+        "in opaque ops": lambda i: f'stablehlo.constant dense<"0x{digits[i]}"> : {type}',
     }
     for label, constant in forms.items():
         path = folder / "weights.mlir"
@@ -143,7 +143,7 @@ def weights(folder: Path) -> None:
             file.writelines(f"  %w{i} = {constant(i)}\n" for i in range(count))
             file.write("  return\n}\n")
             if label == "resources":
-                entries = ",\n".join(f'w{i}: "0x04000000{digits}"' for i in range(count))
+                entries = ",\n".join(f'w{i}: "0x04000000{digits[i]}"' for i in range(count))
                 file.write(f"{{-# dialect_resources: {{ builtin: {{\n{entries}\n}} }} #-}}\n")
         read, load = seconds(path.read_text), seconds(lambda path=path: irnb.load(path))
         print(f"  {label:16}{read:6.2f}{load:6.2f}{2 * read + 1:6.2f}")

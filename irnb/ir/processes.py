@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import signal
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 # Its input ends when this process does, even by SIGKILL, which leaves no chance to clean up.
@@ -14,13 +14,13 @@ _GUARD = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
 
 
 @contextmanager
-def child_process(command: Sequence[str], **options: Any) -> Iterator[Popen[bytes]]:
+def child_process(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """`options` are `Popen`'s. A tool from pip is a script that starts the real one, so a whole group is ended."""
     with ExitStack() as stack:
         if os.name == "posix":
-            guard = stack.enter_context(Popen(_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0))
-            options["process_group"] = guard.pid
-        process = stack.enter_context(Popen(command, **options))
+            guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0)
+            options["process_group"] = stack.enter_context(guard).pid
+        process = stack.enter_context(subprocess.Popen(command, **options))
         try:
             yield process
         finally:
