@@ -136,14 +136,17 @@ class NumpyBackend(Backend):
         return _spread(data, x)
 
     def reindex(self, x: Tensor, shape: Shape, subscripts: Sequence[AffineExpr]) -> Data:
-        strides = [0] * len(shape)
+        sizes, strides = _integers(shape), [0] * len(shape)
+        last = [size - 1 for size in sizes]  # as_strided checks nothing
+        if 0 not in sizes and any(e.evaluate(last) >= size for e, size in zip(subscripts, x.data.shape, strict=True)):
+            raise Error("its operands' sizes do not fit each other")
         for subscript, stride in zip(subscripts, x.data.strides, strict=True):
             linear = subscript.linear()
             assert linear is not None and not linear[1]
             for dim, scale in linear[0].items():
                 strides[dim] += scale * stride
         bits = _unsigned(x.data)  # as_strided loses the dtypes of ml_dtypes
-        return as_strided(bits, _integers(shape), strides, writeable=False).view(x.data.dtype)
+        return as_strided(bits, sizes, strides, writeable=False).view(x.data.dtype)
 
     def reshape(self, x: Tensor, shape: Shape) -> Data:
         return x.data.reshape(_integers(shape))
