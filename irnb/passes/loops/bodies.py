@@ -53,8 +53,8 @@ class Bodies:
         result = Index.of(emitter.compute(name, emitter.materialize(a), emitter.materialize(b)))
         return a - emitter.scale(result, emitter.size(b)) if expr.kind == "mod" else result
 
-    def read(self, op: Op, operand: int, point: Point) -> Value:
-        access = self.accesses(op)[operand]
+    def read(self, op: Op, operand: int, point: Point, access: Access | None = None) -> Value:
+        access = access or self.accesses(op)[operand]
         return self.emitter.load(access.view, self.position(op, access, point), element_of(op.operands[operand].type))
 
     def write(self, op: Op, point: Point, values: Sequence[Value]) -> None:

@@ -15,7 +15,7 @@ from irnb.ir import FloatType, Op, TensorType, Type, Value, byte_width
 from irnb.ir.target import host
 from irnb.ir.types import element_of, static_product
 from irnb.passes.host import PREPARED
-from irnb.passes.loops.addressing import Box, Span, View, choose_tile
+from irnb.passes.loops.addressing import Access, Box, Span, View, choose_tile
 from irnb.passes.loops.bodies import Bodies, Point
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.packing import Matrix, as_matrix, is_matrix, matmul, pack, transposed, window
@@ -296,8 +296,8 @@ class PackedContraction:
         return as_matrix(bodies.emitter, access, box, rows, columns) if is_usable else None
 
     def _pack(self, bodies: Bodies, name: str, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value:
-        def converted(point: Point) -> Value:
-            return self.widened(bodies.emitter, operand, bodies.read(self.op, operand, point))
+        def converted(point: Point, access: Access) -> Value:
+            return self.widened(bodies.emitter, operand, bodies.read(self.op, operand, point, access))
 
         source = bodies.accesses(self.op)[operand]
         return pack(bodies.emitter, name, self.factor, box, rows, columns, source, converted).as_memref()

@@ -10,12 +10,13 @@ from itertools import pairwise
 from irnb.dialects import memref, sizes
 from irnb.dialects.directives import Size
 from irnb.ir import AffineExpr, AffineMap, DenseArray, MemRefType, Type, Value, byte_width
-from irnb.ir.target import host
-from irnb.ir.types import element_of
+from irnb.ir.target import NEAR_CACHE_BYTES, host
+from irnb.ir.types import element_of, static_product
 from irnb.passes.loops.addressing import Access, Box, Index, View, dense_view
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.vectorization import each_point
 
+_POINTS_AHEAD = 1024
 _SHORTEST_RUN = 8  # a shorter contiguous run is not worth a transpose
 
 
@@ -116,9 +117,9 @@ def pack(
     rows: Sequence[int],
     columns: Sequence[int],
     source: Access,
-    read: Callable[[list[Index]], Value],
+    read: Callable[[list[Index], Access], Value],
 ) -> Matrix:
-    """`read` gives the element at a point, which it takes from `source`, and converts if that has another type."""
+    """`read` gives the element of an access at a point, converted if it has another type."""
     is_across = contiguous_loop(source, box, [*columns, *rows]) in rows
     is_plain = source.view.base is not None and element_of(source.view.base.type) is element
     if is_across and is_plain and is_matrix(source, box, columns, rows):
@@ -127,8 +128,14 @@ def pack(
         return block
     layout = (columns, rows) if is_across else (rows, columns)
     block = Matrix(emitter, f"{name}_across" if is_across else name, element, box, *layout)
+    loops = [loop for loop in (*layout[0], *layout[1]) if box[loop].extent != 1]
+    size = static_product(sizes.as_shape(source.view.sizes))
+    if len(loops) > 1 and (size is None or size * byte_width(element) >= NEAR_CACHE_BYTES):
+        # Runs are too short for the CPU's own prefetcher, so loads fetch some steps of the outermost loop ahead.
+        steps = -(-_POINTS_AHEAD // math.prod(box[loop].most or 1 for loop in loops[1:]))
+        source = source._replace(view=source.view._replace(ahead=(source.stride(loops[0]) or 0) * steps))
     with each_point(emitter, box, [*layout[0], *layout[1]], [source, block.access]) as point:
-        block.store(point, read(point))
+        block.store(point, read(point, source))
     return transposed(emitter, name, block) if is_across else block
 
 

@@ -159,11 +159,8 @@ class Convolution:
             size = (box[place].most or 0) + _IN - _OUT
             box[place], box[tap] = Span(box[place].start, size, size), Span.whole(1)
 
-        def read(point: list[Index]) -> Value:
-            value = emitter.load(
-                image.view, bodies.position(self.op, image, point), self.op.inputs[self.image].type.element
-            )
-            return self.direct.widened(emitter, self.image, value)
+        def read(point: list[Index], access: Access) -> Value:
+            return self.direct.widened(emitter, self.image, bodies.read(self.op, self.image, point, access))
 
         pixels = pack(emitter, "pixels", f32, box, self.places, [self.channel], image, read).access.view
         down, across = (pixels.strides[loop] for loop in self.places)
