@@ -5,6 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import irnb
+from irnb.codegen import kernel_source
 from tests.passes.checking import generic
 
 RNG = np.random.default_rng(0)
@@ -96,6 +97,17 @@ def test_winograd_puts_non_finite_values_where_the_direct_method_does(layout):
     np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5)
 
 
+def test_convolutions_that_differ_in_what_follows_share_their_stage():
+    x, w = (RNG.standard_normal(each, np.float32) for each in ((1, 64, 14, 14), (64, 64, 3, 3)))
+    text = str(convolution(x, w, "nchw_fchw")[0])
+    programs = [irnb.compile(irnb.parse(each)) for each in (text, text.replace("arith.addf", "arith.subf"))]
+    kernels = ([op for op in each.module.walk() if op.name == "scf.execute_region"] for each in programs)
+    first, second = (kernel_source(stage.parent.parent) for (stage,) in kernels)
+    assert first.text != second.text
+    assert "matmul(" in first.stage == second.stage
+    np.testing.assert_allclose(programs[1](x, x), convolved(x, w) - x, atol=1e-3)
+
+
 @pytest.mark.parametrize("is_sliced", [False, True])
 def test_winograd_ignores_pixels_that_the_convolution_does_not_read(is_sliced):
     x, w = (RNG.standard_normal(each, np.float32) for each in ((1, 64, 30, 30), (64, 64, 3, 3)))
@@ -126,7 +138,7 @@ def test_winograd_ignores_pixels_that_the_convolution_does_not_read(is_sliced):
         ("km,hnk->mhn", {"m": 17, "k": 50, "h": 36, "n": 24}, "f32"),
         ("bmk,bnk->bmn", {"b": 3, "m": 7, "k": 200, "n": 70}, "i32"),
         ("mjk,knj->mn", {"m": 400, "j": 3, "k": 250, "n": 1000}, "f32"),
-        ("kmj,nk->nmj", {"m": 7, "j": 7, "k": 130, "n": 90}, "f32"),
+        ("kmj,nk->nmj", {"m": 3, "j": 7, "k": 130, "n": 90}, "f32"),
     ],
 )
 def test_weights_in_panels(maps, sizes, element):

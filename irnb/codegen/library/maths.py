@@ -9,8 +9,9 @@ from irnb.codegen.library.narrow import has_sign_bit, round_to, widen
 from irnb.codegen.library.values import Value, broadcast, f32, f64, i8, where
 
 
-def _from_libm(name: str, in_f32: Elementwise | None = None) -> Elementwise:
-    return floating(lambda *xs: in_f32(*xs) if in_f32 and xs[0].element is f32 else libm(name, *xs))
+def _from_libm(name: str, polynomial: Elementwise | None = None) -> Elementwise:
+    inlined = (f32, f64) if name in polynomials.IN_F64 else (f32,)
+    return floating(lambda *xs: polynomial(*xs) if polynomial and xs[0].element in inlined else libm(name, *xs))
 
 
 exp = _from_libm("exp", polynomials.exp)

@@ -1,6 +1,7 @@
-"""The f32 functions that are inlined as polynomials: within 4 ULP everywhere, with or without fused multiply-add.
+"""The functions that are inlined as polynomials: within 4 ULP everywhere, with or without fused multiply-add.
 
-Coefficients are minimax fits, lowest degree first. The f32 ones were rounded one at a time, refitting the rest.
+All take f32, and those of `IN_F64` take f64 too. Coefficients come lowest degree first. Those that are spelled out are
+minimax fits, and the f32 ones were rounded one at a time, refitting the rest.
 """
 
 import math
@@ -13,7 +14,6 @@ from irnb.codegen.library.values import (
     clamp,
     f32,
     f64,
-    float_bits,
     i16,
     i32,
     llvm_type,
@@ -53,7 +53,12 @@ _EXP2_WIDE = (
     1.5196156334481425e-05,
 )
 
+# Taylor's series for f64: that of `_EXP`, and (2 atanh(s) - 2s) / s^3 in s^2 for |s| <= 3 - 2 sqrt(2)
+_EXP_SERIES = [1 / math.factorial(degree) for degree in range(2, 14)]
+_ATANH_SERIES = [2 / degree for degree in range(3, 23, 2)]
+
 _LN2 = math.log(2)
+IN_F64 = ("exp", "expm1", "tanh", "log", "log1p")
 
 
 def _horner(x: Value, coefficients: Sequence[float]) -> Value:
@@ -83,7 +88,7 @@ def _two_to(n: Value) -> Value:
 
 def _scale(x: Value, power: Value, n: Value) -> Value:
     """`x * 2^n`, where `power` is `n` as a float. Either way it rounds once, also into the subnormals."""
-    if x.lanes == 16 and host().has("avx512f"):
+    if x.element is f32 and x.lanes == 16 and host().has("avx512f"):
         every_lane, current_rounding = llvm_type(i16)(-1), llvm_type(i32)(4)
         name = "llvm.x86.avx512.mask.scalef.ps.512"
         return x.derive(call(x.builder, name, x.raw.type, x.raw, power.raw, x.raw, every_lane, current_rounding))
@@ -93,14 +98,19 @@ def _scale(x: Value, power: Value, n: Value) -> Value:
 
 def _reduce_by_ln2(x: Value) -> tuple[Value, Value, Value]:
     power, n = _nearest(x, 1 / _LN2)
-    head, rest = _split(_LN2, 15)
+    head, rest = _split(_LN2, 15 if x.element is f32 else 40)
+    rest += 2.3190468138462996e-17  # ln(2) - _LN2
     return multiply_add(power, -rest, multiply_add(power, -head, x)), power, n
+
+
+def _exp_terms(x: Value) -> Sequence[float]:
+    return _EXP if x.element is f32 else _EXP_SERIES
 
 
 @shared
 def exp(x: Value) -> Value:
-    r, power, n = _reduce_by_ln2(clamp(x, -104, 89))
-    return _scale(_horner(r, (1, 1, *_EXP)), power, n)
+    r, power, n = _reduce_by_ln2(clamp(x, -104, 89) if x.element is f32 else clamp(x, -746, 710))
+    return _scale(_horner(r, (1, 1, *_exp_terms(x))), power, n)
 
 
 def _exp2(x: Value) -> Value:
@@ -118,30 +128,36 @@ def _half_expm1(x: Value) -> Value:
     """Halved, because 2^n alone can overflow where the result does not."""
     r, _, n = _reduce_by_ln2(x)
     half = _two_to(n - 1)
-    return multiply_add(multiply_add(r * r, _horner(r, _EXP), r), half, half - 0.5)
+    return multiply_add(multiply_add(r * r, _horner(r, _exp_terms(x)), r), half, half - 0.5)
 
 
 @shared
 def expm1(x: Value) -> Value:
-    return where(abs(x) < 2.0**-25, x, _half_expm1(clamp(x, -20, 89)) * 2)
+    within = clamp(x, -20, 89) if x.element is f32 else clamp(x, -40, 710)
+    return where(abs(x) < 2.0 ** -(x.element.mantissa + 2), x, _half_expm1(within) * 2)
 
 
 @shared
 def tanh(x: Value) -> Value:
-    size = abs(x)
-    half = _half_expm1(where(size > 10, 10, size) * 2)
-    return where(size < 2.0**-13, x, (half / (half + 1)).intrinsic("copysign", x))
+    size, flat = abs(x), 10 if x.element is f32 else 20
+    half = _half_expm1(where(size > flat, flat, size) * 2)
+    return where(size < 2.0 ** -(x.element.mantissa // 2 + 2), x, (half / (half + 1)).intrinsic("copysign", x))
 
 
 def _logarithm(x: Value, base: float, correction: Value | None = None) -> Value:
     """`log(x) + correction`, divided by `log(base)`."""
-    tiny = x < 2.0**-126
-    bits = where(tiny, x * 2.0**23, x).bits
-    exponent = (bits - float_bits(math.sqrt(0.5))) >> 23
-    f = (bits - (exponent << 23)).view(f32) - 1
-    power = where(tiny, exponent - 23, exponent).cast("sitofp", f32)
-    square, series = f * f, _horner(f, _LOG)
-    small = square * series if correction is None else multiply_add(square, series, correction)
+    element, mantissa = x.element, x.element.mantissa
+    tiny = x < 2.0 ** (-126 if element is f32 else -1022)
+    bits = where(tiny, x * 2.0**mantissa, x).bits
+    exponent = (bits - x.like(math.sqrt(0.5)).bits) >> mantissa
+    f = (bits - (exponent << mantissa)).view(element) - 1
+    power = where(tiny, exponent - mantissa, exponent).resize(i32).cast("sitofp", element)
+    if element is f32:
+        factor, series = f * f, _horner(f, _LOG)
+    else:
+        factor = f / (f + 2)
+        series = multiply_add(factor * factor, _horner(factor * factor, _ATANH_SERIES), -f)
+    small = factor * series if correction is None else multiply_add(factor, series, correction)
     if base == math.e:
         result = multiply_add(power, _LN2, f + small)
     else:

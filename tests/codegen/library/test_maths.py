@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from irnb.codegen.library.polynomials import IN_F64
 from tests.codegen.library.harness import FLOATS, assert_same, check, evaluate, pairs, random_bits, special_floats
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -41,6 +42,15 @@ def test_polynomials_are_within_four_ulp_in_scalars_and_vectors_alike():
     for name, reference in POLYNOMIALS.items():
         assert ulps(vectors[f"{name}(x)"], reference(x.astype(np.float64))).max() <= 4, name
         assert_same(scalars[f"{name}(x)"], vectors[f"{name}(x)"], name)
+
+
+def test_so_are_those_in_f64():
+    near = np.random.default_rng(0).uniform(-1, 1, 20_000) * 2.0 ** np.linspace(-60, 0, 20_000)
+    x = np.concatenate([sweep(np.float64, 20_000), np.linspace(-750, 750, 20_000), near, near + 1])
+    results = evaluate({f"{name}(x)": "f64" for name in IN_F64}, 16, x=x)
+    for name in IN_F64:
+        exact = POLYNOMIALS[name](x.astype(np.longdouble)).astype(np.float64)
+        assert ulps(results[f"{name}(x)"], exact).max() <= 3, name  # and half of one for rounding `exact`
 
 
 @pytest.mark.parametrize("name", ["bf16", "f16", "f32", "f64"])
