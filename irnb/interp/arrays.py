@@ -72,6 +72,13 @@ def conforming(op: Op, array: np.ndarray, type: Type) -> np.ndarray:
     return array
 
 
+def as_result(op: Op, array: np.ndarray) -> np.ndarray:
+    """As `conforming`, for the elements too. The verifier lets an op pass if its source is unranked."""
+    if array.dtype != dtype_of(op.type):
+        raise op.error(f"a value of {array.dtype} is not a {op.type}")
+    return conforming(op, array, op.type)
+
+
 def reshaped(op: Op, array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     require_sizes(op, shape)
     if math.prod(shape) != array.size:

@@ -13,6 +13,7 @@ from irnb.dialects.memref import ATOMICS, has_layout
 from irnb.interp import grid, tensor
 from irnb.interp.arrays import (
     allocate,
+    as_result,
     assign,
     conforming,
     mixed_values,
@@ -119,7 +120,7 @@ def _typed(op: Op, view: np.ndarray) -> np.ndarray:
     """The view, which must be what the op's result type says: kernels go by the type."""
     if isinstance(op.type, MemRefType) and not has_layout(op.type) and not view.flags.c_contiguous:
         raise op.error(f"its result is not contiguous, so it needs a strided layout, which {op.type} lacks")
-    return conforming(op, view, op.type)
+    return as_result(op, view)
 
 
 @rule("memref.cast", "memref.memory_space_cast")
@@ -176,14 +177,14 @@ def reinterpret_cast(interpreter: Interpreter, op: Op, source: np.ndarray, *dyna
 @rule("bufferization.to_buffer")
 def to_buffer(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
     """Writes reach the tensor's own array, unless that is a constant or an argument that must stay as it is."""
-    flags = conforming(op, source, op.results[0].type).flags
+    flags = as_result(op, source).flags
     is_usable = flags.c_contiguous and flags.aligned and (flags.writeable or "read_only" in op.attributes)
     return source if is_usable else source.copy()
 
 
 @rule("bufferization.to_tensor")
 def to_tensor(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
-    return conforming(op, source, op.results[0].type)
+    return as_result(op, source)
 
 
 @rule("bufferization.materialize_in_destination")

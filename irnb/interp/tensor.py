@@ -10,7 +10,18 @@ import numpy as np
 from irnb.dialects.directives import mixed
 from irnb.dialects.tensor import kept_dims
 from irnb.interp import grid
-from irnb.interp.arrays import allocate, assign, conforming, mixed_values, reshaped, shape_from, spell, splat, window
+from irnb.interp.arrays import (
+    allocate,
+    as_result,
+    assign,
+    conforming,
+    mixed_values,
+    reshaped,
+    shape_from,
+    spell,
+    splat,
+    window,
+)
 from irnb.interp.interpreter import Interpreter
 from irnb.interp.ownership import writable
 from irnb.interp.rules import rule
@@ -79,7 +90,7 @@ def insert_slice(interpreter: Interpreter, op: Op, source: np.ndarray, dest: np.
 
 @rule("tensor.cast")
 def cast(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
-    return conforming(op, source, op.type)
+    return as_result(op, source)
 
 
 @rule("tensor.collapse_shape")

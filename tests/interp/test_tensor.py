@@ -95,6 +95,11 @@ def test_updates_leave_tensors_that_are_still_seen():
     ("body", "message"),
     [
         ("%r = builtin.unrealized_conversion_cast %t : tensor<?xf32> to tensor<8xf32>", "shape [4] is not a"),
+        (
+            "%i = arith.fptosi %t : tensor<?xf32> to tensor<?xi8>\n%u = tensor.cast %i : tensor<?xi8> to tensor<*xi8>\n"
+            "%r = tensor.cast %u : tensor<*xi8> to tensor<8xf32>",
+            "a value of int8 is not a",
+        ),
         ("%r = tensor.bitcast %t : tensor<?xf32> to tensor<8xf32>", "shape [4] is not a"),
         ("%v = util.null : !hal.buffer_view\n%r = hal.tensor.import %v : !hal.buffer_view -> tensor<8xf32>", "is null"),
         (
