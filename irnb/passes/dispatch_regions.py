@@ -38,7 +38,7 @@ def form_dispatch_regions(root: Op) -> Counter[str]:
 
 @register_pass("irnb-form-remaining-dispatches")
 def form_remaining_dispatches(root: Op) -> Counter[str]:
-    """Gives each op that is in no dispatch one of its own. There are such ops only if the last pass is switched off."""
+    """Gives each op that is in no dispatch one of its own. There are some only if forming regions is off."""
     blocks = host_blocks(root)
     ops = [op for block in blocks for op in block.ops if _computes(op)]
     for op in ops:

@@ -75,8 +75,8 @@ PHASES = {
         irnb-use-winograd,
         irnb-pack-weights,
         iree-dispatch-creation-form-dispatch-regions,
-        irnb-form-remaining-dispatches,
         irnb-chain-contractions,
+        irnb-form-remaining-dispatches,
         iree-dispatch-creation-fuse-multi-use-elementwise-producer
     """,
     "flow": """
