@@ -29,13 +29,13 @@ def lower_once(function: Op, lower: Callable[[Op], None]) -> None:
         lower(function)
         return
     labels = [*(op.location for op in ops), *(value.name for op in ops for value in _defined(op))]
-    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels), 1)}  # 0 would pass for no location
     key = (repr(host()), structure_of(function, ignored=("sym_name",)), tuple(map(numbers.get, labels)))
     with _lock:
         if known := _lowered.get(key):
             _lowered.move_to_end(key)
     if known:
-        _refill(function, known, dict(enumerate(numbers)))
+        _refill(function, known, dict(enumerate(numbers, 1)))
         return
     for value in (value for op in ops for value in _defined(op) if value.name):
         value.name = _Given(value.name)

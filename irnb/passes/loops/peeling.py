@@ -13,9 +13,8 @@ _LARGEST_BODY = 48  # in ops; a larger one takes long to compile twice, and hard
 
 def peel(mask: Value, counter: Value, extent: Size) -> None:
     """`mask` turns on the lanes from `counter` up to `extent`. The counter is its loop's last, and starts at a step."""
-    assert isinstance(counter.owner, Block) and counter.owner.op
-    loop = counter.owner.op
-    if not mask.uses or sum(map(_weight, loop.walk())) > _LARGEST_BODY:
+    loop = counter.owner.op if isinstance(counter.owner, Block) else None
+    if not loop or not mask.uses or sum(map(_weight, loop.walk())) > _LARGEST_BODY:
         return
     if loop.name == "scf.parallel" and len(loop.step) > 1:
         loop = _split_off_last(loop)
