@@ -342,7 +342,7 @@ def loop_nest(
 
 
 def trip_count(build: Builder, lower: Size, upper: Size, step: Size) -> Size:
-    return sizes.maximum(build, sizes.ceil_divide(build, sizes.subtract(build, upper, lower), step), 0)
+    return sizes.ceil_divide(build, sizes.subtract(build, sizes.maximum(build, upper, lower), lower), step)
 
 
 def move_body(build: Builder, block: Block, arguments: Sequence[Value]) -> list[Value]:

@@ -189,6 +189,7 @@ PRODUCTS = [
         ("bij,bkj->bik", (2, 3, 4), (2, 5, 4)), ("ii", (3, 3)), ("ji", (2, 3)), ("i,j", (2,), (3,)), ("...ij, ...jk", (2, 1, 3, 4), (5, 4, 2)), ("ab,bc,cd->d", (2, 3), (3, 4), (4, 5)), ("iij,j->ji", (2, 2, 3), (1,)),
     ]),
     *(R("scaled_dot_product_attention", QUERY, KEY, KEY, **named) for named in [{}, {"is_causal": True, "scale": 0.3}, {"attn_mask": X}, {"attn_mask": T(values=[[0] * 5, [1, 0, 1, 0, 0], [1] * 5], of="i1")}]),
+    R("scaled_dot_product_attention", *(T(values=[[[[each] * 2]]]) for each in (1e30, -1e30, 1.0))),
     R("scaled_dot_product_attention", QUERY, T(2, 2, 5, 8), T(2, 2, 5, 8), enable_gqa=True),
 ]
 

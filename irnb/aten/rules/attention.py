@@ -37,8 +37,8 @@ def _per_query_head(query: Tensor, *others: Tensor) -> list[Tensor]:
     ]
 
 
-def _weighted(scores: Tensor, value: Tensor, is_masked: bool) -> Tensor:
-    return wide_matmul(softmax_of(scores, scores.rank - 1, is_masked), value.widened()).to(value.dtype)
+def _weighted(scores: Tensor, value: Tensor) -> Tensor:
+    return wide_matmul(softmax_of(scores, scores.rank - 1, masked_rows_are_zero=True), value.widened()).to(value.dtype)
 
 
 @aten("scaled_dot_product_attention")
@@ -53,7 +53,7 @@ def attention(
     grouped: bool = False,
 ) -> Tensor:
     key, value = _per_query_head(query, key, value) if grouped else (key, value)
-    return _weighted(_scores(dropout(query, dropped, True), key, mask, is_causal, scale), value, mask is not None)
+    return _weighted(_scores(dropout(query, dropped, True), key, mask, is_causal, scale), value)
 
 
 @aten("_scaled_dot_product_flash_attention_for_cpu")
@@ -69,7 +69,7 @@ def flash_attention(
     key, value = _per_query_head(query, key, value)
     scores = _scores(dropout(query, dropped, True), key, mask, is_causal, scale)
     logarithm = log_sum_exp(scores, [scores.rank - 1])
-    return _weighted(scores, value, mask is not None), where(logarithm.eq(-math.inf), 0, logarithm)
+    return _weighted(scores, value), where(logarithm.eq(-math.inf), 0, logarithm)
 
 
 @aten("_scaled_dot_product_attention_math")
@@ -86,7 +86,7 @@ def attention_and_weights(
 ) -> tuple[Tensor, Tensor]:
     key, value = _per_query_head(query, key, value) if grouped else (key, value)
     scores = _scores(dropout(query, dropped, True), key, mask and mask.to(query.dtype), is_causal, scale)
-    weights = softmax_of(scores, scores.rank - 1, mask is not None)
+    weights = softmax_of(scores, scores.rank - 1, masked_rows_are_zero=True)
     return wide_matmul(weights, value.widened()).to(value.dtype), weights.to(value.dtype)
 
 

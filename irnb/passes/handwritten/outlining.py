@@ -37,7 +37,9 @@ def _split_into_tasks(loop: Op) -> tuple[Op, int]:
     """A `scf.forall` over the outer counters and over runs of the last, with the cost of a task."""
     host, cost = Builder.before(loop), _cost(loop.body.ops)
     ranges = list(zip(loop.lower, loop.upper, loop.step, strict=True))
-    for _, _, step in ranges:
+    for lower, upper, step in ranges:
+        length = sizes.subtract(host, sizes.maximum(host, upper, lower), lower)
+        cf.check(host, sizes.compare(host, "sge", length, 0), f"{loop.name}: it has too many iterations to count")
         cf.check(host, sizes.compare(host, "sgt", step, 0), f"{loop.name}: its step must be positive")
     counts = [scf.trip_count(host, lower, upper, sizes.maximum(host, step, 1)) for lower, upper, step in ranges]
     run = max(_TASK_OPS // cost, 1)

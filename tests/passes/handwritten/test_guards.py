@@ -121,6 +121,14 @@ def test_memrefs_that_alias_are_read_in_order():
     np.testing.assert_array_equal(x, np.ones(61))
 
 
+def test_a_parallel_loop_whose_length_overflows_is_refused():
+    body = f"scf.parallel (%i) = (%a) to (%b) step (%c1) {{ memref.store %v, %x[%i] : {V} }} return"
+    program = irnb.compile(irnb.parse(text(f"(%a: index, %b: index, %v: f32, %x: {V})", body)))
+    with pytest.raises(irnb.Error, match="too many iterations"):
+        program(-(1 << 63), (1 << 63) - 1, 1.0, np.zeros(4, np.float32))
+    assert program((1 << 63) - 1, -(1 << 63), 1.0, np.zeros(4, np.float32)) is None
+
+
 def test_a_parallel_loop_needs_a_positive_step():
     with pytest.raises(irnb.Error, match="its step must be positive"):
         irnb.compile(irnb.parse(text("()", "scf.parallel (%i) = (%c0) to (%c2) step (%c0) {} return")))()
