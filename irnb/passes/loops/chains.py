@@ -2,57 +2,70 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from irnb.dialects import flow, structured
 from irnb.ir import Block, Builder, Op, Value, byte_width
 from irnb.ir.target import NEAR_CACHE_BYTES, SCRATCH_BYTES, host
-from irnb.ir.types import static_product
 from irnb.passes import loop_groups, one_pass
 from irnb.passes.host import host_ops
+from irnb.passes.loop_groups import SharedLoop
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.winograd import Convolution
 from irnb.rewrite import register_pass
 
 _REGION = "flow.dispatch.region"
 _FEWEST_ROWS, _MOST_ROWS = 48, 192  # of a task, which packs both right operands again
+_MOST_BYTES_PER_ROW = SCRATCH_BYTES // (2 * _FEWEST_ROWS)
 
 
-def chain_of(members: Sequence[Op]) -> list[PackedContraction] | None:
-    """The two contractions, if the members are such a chain and it pays to run them as one."""
-    ops = [op for op in members if structured.as_contraction(op)]
-    if len(ops) != 2 or len(members) > loop_groups.MOST_MEMBERS or loop_groups.gathers_from_member(members):
-        return None
-    chain, shared = list(filter(None, map(PackedContraction.of, ops))), loop_groups.shared_loops(members)
-    handed = loop_groups.bytes_per_point(members, shared)
-    if len(chain) < 2 or ops[0] is not members[0] or handed is None or handed * _MOST_ROWS > 2 * SCRATCH_BYTES:
-        return None
-    for packed in chain:
-        own = {*packed.columns, *packed.depth}
-        loops, right = set(range(structured.loop_count(packed.op))) - own, packed.op.inputs[packed.right]
-        if {loop[packed.op] for loop in shared} != loops or right.op in members or Convolution.prepared(packed.op):
+class Chain(NamedTuple):
+    contractions: list[PackedContraction]
+    bytes_per_row: int  # of scratch, at most
+
+    @staticmethod
+    def of(members: Sequence[Op]) -> Chain | None:
+        """None unless the members are such a chain, and it pays to run them as one."""
+        ops = [op for op in members if structured.as_contraction(op)]
+        if len(ops) != 2 or ops[0] is not members[0] or not _is_large(ops[0].result):
+            return None
+        if len(members) > loop_groups.MOST_MEMBERS or loop_groups.gathers_from_member(members):
+            return None
+        packed, shared = list(filter(None, map(PackedContraction.of, ops))), loop_groups.shared_loops(members)
+        if len(packed) < 2 or not all(_shares_its_rows(each, shared) for each in packed):
+            return None
+        if any((loop[ops[0]] in packed[0].rows) != (loop[ops[1]] in packed[1].rows) for loop in shared):
             return None
         # A large right operand is better read once for many more rows.
-        if not right.type.size or not _is_large(ops[0].result) or 4 * right.type.size > ops[0].type.size:
+        rights = [each.op.inputs[each.right] for each in packed]
+        if any(value.op in members or 4 * (value.type.size or math.inf) > ops[0].type.size for value in rights):
             return None
-    rows = [{loop for loop in range(len(shared)) if shared[loop][each.op] in each.rows} for each in chain]
-    return chain if rows[0] == rows[1] else None
+        # A contraction's block may be transposed into another, and the last op writes straight to memory.
+        held = [*ops, *(op for op in members if op in ops or op is not members[-1])]
+        total = sum((value.type.size or math.inf) * byte_width(value.type) for op in held for value in op.results)
+        share = total / math.prod(structured.loop_shape(ops[0])[loop[ops[0]]] or 1 for loop in shared)
+        return Chain(packed, int(share)) if share <= _MOST_BYTES_PER_ROW else None
+
+    def task_tile(self) -> dict[int, int]:
+        """As many rows as stay in the nearest caches, and leave each thread several tasks."""
+        first = self.contractions[0]
+        shape = structured.loop_shape(first.op)
+        count = math.prod(shape[loop] or 1 for loop in (*first.batch, *first.rows))
+        rows = min(3 * NEAR_CACHE_BYTES // (2 * self.bytes_per_row), count // (6 * host().threads))
+        return first.row_tile(min(max(rows, _FEWEST_ROWS), _MOST_ROWS), 6)  # the height of a register tile
 
 
 def _is_large(value: Value) -> bool:
     return (value.type.size or 0) * byte_width(value.type) >= 2 * NEAR_CACHE_BYTES
 
 
-def task_tile(first: PackedContraction) -> dict[int, int]:
-    """As many rows as keep the first result in the nearest caches, and leave each thread several tasks."""
-    shape = structured.loop_shape(first.op)
-    length = static_product([shape[loop] for loop in first.columns]) or 1
-    rows = min(
-        NEAR_CACHE_BYTES // (3 * length * byte_width(first.op.type)),
-        first.op.type.size // (length * 6 * host().threads),
-    )
-    return first.row_tile(min(max(rows, _FEWEST_ROWS), _MOST_ROWS), 6)  # the height of a register tile
+def _shares_its_rows(packed: PackedContraction, shared: Sequence[SharedLoop]) -> bool:
+    """Whether the shared loops are all but its columns and depth."""
+    others = set(range(structured.loop_count(packed.op))) - {*packed.columns, *packed.depth}
+    return {loop[packed.op] for loop in shared} == others and not Convolution.prepared(packed.op)
 
 
 @register_pass("irnb-chain-contractions")
@@ -91,14 +104,12 @@ def _merge(regions: list[Op]) -> bool:
     read_directly = all(
         user in members or user is body.terminator for op in members for x in op.results for user in x.uses
     )
-    if not (read_directly and all(map(structured.is_structured, members)) and chain_of(members)):
+    if not (read_directly and all(map(structured.is_structured, members)) and Chain.of(members)):
         merged.erase()
         return False
-    inside = {op.line for op in members}
-    refusals = (text for region in regions for text in region.attributes.get(flow.REFUSED, ()))
-    if kept := tuple(
-        text for text in dict.fromkeys(refusals) if not any(f"(line {line}) is not" in text for line in inside)
-    ):
+    fused = [f"(line {op.line}) is not fused" for op in members]
+    refusals = dict.fromkeys(text for region in regions for text in region.attributes.get(flow.REFUSED, ()))
+    if kept := tuple(text for text in refusals if not any(part in text for part in fused)):
         merged.attributes[flow.REFUSED] = kept
     for old, new in zip(last.results, merged.results, strict=True):
         new.name = old.name

@@ -223,7 +223,7 @@ class PackedContraction:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
         bodies.emitter.build.location = self.op.location
         total = Matrix(bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns)
-        is_long = math.prod(box[loop].most or 1 for loop in self.columns) > 2 * _STREAM_LENGTH  # only in a chain
+        is_long = math.prod(box[loop].most or 1 for loop in self.columns) > _STREAM_LENGTH  # only in a chain
         with bodies.emitter.tiles(box, self._column_tile(host().block_n) if is_long else {}) as block:
             self.compute(bodies, block, total.within(block))
         if self.columns[-1] != (loops := structured.output_maps(self.op)[0].positions)[-1] and loops[-1] in self.rows:
@@ -285,9 +285,10 @@ class PackedContraction:
             sizes.product(emitter.build, (box[loop].extent for loop in loops))
             for loops in (self.rows, self.columns, self.depth)
         )
+        corner = emitter.address(result.access.view, [span.start for span in box])
         with emitter.tiles([Span.whole(columns)], {0: width}) as (panel,):
             right = window(emitter, panels, [depth, panel.extent], width, start + panel.start * rows)
-            target = window(emitter, result.access.view, [height, panel.extent], result.leading, panel.start)
+            target = window(emitter, result.access.view, [height, panel.extent], result.leading, corner + panel.start)
             matmul(emitter, left, right, target, is_new)
 
     def _in_place(self, bodies: Bodies, box: Box, operand: int, rows: list[int], columns: list[int]) -> Value | None:

@@ -11,9 +11,9 @@ from irnb.ir import Op, byte_width
 from irnb.ir.target import SCRATCH_BYTES, host
 from irnb.passes import loop_groups
 from irnb.passes.loop_groups import SharedLoop
-from irnb.passes.loops import chains
 from irnb.passes.loops.addressing import Box, Span, choose_tile, dense_view
 from irnb.passes.loops.bodies import Bodies
+from irnb.passes.loops.chains import Chain
 from irnb.passes.loops.contraction import PackedContraction
 from irnb.passes.loops.nests import emit_nest, preferred_steps
 from irnb.passes.loops.vectorization import MOST_LANES
@@ -33,16 +33,17 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
         tiled = {loop[op]: span for loop, span in zip(shared, spans, strict=True)}
         return [tiled.get(loop, span) for loop, span in enumerate(boxes[op])]
 
-    chain = chains.chain_of(members)
+    chain = Chain.of(members)
     # Another compiler may have grouped a contraction with ops that its blocks do not suit.
     found = (Convolution.prepared(op) or PackedContraction.of(op) for op in members)
-    packed = {each.op: each for each in chain or ([] if loop_groups.refusal(members) else filter(None, found))}
+    usable = chain.contractions if chain else [] if loop_groups.refusal(members) else filter(None, found)
+    packed = {each.op: each for each in usable}
     ordered = members if chain else sorted(members, key=lambda op: op not in packed)
     stages = [list(ops) for _, ops in groupby(ordered, packed.get)]
     tiles = [[] if ops[0] in packed else _shared_tile(bodies, ops, shared, boxes) for ops in stages]
     task_tile = tiles[0]
     if first := packed.get(ordered[0]):
-        blocks = chains.task_tile(chain[0]) if chain else first.task_tile()
+        blocks = (chain or first).task_tile()
         task_tile = [blocks.get(loop[first.op], 1) for loop in shared]
     with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as task:
         for ops, tile in zip(stages, tiles, strict=True):

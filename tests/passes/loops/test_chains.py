@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -56,3 +58,22 @@ def test_the_loops_mean_the_same(monkeypatch):
     loops = irnb.parse(irnb.lower(module)[-2].text)
     assert len(irnb.graph(module).dispatches) == 1
     np.testing.assert_allclose(irnb.interpret(loops, *arguments), reference(*arguments), atol=2e-5)
+
+
+@pytest.mark.parametrize("sizes", [(250, 12, 4500, 20), (3000, 10, 200, 700), (70_000, 8, 8, 9)])
+def test_two_layers_with_packed_weights(sizes):
+    rows, *widths = sizes
+    x, first, second = (RNG.integers(-2, 3, shape).astype(np.float32) for shape in pairwise(sizes))
+    X, H, Y = (tensor_type((rows, width)) for width in widths)
+    A, B = (tensor_type(each.shape) for each in (first, second))
+    module = irnb.parse(f"""func.func @main(%x: {X}, %y: {Y}) -> {Y} {{
+      %a = arith.constant dense<"0x{first.tobytes().hex()}"> : {A}
+      %b = arith.constant dense<"0x{second.tobytes().hex()}"> : {B}
+      %zeros = arith.constant dense<0.0> : {H}
+      %h = linalg.matmul ins(%x, %a : {X}, {A}) outs(%zeros : {H}) -> {H}
+      %r = arith.maximumf %h, %zeros : {H}
+      %z = linalg.matmul ins(%r, %b : {H}, {B}) outs(%y : {Y}) -> {Y}
+      return %z : {Y} }}""")
+    assert len(irnb.graph(module).dispatches) == 1
+    result = irnb.compile(module)(x, np.ones((rows, widths[-1]), np.float32))
+    np.testing.assert_array_equal(result, np.maximum(x @ first, 0) @ second + 1)
