@@ -36,7 +36,6 @@ def _opt(options: argparse.Namespace) -> int:
     if options.passes:
         flags = (flag.lstrip("-").partition("=") for flag in options.passes)
         pipeline = ",".join(f"{name}{{{settings}}}" if settings else name for name, _, settings in flags)
-    text = str(module)
     if pipeline is not None or options.to is not None:
         steps = [step for step in irnb.lower(module, pipeline, options.to) if step.language == "mlir"]
         for step in steps[1:]:
@@ -45,6 +44,8 @@ def _opt(options: argparse.Namespace) -> int:
         text = steps[-1].text
     elif options.mlir_print_ir_after_all:
         raise Error("no pass runs; name some with --pass-pipeline, or use the default ones with --to=codegen")
+    else:
+        text = str(module)
     text = text.rstrip("\n") + "\n"
     sys.stdout.write(text) if options.output == "-" else write_text(options.output, text)
     return 0

@@ -19,6 +19,7 @@ import numpy as np
 from irnb.abi import Parameters, entry_points, with_weights
 from irnb.abi.tracing import imported_type
 from irnb.dataflow import Dispatch, Graph
+from irnb.dataflow.picture import count_dispatches
 from irnb.debug.counterparts import error_measure
 from irnb.debug.jitter import UNDEFINED, Jittered, Noise
 from irnb.debug.reproducers import Reproducer, export_dispatch
@@ -155,7 +156,7 @@ class BadDispatch(Finding):
             return self.finding
         count = len(self.checks) - len(self.not_run)
         unchecked = f" irnb cannot run {len(self.not_run)} more." if self.not_run else ""
-        return f"IREE agrees with irnb on {count} dispatch{'es' * (count != 1)}.{unchecked}"
+        return f"IREE agrees with irnb on {count_dispatches(count)}.{unchecked}"
 
     @property
     def details(self) -> list[str]:

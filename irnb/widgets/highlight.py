@@ -65,6 +65,8 @@ def code_html(line: str, language: str, marked: tuple[range, ...] = ()) -> str:
 
 def highlight(line: str, language: str, marked: Sequence[range] = ()) -> str:
     """`marked` are the stretches of the line that changed."""
+    if not marked:
+        return "".join([_token_html(line[start:stop], kind) for start, stop, kind in _tokens(line, language)])
     edges = [edge for stretch in marked for edge in (stretch.start, stretch.stop)][::-1]
     pieces = []
     for start, stop, kind in _tokens(line, language):

@@ -13,6 +13,7 @@ from irnb.ir import Error
 from irnb.ir.progress import Progress, listen
 
 _SLICE, _PATIENCE = 0.04, 0.5  # seconds
+_WORKING = Progress("Working")
 
 
 class _Stopped(BaseException):
@@ -29,7 +30,7 @@ class Job:
     def __init__(self, work: Callable[[], Any]) -> None:
         self._resumed, self._paused = threading.Event(), threading.Event()
         self._deadline, self._is_stopped, self._has_ended = 0.0, False, False
-        self._progress = Progress("Working")
+        self._progress = _WORKING
         self._result: Any = None
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, args=(work,), name="irnb-job", daemon=True)
@@ -72,9 +73,9 @@ class Job:
         self._paused.set()
 
     def _report(self, progress: Progress | None) -> None:
+        self._progress = progress or _WORKING
         if progress is None:
             return
-        self._progress = progress
         if not self._is_stopped and time.monotonic() > self._deadline:
             self._deadline = math.inf  # until it is advanced again
             self._resumed.clear()

@@ -20,7 +20,6 @@ from irnb.widgets.graph_view import GraphView
 from irnb.widgets.highlight import clip, code_html, source_line
 
 _MOST_FINDINGS, _MOST_ROWS = 12, 300
-_LARGEST_DRAWING = 400_000  # characters
 _LABELS = {"zeros": "First all zeros", "uninitialized": "Uninitialised read"}
 
 
@@ -95,9 +94,7 @@ def _report(run: Run) -> str:
 
 
 def _drawing(run: Run, name: str = "") -> str:
-    svg = run.graph.to_svg(True, _culprit(run), "health")
-    body = f'<div class="ir-drawing ir-scroll">{svg}</div>' * (len(svg) <= _LARGEST_DRAWING)
-    return static.frame(name, "Dispatch graph", run.graph.summary(), body, "drawing.css")
+    return static.graph_html(run.graph, name, run.graph.to_svg(True, _culprit(run), "health"))
 
 
 def run_bundle(run: Run, include: Collection[str] | None = None) -> dict[str, str]:

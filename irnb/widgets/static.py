@@ -93,8 +93,8 @@ def opening_svg(graph: Graph) -> str:
     return graph.to_svg(True, *opening_state(graph))
 
 
-def graph_html(graph: Graph, name: str = "") -> str:
-    if len(svg := opening_svg(graph)) <= _LARGEST_DRAWING:
+def graph_html(graph: Graph, name: str = "", svg: str | None = None) -> str:
+    if len(svg := svg or opening_svg(graph)) <= _LARGEST_DRAWING:
         body = f'<div class="ir-drawing ir-scroll">{svg}</div>'
     else:
         rows = fit((f"{escape(dispatch.name)}\n" for dispatch in graph.dispatches), BUDGET)

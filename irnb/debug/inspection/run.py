@@ -13,6 +13,7 @@ import numpy as np
 
 from irnb.dataflow import Dispatch, Graph
 from irnb.dataflow.measures import duration
+from irnb.dataflow.picture import count_dispatches
 from irnb.debug.inspection import findings, report
 from irnb.debug.inspection.breaks import Break, Capture, Pause
 from irnb.debug.inspection.build import Build, build_of
@@ -208,8 +209,7 @@ class Run:
         return import_module("irnb.widgets.run_view").RunView(self, **traits)
 
     def summary(self) -> str:
-        count = len(self.dispatches)
-        ran = f"{count} dispatch{'es' * (count != 1)} in {duration(sum(one.seconds for one in self.dispatches))}"
+        ran = f"{count_dispatches(len(self.dispatches))} in {duration(sum(one.seconds for one in self.dispatches))}"
         return f"{ran}, {plural(len(self.findings), 'finding') if self.findings else 'nothing found'}"
 
     def __str__(self) -> str:
