@@ -123,6 +123,10 @@ class Jittered(Interpreter):
         self.noise, self._declared = noise, declared or {}
         super().__init__(module, parameters)
 
+    @property
+    def sees_each_rounding(self) -> bool:
+        return self.noise is not None
+
     def _precision(self, op: Op, dtype: np.dtype, least: int = 0) -> np.dtype:
         """The narrowest type that a right compiler might compute the op in. `least` is 4 for a sum, in bytes."""
         declared = self._declared.get(op.location, dtype)
