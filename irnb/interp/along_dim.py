@@ -18,7 +18,7 @@ from irnb.ir import Block, Op
 
 def _accumulate(interpreter: Interpreter, body: Block, running: np.ndarray) -> None:
     combiner = sole_combiner(body)
-    if combiner and (ufunc := ufunc_of(combiner)):
+    if combiner and (ufunc := ufunc_of(combiner)) and (is_exact(combiner) or not interpreter.sees_each_rounding):
         ufunc.accumulate(running, 0, running.dtype, running)
     elif combiner and is_exact(combiner):
         for bit in range(max(len(running) - 1, 0).bit_length()):  # each round doubles the terms that an element has

@@ -39,6 +39,11 @@ class _Thread(threading.local):
 class Interpreter:
     """Runs the functions of a module, which must not change meanwhile. Several threads may call it at once."""
 
+    @property
+    def sees_each_rounding(self) -> bool:
+        """Whether float sums must go through `execute` term by term, and not to NumPy whole."""
+        return False
+
     def __init__(self, module: Module, parameters: Parameters | None = None) -> None:
         self.module = module
         self.symbols = SymbolTable()

@@ -38,7 +38,7 @@ def _combine(interpreter: Interpreter, body: Block, dest: np.ndarray, offsets: n
     if body.terminator.operands[0] is body.arguments[0] and len(body.ops) == 1:
         dest[offsets] = updates  # the last of equal offsets wins
         return
-    if combiner and (ufunc := ufunc_of(combiner)):
+    if combiner and (ufunc := ufunc_of(combiner)) and (is_exact(combiner) or not interpreter.sees_each_rounding):
         ufunc.at(dest, offsets, updates)
         return
     order = np.argsort(offsets, kind="stable")

@@ -104,3 +104,22 @@ def test_what_nothing_wrote_may_be_anything():
       %y = tensor.insert_slice %x into %e[0] [2] [1] : tensor<2xf32> into tensor<3xf32> return %y : tensor<3xf32> }"""
     assert mismatch(text, np.float32([1, 2]), np.float32([1, 2, 99])) is None
     assert mismatch(text, np.float32([1, 2]), np.float32([1, 3, 99])).index == (1,)
+
+
+@pytest.mark.parametrize("kind", ["scan", "scatter"])
+def test_a_scan_or_a_scatter_may_add_in_another_order(kind):
+    ops = {
+        "scan": "torch.aten.cumsum %x, %zero, %none : $, !torch.int, !torch.none -> $",
+        "scatter": "torch.aten.scatter_add %x, %zero, %places, %x : $, !torch.int, !torch.vtensor<[64],si64>, $ -> $",
+    }
+    text = f"""func.func @main(%x: $) -> $ {{ %zero = torch.constant.int 0
+      %none = torch.constant.none
+      %places = torch.vtensor.literal(dense<0> : tensor<64xsi64>) : !torch.vtensor<[64],si64>
+      %y = {ops[kind]}
+      return %y : $ }}""".replace("$", "!torch.vtensor<[64],f32>")
+    x = normal(64, "f32")
+    x[-1] -= x.sum() + x[0] * (kind == "scatter")  # so that the last sum cancels
+    wide = x.astype(np.float64)
+    exact = np.cumsum(x) if kind == "scan" else np.append(wide[0] + wide.sum(), wide[1:])
+    assert mismatch(text, x, exact.astype(np.float32)) is None
+    assert mismatch(text, x, (exact + 1e-3).astype(np.float32)) is not None
