@@ -140,7 +140,7 @@ def _addresses(base: Pointer, offsets: Value) -> ir.Value:
 
 def _masked(access: str, base: Pointer, address: ir.Value, mask: Value, value: Value | None) -> Value:
     """One of LLVM's masked intrinsics. Those that write take `value`, and give it back."""
-    builder, alignment = base.builder, llvm_type(i32)(base.element.itemsize)
+    builder, alignment = base.builder, llvm_type(i32)(base.element.alignment)
     zero = constant(builder, 0, base.stored, mask.lanes)
     name = f"llvm.masked.{access}.{zero.suffix}.{'p0' if address.type == POINTER else f'v{mask.lanes}p0'}"
     if value is None:

@@ -40,7 +40,7 @@ class Element:
 
     @property
     def alignment(self) -> int:
-        return (self.part or self).itemsize
+        return min((self.part or self).itemsize, 8)  # an i128 only stands for a complex number
 
     def __repr__(self) -> str:
         return self.name
@@ -443,7 +443,7 @@ class Pointer:
     def read(self, lanes: int = 1) -> Value:
         if self.element.part:
             return self.view(self.element.part).read(2 * lanes).deinterleaved()
-        raw = self.builder.load(self.raw, typ=llvm_type(self.stored, lanes), align=self.element.itemsize)
+        raw = self.builder.load(self.raw, typ=llvm_type(self.stored, lanes), align=self.element.alignment)
         return self.decode(raw, lanes)
 
     def write(self, value: Value) -> None:

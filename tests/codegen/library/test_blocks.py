@@ -61,6 +61,12 @@ def test_transpose(name):
         assert not result[columns:].any()
 
 
+def test_a_transpose_of_complex_numbers_needs_only_the_alignment_of_their_parts():
+    source, result = (np.arange(2 * 99 + 1.0)[1:].view(np.complex128) for _ in range(2))
+    run("transpose(buffer(args, 0, complex128), 9, buffer(args, 1, complex128), 11, 9, 11)", result, source)
+    np.testing.assert_array_equal(result.reshape(11, 9), source.reshape(9, 11).T)
+
+
 @pytest.mark.parametrize("itemsize", [1, 2, 4, 8])
 def test_a_block_of_each_operand_fits_in_scratch(itemsize):
     wide, deep = HOST.padded(HOST.block_n, itemsize), HOST.padded(HOST.block_k, itemsize)
