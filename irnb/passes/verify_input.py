@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from irnb import aten
 from irnb.dialects import elementwise, structured, torch
-from irnb.dialects.func import CALLS
+from irnb.dialects.func import CALLS, KERNEL, TASK_COST
 from irnb.dialects.linalg_ext import WITH_BODIES
 from irnb.ir import Error, ErrorList, MemRefType, Op, ScalarType, Type, plural
 from irnb.ir.definitions import DEFINITIONS, is_display_only, why_display_only
@@ -53,6 +53,8 @@ def _obstacle(op: Op, owner: Op | None) -> str | None:
         return f"irnb can show this op but not lower it{cause}"
     if op.name.startswith(("torch.", "torch_c.")) and not aten.has_rule(op):
         return f"irnb has no rule for {op.attributes.get('name', 'this op')}"
+    if TASK_COST in op.attributes and (type(op.attributes[TASK_COST]) is not int or KERNEL not in op.attributes):
+        return f"{TASK_COST} must be an integer, on a function that is marked {KERNEL}"
     is_structured = structured.is_structured(op)
     for value in (*op.results, *op.operands) if is_structured else op.results:
         if element := _unsupported_element(value.type):

@@ -58,6 +58,12 @@ def test_an_edited_kernel_is_checked():
         irnb.compile(irnb.parse(str(module)))(numbers(64))
 
 
+@pytest.mark.parametrize("marks", ["irnb.task_cost = 1", 'irnb.kernel, irnb.task_cost = "x"'])
+def test_a_kernel_whose_marks_were_edited_is_refused(marks):
+    with pytest.raises(irnb.Error, match="task_cost must be an integer, on a function that is marked"):
+        irnb.compile(irnb.parse(f"func.func @main() attributes {{{marks}}} {{ return }}"))
+
+
 def test_a_constant_is_not_written():
     body = "%g = memref.get_global @g : memref<2xi32> affine.for %i = 0 to 2 { affine.store %z, %g[%i] : memref<2xi32> } return"
     with pytest.raises(irnb.Error, match="read-only"):
