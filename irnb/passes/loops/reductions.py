@@ -135,9 +135,10 @@ class Reduction:
 
     def __post_init__(self) -> None:
         op, self.emitter, accesses = self.op, self.bodies.emitter, memory_accesses(self.bodies, self.op)
-        self.loops = structured.reduction_loops(op)
+        self.loops, given = structured.reduction_loops(op), self.box
         for loops in (parallel_loops(op), self.loops):
             self.box = merge_loops(self.emitter, self.box, loops, accesses, counted_loops(op))
+        self.merged = {loop for loop, span in enumerate(given) if self.box[loop] is not span}
         self.vector, self.steps = _plan(op, self.box, accesses)
         self.combiners = combiners_of(op)
         sliding = _sliding_loops(op, self.box, self.vector)
@@ -206,9 +207,12 @@ class Reduction:
         """Lets a window slide on past the end, over zeros: a point that repeats the last one would share no loads."""
         op, bodies, loop = self.op, self.bodies, self.sliding
         cannot_fault = structured.as_contraction(op) or len(structured.body(op).ops) == 2  # just the combiner
-        linear = [expr.linear() for map in structured.indexing_maps(op) for expr in map.results]
+        exprs = [expr for map in structured.indexing_maps(op) for expr in map.results]
+        linear = [expr.linear() for expr in exprs]
         is_rising = all(each and each[0].get(loop or 0, 0) >= 0 for each in linear)
         if loop is None or not cannot_fault or not is_rising:
+            return points
+        if any(loop in expr.dims() and self.merged & expr.dims() for expr in exprs):  # it no longer ends with its dim
             return points
         first = points[0]
         straight = [[*first[:loop], first[loop] + copy, *first[loop + 1 :]] for copy in range(len(points))]

@@ -86,6 +86,17 @@ def test_a_window_that_slides_past_the_end_reads_and_writes_nothing_there(stride
     check(text, [x, w, z], expected + z, 'cmpi("ult"')
 
 
+@pytest.mark.parametrize(("channels", "rows"), [(3, 22), (5, 26)])
+def test_a_window_slides_on_from_one_image_into_the_next(channels, rows):
+    x, z = numbers((1, channels, rows, 32)), numbers((1, channels, rows // 2, 16))
+    X, Z = tensor_type(x.shape), tensor_type(z.shape)
+    text = f"""func.func @main(%x: {X}, %z: {Z}) -> {Z} {{
+      %w = tensor.empty() : tensor<2x2xf32>
+      %y = linalg.pooling_nchw_sum {{strides = dense<2> : tensor<2xi64>}} ins(%x, %w : {X}, tensor<2x2xf32>) outs(%z : {Z}) -> {Z}
+      return %y : {Z} }}"""
+    check(text, [x, z], x.reshape(1, channels, -1, 2, 16, 2).sum((3, 5)) + z, "acc2")
+
+
 def test_threads_that_share_a_scatters_rows_keep_the_updates_in_order():
     updates, places, dest = numbers((40, 300)), RNG.integers(0, 7, (40, 1)).astype(np.int32), numbers((7, 300))
     text = """func.func @main(%u: tensor<40x300xf32>, %i: tensor<40x1xi32>, %d: tensor<?x300xf32>) -> tensor<?x300xf32> {
