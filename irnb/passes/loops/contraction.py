@@ -222,8 +222,9 @@ class PackedContraction:
     def emit(self, bodies: Bodies, box: Box) -> View:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
         bodies.emitter.build.location = self.op.location
-        total = Matrix(bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns)
         is_long = math.prod(box[loop].most or 1 for loop in self.columns) > _STREAM_LENGTH  # only in a chain
+        # A later block may start inside a vector, and its last vector must not reach into the next row.
+        total = Matrix(bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns, spare=int(is_long))
         with bodies.emitter.tiles(box, self._column_tile(host().block_n) if is_long else {}) as block:
             self.compute(bodies, block, total.within(block))
         if self.columns[-1] != (loops := structured.output_maps(self.op)[0].positions)[-1] and loops[-1] in self.rows:
@@ -300,8 +301,8 @@ class PackedContraction:
         def converted(point: Point, access: Access) -> Value:
             return self.widened(bodies.emitter, operand, bodies.read(self.op, operand, point, access))
 
-        source = bodies.accesses(self.op)[operand]
-        return pack(bodies.emitter, name, self.factor, box, rows, columns, source, converted).as_memref()
+        source, converts = bodies.accesses(self.op)[operand], bool(self.casts(operand))
+        return pack(bodies.emitter, name, self.factor, box, rows, columns, source, converted, converts).as_memref()
 
 
 def is_balanced(tasks: int) -> bool:

@@ -11,7 +11,7 @@ from irnb.dialects import memref, sizes
 from irnb.dialects.directives import Size
 from irnb.ir import AffineExpr, AffineMap, DenseArray, MemRefType, Type, Value, byte_width
 from irnb.ir.target import NEAR_CACHE_BYTES, host
-from irnb.ir.types import element_of, static_product
+from irnb.ir.types import static_product
 from irnb.passes.loops.addressing import Access, Box, Index, View, dense_view
 from irnb.passes.loops.emitter import Emitter
 from irnb.passes.loops.vectorization import each_point
@@ -24,14 +24,22 @@ class Matrix:
     """It is addressed by the loops of the box. Only the outermost row and column loop may fall short of its tile."""
 
     def __init__(
-        self, emitter: Emitter, name: str, element: Type, box: Box, rows: Sequence[int], columns: Sequence[int]
+        self,
+        emitter: Emitter,
+        name: str,
+        element: Type,
+        box: Box,
+        rows: Sequence[int],
+        columns: Sequence[int],
+        spare: int = 0,
     ) -> None:
+        """Each row has room for whole vectors, and for `spare` more."""
         target, strides = host(), [0] * len(box)
         lanes = target.lanes(byte_width(element))
         height, width = (
             -(-math.prod(box[loop].most or 1 for loop in loops) // lanes) * lanes for loops in (rows, columns)
         )
-        self.leading = target.padded(width, byte_width(element))
+        self.leading = target.padded(width + spare * lanes, byte_width(element))
         for loops, stride in ((rows, self.leading), (columns, 1)):
             for loop in reversed(loops):
                 strides[loop], stride = stride, stride * (box[loop].most or 1)
@@ -118,11 +126,11 @@ def pack(
     columns: Sequence[int],
     source: Access,
     read: Callable[[list[Index], Access], Value],
+    converts: bool = False,
 ) -> Matrix:
-    """`read` gives the element of an access at a point, converted if it has another type."""
+    """`read` gives the element of an access at a point: as it lies in memory, unless it `converts`."""
     is_across = contiguous_loop(source, box, [*columns, *rows]) in rows
-    is_plain = source.view.base is not None and element_of(source.view.base.type) is element
-    if is_across and is_plain and is_matrix(source, box, columns, rows):
+    if is_across and not converts and is_matrix(source, box, columns, rows):
         block = Matrix(emitter, name, element, box, rows, columns)
         transpose(emitter, as_matrix(emitter, source, box, columns, rows), block.as_memref())
         return block

@@ -162,7 +162,8 @@ class Convolution:
         def read(point: list[Index], access: Access) -> Value:
             return self.direct.widened(emitter, self.image, bodies.read(self.op, self.image, point, access))
 
-        pixels = pack(emitter, "pixels", f32, box, self.places, [self.channel], image, read).access.view
+        converts = bool(self.direct.casts(self.image))
+        pixels = pack(emitter, "pixels", f32, box, self.places, [self.channel], image, read, converts).access.view
         down, across = (pixels.strides[loop] for loop in self.places)
         length, span = box[self.places[1]].extent, Span(Index(), channels.extent, channels.most)
         assert isinstance(length, int) and isinstance(down, int) and isinstance(across, int)

@@ -5,6 +5,7 @@ import pytest
 
 import irnb
 from irnb.passes.loops import chains
+from tests.passes.checking import generic
 from tests.passes.test_weights import tensor_type
 
 RNG = np.random.default_rng(0)
@@ -77,3 +78,18 @@ def test_two_layers_with_packed_weights(sizes):
     assert len(irnb.graph(module).dispatches) == 1
     result = irnb.compile(module)(x, np.ones((rows, widths[-1]), np.float32))
     np.testing.assert_array_equal(result, np.maximum(x @ first, 0) @ second + 1)
+
+
+@pytest.mark.parametrize("columns", [(116, 20), (2, 1160)])
+def test_the_last_block_of_a_long_row_leaves_the_next_row_alone(columns):
+    x, w, v = (RNG.integers(-2, 3, shape).astype(np.float32) for shape in [(250, 8), (8, *columns), (*columns, 16)])
+    X, W, V, H, Y = map(tensor_type, (x.shape, w.shape, v.shape, (250, *columns), (250, 16)))
+    body = "%p = arith.mulf %a, %b : f32  %r = arith.addf %p, %out : f32"
+    module = irnb.parse(f"""func.func @main(%x: {X}, %w: {W}, %v: {V}, %y: {Y}) -> {Y} {{
+      %zeros = arith.constant dense<0.0> : {H}
+      {generic("%h", [f"%x: {X}", f"%w: {W}"], f"%zeros: {H}", "ik,kpq->ipq", body)}
+      {generic("%z", [f"%h: {H}", f"%v: {V}"], f"%y: {Y}", "ipq,pqj->ij", body)}
+      return %z : {Y} }}""")
+    assert len(irnb.graph(module).dispatches) == 1
+    result = irnb.compile(module)(x, w, v, np.zeros((250, 16), np.float32))
+    np.testing.assert_array_equal(result, np.tensordot(np.tensordot(x, w, 1), v))

@@ -82,3 +82,16 @@ def test_a_long_reduction_is_split_for_threads(shape, maps, name, fold):
     module = irnb.parse(f"func.func @main(%x: {X}, %y: {Y}) -> {Y} {{ {reduction}\nreturn %0 : {Y} }}")
     assert len(irnb.graph(module).dispatches) == 2
     np.testing.assert_array_equal(irnb.compile(module)(x, start), fold(x, tuple(range(0, x.ndim, 2)), initial=-20))
+
+
+@pytest.mark.parametrize("maps", ["ik,jk->ij", "ki,kj->ij"])
+def test_factors_that_lie_across_are_converted_even_if_back_to_their_own_type(maps):
+    a, b = (RNG.integers(256, 512, (24, 24)).astype(np.float32) for _ in range(2))
+    body = """%x = arith.truncf %a : f32 to bf16  %y = arith.truncf %b : f32 to bf16
+      %u = arith.extf %x : bf16 to f32  %v = arith.extf %y : bf16 to f32
+      %p = arith.mulf %u, %v : f32  %r = arith.addf %p, %out : f32"""
+    T = tensor_type(a.shape)
+    op = generic("%c", [f"%f: {T}", f"%g: {T}"], f"%z: {T}", maps, body)
+    module = irnb.parse(f"func.func @main(%f: {T}, %g: {T}, %z: {T}) -> {T} {{ {op} return %c : {T} }}")
+    expected = np.einsum(maps, *(x.astype(ml_dtypes.bfloat16).astype(np.float32) for x in (a, b)))
+    np.testing.assert_array_equal(irnb.compile(module)(a, b, np.zeros_like(a)), expected)
