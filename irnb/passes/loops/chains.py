@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from irnb.dialects import flow, structured
@@ -39,6 +40,9 @@ class Chain(NamedTuple):
             return None
         if any((loop[ops[0]] in packed[0].rows) != (loop[ops[1]] in packed[1].rows) for loop in shared):
             return None
+        # Only a block's outermost row loop may fall short of its tile, so both must take their rows in one order.
+        twins = {loop[ops[0]]: loop[ops[1]] for loop in shared}
+        packed[1] = replace(packed[1], rows=[twins[loop] for loop in packed[0].rows])
         # A large right operand is better read once for many more rows.
         rights = [each.op.inputs[each.right] for each in packed]
         if any(value.op in members or 4 * (value.type.size or math.inf) > ops[0].type.size for value in rights):

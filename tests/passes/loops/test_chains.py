@@ -93,3 +93,17 @@ def test_the_last_block_of_a_long_row_leaves_the_next_row_alone(columns):
     assert len(irnb.graph(module).dispatches) == 1
     result = irnb.compile(module)(x, w, v, np.zeros((250, 16), np.float32))
     np.testing.assert_array_equal(result, np.tensordot(np.tensordot(x, w, 1), v))
+
+
+def test_the_result_may_order_its_rows_differently():
+    x, w, v = (RNG.integers(-2, 3, shape).astype(np.float32) for shape in [(499, 7, 8), (8, 200), (200, 16)])
+    X, W, V, H, Y = map(tensor_type, (x.shape, w.shape, v.shape, (499, 7, 200), (7, 499, 16)))
+    body = "%p = arith.mulf %a, %b : f32  %r = arith.addf %p, %out : f32"
+    module = irnb.parse(f"""func.func @main(%x: {X}, %w: {W}, %v: {V}, %y: {Y}) -> {Y} {{
+      %zeros = arith.constant dense<0.0> : {H}
+      {generic("%h", [f"%x: {X}", f"%w: {W}"], f"%zeros: {H}", "ilk,kp->ilp", body)}
+      {generic("%z", [f"%h: {H}", f"%v: {V}"], f"%y: {Y}", "ilp,pj->lij", body)}
+      return %z : {Y} }}""")
+    assert len(irnb.graph(module).dispatches) == 1
+    result = irnb.compile(module)(x, w, v, np.zeros((7, 499, 16), np.float32))
+    np.testing.assert_array_equal(result, (x @ w @ v).transpose(1, 0, 2))
