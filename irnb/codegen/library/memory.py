@@ -99,6 +99,9 @@ def load_every(base: Pointer, i: Value, stride: Value, lanes: Value, mask: Value
     step, count = stride.as_lanes(), lanes.as_lanes()
     if base.element.part or not _masks_cheaply(base.element, "load"):
         return gather(base, i, iota(lanes) * step, mask)
+    if mask is not None and not host().has("avx512f"):
+        # LLVM 22 may load a whole AVX register that it can see is masked off, so it must not see that.
+        mask |= _zeros(base.builder).read() != 0
     off = constant(base.builder, 0, i1, count)
     wanted = _lanes_of(mask, count, base.builder).shuffle(
         [count if j % step else j // step for j in range(count * step)], off

@@ -97,6 +97,23 @@ def test_a_window_slides_on_from_one_image_into_the_next(channels, rows):
     check(text, [x, z], x.reshape(1, channels, -1, 2, 16, 2).sum((3, 5)) + z, "acc2")
 
 
+def test_a_strided_window_over_padding_reads_nothing_past_the_end():
+    x, w, z = numbers(259), numbers(2), numbers(130)
+    text = """func.func @main(%x: tensor<259xf32>, %w: tensor<2xf32>, %z: tensor<130xf32>) -> tensor<130xf32> {
+      %zero = arith.constant 0.0 : f32
+      %p = tensor.pad %x low[1] high[1] { ^bb0(%i: index): tensor.yield %zero : f32 } : tensor<259xf32> to tensor<261xf32>
+      %y = linalg.generic {iterator_types = ["parallel", "reduction"],
+          indexing_maps = [affine_map<(i, k) -> (i * 2 + k * 2)>, affine_map<(i, k) -> (k)>, affine_map<(i, k) -> (i)>]}
+          ins(%p, %w : tensor<261xf32>, tensor<2xf32>) outs(%z : tensor<130xf32>) {
+        ^bb0(%a: f32, %b: f32, %out: f32):
+          %m = arith.mulf %a, %b : f32
+          %r = arith.addf %m, %out : f32
+          linalg.yield %r : f32
+      } -> tensor<130xf32>
+      return %y : tensor<130xf32> }"""
+    check(text, [x, w, z], np.correlate(np.pad(x, 1)[::2], w) + z, "load_every(")
+
+
 def test_threads_that_share_a_scatters_rows_keep_the_updates_in_order():
     updates, places, dest = numbers((40, 300)), RNG.integers(0, 7, (40, 1)).astype(np.int32), numbers((7, 300))
     text = """func.func @main(%u: tensor<40x300xf32>, %i: tensor<40x1xi32>, %d: tensor<?x300xf32>) -> tensor<?x300xf32> {
