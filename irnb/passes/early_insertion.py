@@ -62,13 +62,14 @@ def _move_up(block: Block, chain: list[Op], position: dict[Op, int]) -> int:
             or position[anchor] + len(views) + 1 >= position[insertion]
         ):
             continue
+        insertion.detach()  # first, as it follows the anchor already if all between them have moved
         build = Builder.after(anchor)
         if insertion is chain[0]:
             insertion.set_groups(dest=[build.op("tensor.empty", [[]], [insertion.type]).result])
         for view in views:
             piece = build.insert(view.clone({view.source: piece})).result
         insertion.set_groups(source=[piece])
-        build.insert(insertion.detach())
+        build.insert(insertion)
         position.update(dict.fromkeys([*build.created, insertion], position[anchor]))
         count += 1
     return count

@@ -32,3 +32,19 @@ def test_a_temporary_is_not_made_early():
         PASSES,
         layers(ending, f"({T}, tensor<3x4xf32>)", "// CHECK: math.exp\n// CHECK: tensor.insert_slice {{.*}}[0, 0]"),
     )
+
+
+def test_an_insertion_that_others_have_left_next_to_its_piece_stays_there():
+    text = f"""// CHECK: math.sin
+    // CHECK: tensor.insert_slice
+    // CHECK: math.cos
+    // CHECK: tensor.insert_slice
+    func.func @main(%x: {T}) -> ({ROW}, {ROW}, {T}) {{
+      %empty = tensor.empty() : {ROW}
+      %p = math.sin %x : {T}
+      %y = math.exp %x : {T}
+      %q = math.cos %x : {T}
+      %a = tensor.insert_slice %p into %empty[0, 0][1, 4][1, 1] : {T} into {ROW}
+      %b = tensor.insert_slice %q into %empty[0, 0][1, 4][1, 1] : {T} into {ROW}
+      return %a, %b, %y : {ROW}, {ROW}, {T} }}"""
+    check_pass("irnb-insert-into-results-early", text)
