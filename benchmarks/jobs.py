@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import hashlib
 import os
 import re
 import statistics
@@ -92,8 +93,11 @@ def start_iree():
 
 
 def first_result(make, case):
-    """Seconds from the file of text to a result."""
+    """Seconds from the file of text to a result. The file is in the system's cache, as one just saved would be."""
     _ = case.arrays
+    for path in {case.mlir, case.iree_mlir}:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, "sha1")
     start = perf_counter()
     prepared = make(case)
     results = prepared.call()

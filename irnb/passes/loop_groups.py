@@ -89,7 +89,7 @@ def refusal(members: Sequence[Op]) -> str | None:
         if any(edge.consumer in contractions for edge in _edges(members)):
             return "a contraction reads each element of its operands many times"
         if len(contractions) > 1:
-            return "a dispatch holds only one contraction"
+            return "two contractions share a dispatch only to save storing a large tensor"
         if any(structured.loop_count(op) > len(shared) for op in members if op not in contractions):
             return "only an elementwise op over the same loops can follow a contraction"
     return _partial_refusal(members, shared) if any(_own_loops(op, shared) for op in members) else None
