@@ -164,7 +164,9 @@ class Reduction:
         if self.combiners and is_small and goes_in_bands(bodies, op, self.box, self.vector, self.lanes):
             self._emit_in_bands(self.combiners)
             return
-        stream_large_inputs(bodies, op, self.steps if self.vector in self.loops else {})
+        # A matrix times one vector does nothing but load, and asking ahead only gets in its way.
+        if not (structured.as_contraction(op) and self.vector in self.loops and len(parallel) == 1):
+            stream_large_inputs(bodies, op, self.steps if self.vector in self.loops else {})
         with parallel_nest(
             self.emitter, self.box, parallel, self.vector if self.vector in parallel else None, self.steps
         ) as points:
