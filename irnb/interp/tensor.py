@@ -46,6 +46,8 @@ def from_elements(interpreter: Interpreter, op: Op, *elements: Any) -> Any:
 
 @rule("tensor.dim", "memref.dim")
 def dim(interpreter: Interpreter, op: Op, source: np.ndarray, dimension: Any) -> Any:
+    if np.ndim(dimension):  # no verifier looks at an op on an unranked value
+        raise op.error("its dim must be an index")
     dimension = int(dimension)
     if not 0 <= dimension < source.ndim:
         raise op.error(f"{op.source} has shape {spell(source.shape)}, so it has no dim {dimension}")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import irnb
 from irnb.ir import Error
 from tests.interp.running import assert_same, counting, run
 
@@ -114,3 +115,12 @@ def test_a_value_that_is_not_what_its_type_says_is_an_error(body, message):
     with pytest.raises(Error) as caught:
         run("%t: tensor<?xf32>", "tensor<8xf32>", body, counting(4))
     assert message in str(caught.value)
+
+
+def test_the_dim_of_an_unranked_tensor_must_be_an_index():
+    module = irnb.parse("""func.func @f(%a: tensor<4xf32>, %i: vector<2xindex>) -> index {
+      %u = tensor.cast %a : tensor<4xf32> to tensor<*xf32>
+      %d = "tensor.dim"(%u, %i) : (tensor<*xf32>, vector<2xindex>) -> index
+      return %d : index }""")
+    with pytest.raises(Error, match="its dim must be an index"):
+        irnb.interpret(module, np.ones(4, np.float32), np.zeros(2, int))
