@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from irnb.codegen import views
 from irnb.codegen.expressions import Expression, call, literal, pure_expression
 from irnb.codegen.views import Term, View, spelled
-from irnb.dialects import cf, memref
+from irnb.dialects import arith, cf, memref
 from irnb.dialects.directives import Size
 from irnb.dialects.func import GUARDED, STREAMED, TASK_COST
 from irnb.ir import Block, MemRefType, Op, ScalarType, SymbolTable, Type, Value, VectorType, byte_width
@@ -179,9 +179,9 @@ class Statements:
         if self._views[op.base].strides[-1] != 1:
             raise op.error(f"irnb can compile it only where the last stride of {op.base} is known to be 1")
         mask = op.mask if "mask" in op.definition.groups and not _is_all(op.mask, True) else None
-        masks = (
-            [] if mask is None else list(map(self._get, _factors(mask))) if op.name == _LOAD else [self._whole(mask)]
-        )
+        masks = []
+        if mask:
+            masks = list(map(self._get, _factors(mask))) if op.name == _LOAD else [self._whole(mask)]
         access = call(function, *self._place(op), *arguments, *masks)
         if mask and op.results and not _is_all(op.pass_through, 0):
             return call("select", self._whole(mask), access, self._whole(op.pass_through))
@@ -232,7 +232,7 @@ def _starts_from_zero(matmul: Op) -> bool:
     fill = matmul.previous
     if matmul.name != "linalg.matmul" or not fill or fill.name != "linalg.fill" or fill.outputs != matmul.outputs:
         return False
-    return repr(fill.inputs[0].constant) in ("0", "0.0") and bool(matmul.inputs[0].type.shape[1])
+    return arith.is_zero(fill.inputs[0]) and bool(matmul.inputs[0].type.shape[1])
 
 
 def _factors(mask: Value) -> list[Value]:

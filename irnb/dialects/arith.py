@@ -377,3 +377,8 @@ def convert(build: Builder, value: Value, element: Type, is_unsigned: bool = Fal
     else:
         name = f"ext{sign}i" if width(source) < width(element) else "trunci"
     return build.value(f"arith.{name}", value, type=like(value.type, element))
+
+
+def is_zero(value: Value) -> bool:
+    """Whether it is the constant 0 or +0.0, as memory that is cleared holds."""
+    return repr(value.constant) in ("0", "0.0")

@@ -9,7 +9,7 @@ from collections import Counter
 
 from irnb.dialects.func import FUNCTIONS
 from irnb.ir import Block, Builder, Op, Value
-from irnb.passes.host import VIEWS
+from irnb.passes.host import VIEWS, readers
 from irnb.rewrite import register_pass
 
 
@@ -43,17 +43,13 @@ def _insertions(value: Value) -> list[Op]:
     return chain[::-1] if value.defined_by("tensor.empty") and value.type.size else []
 
 
-def _readers(value: Value) -> list[Op]:
-    return [op for user in value.uses for op in (_readers(user.result) if user.name in VIEWS else [user])]
-
-
 def _move_up(block: Block, chain: list[Op], position: dict[Op, int]) -> int:
     """An op that moves takes the position of the one that it follows. Gives how many insertions moved."""
     count, previous = 0, None
     for insertion in chain:
         views = _views_of(insertion.source)
         piece = views[0].source if views else insertion.source
-        others = [op.ancestor_in(block) for op in _readers(piece) if op is not insertion]
+        others = [op.ancestor_in(block) for op in readers(piece) if op is not insertion]
         anchor = max(filter(None, [previous, piece.op, *others]), key=position.__getitem__, default=None)
         previous = insertion
         if (

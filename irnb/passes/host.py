@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from irnb.dialects.func import FUNCTIONS, KERNEL
 from irnb.dialects.linalg_ext import SCATTERS, WITH_BODIES
 from irnb.dialects.structured import STRUCTURES
@@ -78,3 +80,8 @@ def behind_views(value: Value) -> Value:
 def is_prepared(op: Op | None) -> bool:
     """Whether it is such a cast as `PREPARED` describes."""
     return op is not None and op.name == PREPARED and any(name.startswith("irnb.") for name in op.attributes)
+
+
+def readers(value: Value, views: Collection[str] = VIEWS) -> list[Op]:
+    """The ops that use a value, directly or through views."""
+    return [op for user in value.uses for op in (readers(user.result, views) if user.name in views else [user])]

@@ -11,7 +11,7 @@ from irnb.dialects.orderings import SORTS, TOPKS
 from irnb.ir import Error, Op, TensorType, Value
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import loop_groups
-from irnb.passes.host import SOLITARY, is_prepared
+from irnb.passes.host import SOLITARY, is_prepared, readers
 
 # Before and after bufferization.
 _LOADS = (flow.LOAD, "bufferization.to_tensor")
@@ -68,14 +68,11 @@ def is_one_kernel(function: Op) -> bool:
     return handed is not None and handed <= SCRATCH_BYTES
 
 
-def _readers(value: Value) -> list[Op]:
-    """The ops that use a value, directly or through views."""
-    return [op for user in value.uses for op in (_readers(user.result) if user.name in _VIEWS else [user])]
-
-
 def _is_laid_out(op: Op) -> bool:
     if op.name == "tensor.pad":
-        return bool(tensor.uniform_padding(op)) and not any(user.name in WITH_BODIES for user in _readers(op.result))
+        return bool(tensor.uniform_padding(op)) and not any(
+            user.name in WITH_BODIES for user in readers(op.result, _VIEWS)
+        )
     if op.name == "tensor.collapse_shape":  # strides cannot merge the dims of a slice or a pad
         shape, load = op.source.type.shape, op.source.defined_by(flow.LOAD)
         merges = any(sum(shape[dim] != 1 for dim in group) > 1 for group in op.reassociation)

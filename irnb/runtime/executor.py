@@ -104,7 +104,7 @@ class Commands:
         if len(arrays) < self._slots:
             raise ValueError(f"the commands use {self._slots} arrays, but got {len(arrays)}")
         if self._program is None:
-            self._program = (ctypes.c_int64 * (len(self._words) + 1))(*self._words)
+            self._program = (ctypes.c_int64 * (len(self._words) + 1)).from_buffer_copy(self._words.tobytes() + bytes(8))
         if self._parallel and not self._pool.started:
             self._pool.start()
         try:

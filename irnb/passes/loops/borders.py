@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import groupby
 
+from irnb.dialects.arith import is_zero
 from irnb.dialects.directives import Size
 from irnb.ir import Type, Value
 from irnb.ir.types import i1, index
@@ -24,7 +25,7 @@ class BorderedEmitter(Emitter):
         ]
         with self.only_where(both([inside for _, inside in layers])):
             value = super().load(view, position, element)
-        if len(layers) == 1 and repr(layers[0][0].constant) in ("0", "0.0") and any(view.strides):
+        if len(layers) == 1 and is_zero(layers[0][0]) and any(view.strides):
             return value  # lanes that load nothing hold 0
         for padding, inside in layers:
             value = self.compute("arith.select", inside, value, padding)

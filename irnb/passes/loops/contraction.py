@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from irnb.dialects import sizes, structured
+from irnb.dialects import arith, sizes, structured
 from irnb.ir import FloatType, Op, TensorType, Type, Value, byte_width
 from irnb.ir.target import host
 from irnb.ir.types import element_of, static_product
@@ -65,17 +65,14 @@ class PackedContraction:
     @staticmethod
     def _with_right(op: Op, right: int) -> PackedContraction | None:
         *maps, output = structured.indexing_maps(op)
-        loops, shape = [loop for loop in output.positions if loop is not None], structured.loop_shape(op)
+        loops = [loop for loop in output.positions if loop is not None]
         own = [[loop for loop in loops if loop in mine.dims - other.dims] for mine, other in (maps, maps[::-1])]
         packed = PackedContraction(op, 1 - right, right, own[1 - right], own[right], structured.reduction_loops(op))
         takes_quads = byte_width(packed.factor) * 4 == byte_width(op.type) and packed._lies_along
         least = _FEWEST_ROWS // (1 + takes_quads), _FEWEST_COLUMNS, _LEAST_DEPTH
-        counts = (
-            static_product([shape[loop] for loop in each]) for each in (packed.rows, packed.columns, packed.depth)
-        )
-        return (
-            packed if all(count is None or count >= limit for count, limit in zip(counts, least, strict=True)) else None
-        )
+        counts = map(packed._count, (packed.rows, packed.columns, packed.depth))
+        is_large = all(count is None or count >= limit for count, limit in zip(counts, least, strict=True))
+        return packed if is_large else None
 
     @staticmethod
     def with_panels(op: Op, operand: int) -> PackedContraction | None:
@@ -238,10 +235,10 @@ class PackedContraction:
     def compute(self, bodies: Bodies, box: Box, total: Matrix) -> None:
         op, emitter, target = self.op, bodies.emitter, host()
         parallel, start = [*self.rows, *self.columns], bodies.accesses(op)[2].view
-        is_zero = start.base is not None and not start.borders and repr(start.base.constant) in ("0", "0.0")
-        if is_zero and all(
+        is_one_block = all(
             box[loop].fits(size) and isinstance(box[loop].extent, int) for loop, size in self.depth_tile.items()
-        ):
+        )
+        if is_one_block and start.base and not start.borders and arith.is_zero(start.base):
             self._accumulate(bodies, box, total, is_new=True)
             return
         with each_point(emitter, box, parallel, [total.access, bodies.accesses(op)[2]]) as point:

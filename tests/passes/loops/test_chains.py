@@ -80,30 +80,27 @@ def test_two_layers_with_packed_weights(sizes):
     np.testing.assert_array_equal(result, np.maximum(x @ first, 0) @ second + 1)
 
 
-@pytest.mark.parametrize("columns", [(116, 20), (2, 1160)])
-def test_the_last_block_of_a_long_row_leaves_the_next_row_alone(columns):
-    x, w, v = (RNG.integers(-2, 3, shape).astype(np.float32) for shape in [(250, 8), (8, *columns), (*columns, 16)])
-    X, W, V, H, Y = map(tensor_type, (x.shape, w.shape, v.shape, (250, *columns), (250, 16)))
+def two_products(x, w, v, maps, hidden, result):
+    """Runs them, as one dispatch. `hidden` and `result` are the shapes that they give."""
+    X, W, V, H, Y = map(tensor_type, (x.shape, w.shape, v.shape, hidden, result))
     body = "%p = arith.mulf %a, %b : f32  %r = arith.addf %p, %out : f32"
     module = irnb.parse(f"""func.func @main(%x: {X}, %w: {W}, %v: {V}, %y: {Y}) -> {Y} {{
       %zeros = arith.constant dense<0.0> : {H}
-      {generic("%h", [f"%x: {X}", f"%w: {W}"], f"%zeros: {H}", "ik,kpq->ipq", body)}
-      {generic("%z", [f"%h: {H}", f"%v: {V}"], f"%y: {Y}", "ipq,pqj->ij", body)}
+      {generic("%h", [f"%x: {X}", f"%w: {W}"], f"%zeros: {H}", maps[0], body)}
+      {generic("%z", [f"%h: {H}", f"%v: {V}"], f"%y: {Y}", maps[1], body)}
       return %z : {Y} }}""")
     assert len(irnb.graph(module).dispatches) == 1
-    result = irnb.compile(module)(x, w, v, np.zeros((250, 16), np.float32))
+    return irnb.compile(module)(x, w, v, np.zeros(result, np.float32))
+
+
+@pytest.mark.parametrize("columns", [(116, 20), (2, 1160)])
+def test_the_last_block_of_a_long_row_leaves_the_next_row_alone(columns):
+    x, w, v = (RNG.integers(-2, 3, shape).astype(np.float32) for shape in [(250, 8), (8, *columns), (*columns, 16)])
+    result = two_products(x, w, v, ["ik,kpq->ipq", "ipq,pqj->ij"], (250, *columns), (250, 16))
     np.testing.assert_array_equal(result, np.tensordot(np.tensordot(x, w, 1), v))
 
 
 def test_the_result_may_order_its_rows_differently():
     x, w, v = (RNG.integers(-2, 3, shape).astype(np.float32) for shape in [(499, 7, 8), (8, 200), (200, 16)])
-    X, W, V, H, Y = map(tensor_type, (x.shape, w.shape, v.shape, (499, 7, 200), (7, 499, 16)))
-    body = "%p = arith.mulf %a, %b : f32  %r = arith.addf %p, %out : f32"
-    module = irnb.parse(f"""func.func @main(%x: {X}, %w: {W}, %v: {V}, %y: {Y}) -> {Y} {{
-      %zeros = arith.constant dense<0.0> : {H}
-      {generic("%h", [f"%x: {X}", f"%w: {W}"], f"%zeros: {H}", "ilk,kp->ilp", body)}
-      {generic("%z", [f"%h: {H}", f"%v: {V}"], f"%y: {Y}", "ilp,pj->lij", body)}
-      return %z : {Y} }}""")
-    assert len(irnb.graph(module).dispatches) == 1
-    result = irnb.compile(module)(x, w, v, np.zeros((7, 499, 16), np.float32))
+    result = two_products(x, w, v, ["ilk,kp->ilp", "ilp,pj->lij"], (499, 7, 200), (7, 499, 16))
     np.testing.assert_array_equal(result, (x @ w @ v).transpose(1, 0, 2))
