@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 import irnb
@@ -68,3 +69,28 @@ def test_what_pytorch_refuses_is_an_error(row, message):
     case = case_of(row.meaning(lambda *_: pytest.importorskip("torch").zeros(3, 5)))
     with pytest.raises(Error, match=message):
         interpret(parsed(case.text), *case.inputs)
+
+
+@forms
+@pytest.mark.parametrize(
+    ("sizes", "kernel", "strides", "padding", "dilations", "extra", "groups"),
+    [
+        ([5], [4], [2], [1], [1], [0], 1),
+        ([4], [2], [3], [0], [1], [2], 2),
+        ([3], [131], [2], [5], [1], [1], 1),
+        ([3, 4], [3, 2], [2, 1], [1, 0], [1, 2], [1, 1], 2),
+        ([2, 3, 2], [3, 2, 1], [2, 3, 2], [2, 0, 0], [2, 2, 1], [1, 0, 1], 1),
+    ],
+    ids=str,
+)
+def test_an_infinite_weight_of_a_transposed_convolution_meets_only_inputs(
+    sizes, kernel, strides, padding, dilations, extra, groups, dynamic, monkeypatch
+):
+    monkeypatch.setattr("torch.backends.mkldnn.enabled", False)  # it gives NaN in the output's padding
+    weight = np.random.default_rng(0).standard_normal([4, 2, *kernel])
+    weight.flat[0] = weight.flat[-1] = np.inf
+    x, weight = T(2, 4, *sizes), T(values=weight, fixed=True)
+    case = case_of(Row("convolution", x, weight, None, strides, padding, dilations, True, extra, groups), dynamic)
+    assert not np.isnan(case.expected[0]).any()
+    case.check(interpret(parsed(case.text), *case.inputs))
+    case.check(irnb.compile(parsed(case.text))(*case.inputs))

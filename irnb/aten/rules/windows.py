@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +17,8 @@ from irnb.aten.scalars import Shape, Size, require
 from irnb.aten.tensor import Tensor, constant, contract, where
 from irnb.ir import AffineExpr, Error
 from irnb.ir.types import i1
+
+_MOST_TERMS = 64  # that one kernel adds up
 
 
 class Window(NamedTuple):
@@ -95,18 +99,75 @@ def _convolve(x: Tensor, weight: Tensor, windows: Sequence[Window], groups: int)
     return flatten(y, 1, 2)
 
 
+def _pieces(window: Window) -> list[range] | None:
+    """A static kernel's taps, in runs that land side by side within one stride."""
+    if not isinstance(window.size, int) or window.size > _MOST_TERMS * window.stride:
+        return None
+    run = window.stride if window.dilation == 1 else 1
+    return [range(window.size)[first : first + run] for first in range(0, window.size, run)]
+
+
+def _overlapped_by_phase(x: Tensor, windows: Sequence[Window], lengths: Shape) -> Tensor:
+    """`overlapped`, for taps that come before the places.
+
+    Written as `place * stride + phase`, the positions that a run of taps adds to are a box. So a few padded slices
+    add up to the result, with no scatter.
+    """
+    rank = len(windows)
+    lead, pieces = x.rank - 2 * rank, [_pieces(window) or [] for window in windows]
+    taps, places = range(lead, lead + rank), range(lead + rank, x.rank)
+    if not 0 < math.prod(map(len, pieces)) <= _MOST_TERMS:
+        return overlapped(x.permute([*range(lead), *places, *taps]), windows, lengths)
+    counts = [
+        scalars.maximum(x.shape[dim] + (w.reach - 1) // w.stride, scalars.ceil_divide(length + w.padding, w.stride))
+        for dim, w, length in zip(places, windows, lengths, strict=True)
+    ]
+    shape, terms = [*(window.stride for window in windows), *counts], []
+    for runs in itertools.product(*pieces):
+        term = x
+        for dim, run in zip(taps, runs, strict=True):
+            term = term.slice(dim, run.start, len(run))
+        starts = [divmod(run.start * w.dilation, w.stride) for run, w in zip(runs, windows, strict=True)]
+        low = [*(phase for _, phase in starts), *(place for place, _ in starts)]
+        high = [size - own - before for size, own, before in zip(shape, term.shape[lead:], low, strict=True)]
+        terms.append(term.pad(low, high).relabel([*x.shape[:lead], *shape]))
+    y = sum(terms[1:], terms[0]).permute([*range(lead), *itertools.chain(*zip(places, taps, strict=True))])
+    y = y.reshape([*x.shape[:lead], *(count * window.stride for count, window in zip(counts, windows, strict=True))])
+    for dim, window, length in zip(taps, windows, lengths, strict=True):
+        y = y.slice(dim, window.padding, length)
+    return y
+
+
 def _convolve_transposed(x: Tensor, weight: Tensor, windows: Sequence[Window], extra: Shape, groups: int) -> Tensor:
-    """A plain convolution, with the kernel turned round, of the input spread out with zeros."""
+    """Each input is multiplied by the whole kernel, and the products are added where they land.
+
+    Spreading the input out with zeros would take more work, and give NaN where they meet an infinite weight.
+    """
+    require(x.shape[1], "eq", weight.shape[0], "the input must have the channels that the weight is for")
+    weight = unflatten(weight, 0, [groups, weight.shape[0] // groups])
+    if all(window.stride == 1 for window in windows):
+        return _convolve_turned(x, weight, windows, extra, groups)
+    lengths = [
+        (count - 1) * window.stride + (window.reach - window.padding * 2 + more)
+        for count, window, more in zip(x.shape[2:], windows, extra, strict=True)
+    ]
+    for length in lengths:
+        require(length, "ge", 0, "the padding cannot exceed the result")
+    rows = x.reshape([x.shape[0], *weight.shape[:2], x.count(range(2, x.rank))])
+    products = contract(rows, "ngci", flatten(weight, 2, weight.rank - 1), "gcf", "ngfi")
+    products = products.reshape([x.shape[0], weight.shape[2] * groups, *weight.shape[3:], *x.shape[2:]])
+    return _overlapped_by_phase(products, windows, lengths)
+
+
+def _convolve_turned(x: Tensor, weight: Tensor, windows: Sequence[Window], extra: Shape, groups: int) -> Tensor:
+    """With no stride, it is a plain convolution with the kernel turned round, which Winograd's method suits."""
     amounts: list[Size] = []
-    for dim, window, more in zip(range(2, x.rank), windows, extra, strict=True):
-        if window.stride > 1:
-            shape = x.shape_with(dim, (x.shape[dim] - 1) * window.stride + 1)
-            x = filled(x.backend, shape, 0, x.dtype).insert(x, dim, 0, window.stride)
+    for window, more in zip(windows, extra, strict=True):
         margin = window.reach - 1 - window.padding
         amounts = [margin, margin + more, *amounts]
-    weight = unflatten(flip(weight, list(range(2, weight.rank))), 0, [groups, weight.shape[0] // groups])
-    weight = flatten(weight.permute([0, 2, 1, *range(3, weight.rank)]), 0, 1)
-    return _convolve(pad_constant(x, amounts), weight, [w._replace(stride=1, padding=0) for w in windows], groups)
+    taps = list(range(3, weight.rank))
+    weight = flatten(flip(weight, taps).permute([0, 2, 1, *taps]), 0, 1)
+    return _convolve(pad_constant(x, amounts), weight, [window._replace(padding=0) for window in windows], groups)
 
 
 @aten("convolution", "_convolution", "_convolution.deprecated", "convolution_overrideable")
