@@ -173,6 +173,7 @@ class _Search:
         return check
 
     def verdict(self) -> BadPass:
+        self._memo.clear()  # the verdict's subjects would keep it
         if not self._ran:
             if not self._errors:
                 raise Error("this trace has no step that can be run")
@@ -224,7 +225,7 @@ class _Search:
             with suppress(Error):
                 if not self._references[False].compare(outcome := _compiled(subject)).mismatch:
                     return outcome
-        return subject.run(self._memo.interpreter(subject.module, subject.parameters))
+        return subject.run()
 
     def _judged(self, index: int, step: Step, agreement: Agreement) -> StepCheck:
         self._mismatch, self._error = agreement.mismatch, agreement.error
@@ -238,7 +239,8 @@ class _Search:
         module = step.module
         self._share_resources(module)
         verify(module.op)
-        subject = Subject(with_weights(module, self._parameters, self._random_weights), self._entry, self._parameters)
+        module = with_weights(module, self._parameters, self._random_weights)
+        subject = Subject(module, self._entry, self._parameters, self._memo)
         try:
             subject.require_runnable()
         except ErrorList as errors:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from irnb.abi import Parameters
 from irnb.debug.jitter import Jittered
 from irnb.dialects import structured
 from irnb.ir import MemRefType, Module, Op, Value
+from irnb.ir.sharing import digest
 
 _BUDGET = 1 << 29  # bytes of the results of one run
 _FEWEST_ELEMENTS = 1 << 10  # below this, an op is as quick to run as to look up
@@ -29,6 +29,9 @@ class Memo:
         """Starts a run."""
         self._old, self._new, self._size = self._new, {}, 0
         return _Remembering(module, parameters, self)
+
+    def clear(self) -> None:
+        self._old, self._new = {}, {}
 
     def get(self, key: Hashable) -> list[np.ndarray] | None:
         return self._new.get(key) or self._old.pop(key, None)
@@ -56,8 +59,13 @@ class _Remembering(Jittered):
 
 
 def _form(op: Op) -> tuple[Hashable, list[Value]] | None:
-    """All that an op says but names and places, and the outer values that its body uses. None if it has effects."""
+    """All that an op says but names and places, and the outer values that its body uses.
+
+    None if it has effects, or if it only moves or widens elements, which is as quick as copying a result.
+    """
     ops = op.walk()
+    if all(inner.name in ("arith.extf", "linalg.yield") for inner in structured.body(op).ops):
+        return None
     if not op.is_pure or any(isinstance(value.type, MemRefType) for value in op.used_values()):
         return None
     if any(inner.successors for inner in ops):
@@ -79,4 +87,4 @@ def _form(op: Op) -> tuple[Hashable, list[Value]] | None:
 
 def _digest(value: Any) -> Hashable:
     array = np.asarray(value)
-    return array.shape, hashlib.sha256(np.ravel(array).view(np.uint8).data).digest()
+    return array.shape, digest(np.ravel(array).view(np.uint8).data)

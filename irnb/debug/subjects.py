@@ -12,6 +12,7 @@ import numpy as np
 from irnb.abi import Parameters, Signature, entry_point
 from irnb.abi.dtypes import is_inexact
 from irnb.debug.jitter import Jittered, Noise
+from irnb.debug.memo import Memo
 from irnb.debug.rounding import Reference
 from irnb.dialects import torch
 from irnb.interp import Interpreter, require_runnable
@@ -25,8 +26,8 @@ from irnb.passes import schedule
 class Subject:
     """The module has all its weights. Its outcome is its results, and then the arguments that it writes."""
 
-    def __init__(self, module: Module, entry: str | None, parameters: Parameters) -> None:
-        self.module, self.parameters = module, parameters
+    def __init__(self, module: Module, entry: str | None, parameters: Parameters, memo: Memo | None = None) -> None:
+        self.module, self.parameters, self._memo = module, parameters, memo
         self.function = entry_point(module, entry)
         self.signature = Signature.of(self.function)
         self.arguments: list[Any] = []
@@ -75,7 +76,8 @@ class Subject:
 
     def run(self, interpreter: Interpreter | None = None) -> list[np.ndarray]:
         bound = self.bound()
-        results = (interpreter or Jittered(self.module, self.parameters)).call(self.function, bound)
+        interpreter = interpreter or (self._memo.interpreter if self._memo else Jittered)(self.module, self.parameters)
+        results = interpreter.call(self.function, bound)
         return self.outcome(self.signature.wrap([released(result) for result in results]), bound)
 
     def reference(self, witness: Subject | None = None, resolution: float = 0) -> Reference:
@@ -113,7 +115,7 @@ class Subject:
                 module = self.module.clone()
                 for scheduled in schedule("convert-torch-to-linalg"):
                     scheduled.run(module)
-                return Subject(module, self.function.sym_name, self.parameters).like(self)
+                return Subject(module, self.function.sym_name, self.parameters, self._memo).like(self)
         return self
 
 
