@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import is_
 from typing import Any
 
 from irnb.explore.decorators import pass_name
@@ -30,9 +31,9 @@ class Lowering(Trace):
         from irnb.passes import schedule
 
         module, passes = module.clone(), schedule(pipeline, to)
-        steps = [Step.input(ModuleSnapshot.of(module))]
+        steps, runner = [Step.input(ModuleSnapshot.of(module))], _Runner()
         for scheduled in track(passes, "Running passes"):
-            steps.append(_run(scheduled, module, steps[-1].after))
+            steps.append(runner.run(scheduled, module, steps[-1].after))
         has_source = pipeline is None and to in (None, "codegen")
         return cls([*steps, _source(module, steps[-1].after)] if has_source else steps, passes, has_source)
 
@@ -71,7 +72,7 @@ class Lowering(Trace):
         passes = [replace(one, definition=PASSES.get(one.definition.name, one.definition)) for one in given]
         most = min(len(passes), len(self.passes), len(self) if start is None else max(self.position(start) - 1, 0))
         kept = next((n for n in range(most) if passes[n] != self.passes[n] or self[n + 1].failed), most)
-        steps = list(self[: kept + 1])
+        steps, runner = list(self[: kept + 1]), _Runner()
         module: Module | None = steps[-1].module
         for scheduled in track(passes[kept:], "Running passes"):
             before, definition = steps[-1].after, scheduled.definition
@@ -80,7 +81,7 @@ class Lowering(Trace):
                 step.status = "off" if scheduled.is_off else "not run"
             else:
                 try:
-                    step = _run(replace(scheduled, verifies=False), module, before)
+                    step = runner.run(replace(scheduled, verifies=False), module, before)
                     if step.changed:  # no pass was written for what an edited pipeline may hand it
                         verify(module.op)
                 except Exception as error:
@@ -95,12 +96,39 @@ class Lowering(Trace):
         return Lowering(steps, passes, self._has_source)
 
 
-def _run(scheduled: ScheduledPass, module: Module, before: Snapshot) -> Step:
-    assert isinstance(before, ModuleSnapshot)
-    start = time.perf_counter()
-    rules = scheduled.run(module)
-    seconds, definition = time.perf_counter() - start, scheduled.definition
-    return Step(definition.name, before.successor(module), before, scheduled.phase, definition.summary, seconds, rules)
+class _Runner:
+    """Runs passes on one module. Half of them change nothing, and to see that is far quicker than to print it."""
+
+    def __init__(self) -> None:
+        self._parts: list[object] = []  # as the last pass left them
+
+    def run(self, scheduled: ScheduledPass, module: Module, before: Snapshot) -> Step:
+        assert isinstance(before, ModuleSnapshot)
+        start = time.perf_counter()
+        rules = scheduled.run(module)
+        seconds, definition = time.perf_counter() - start, scheduled.definition
+        old, self._parts = self._parts, _parts(module)
+        is_same = len(old) == len(self._parts) and all(map(is_, old, self._parts))
+        # irnb's passes replace an attribute. Anyone else's might write into one, which only the text would show.
+        is_certain = str(definition.function.__module__).startswith("irnb.passes.")
+        after = before if is_same and is_certain else before.successor(module)
+        return Step(definition.name, after, before, scheduled.phase, definition.summary, seconds, rules)
+
+
+def _parts(module: Module) -> list[object]:
+    """Every object that its text is made from, in order."""
+    parts: list[object] = []
+    for op in module.walk():
+        attributes, values = op.attributes, op.results
+        parts += op, op.block, op.name, op.definition, op.operands, op.successors, *attributes, *attributes.values()
+        for region in op.regions:
+            parts.append(region)
+            for block in region.blocks:
+                parts += block, block.name, *block.arguments
+                values = [*values, *block.arguments]
+        for value in values:
+            parts += value, value.name, value.type
+    return parts
 
 
 def _source(module: Module, loops: Snapshot) -> Step:

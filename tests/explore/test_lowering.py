@@ -1,10 +1,12 @@
 import re
+from collections import Counter
 
 import pytest
 
 import irnb
 from irnb.explore.decorators import OWN_PASSES
 from irnb.rewrite import PASSES
+from irnb.rewrite.passes import Pass
 from tests.conftest import ROOT
 from tests.widgets.samples import DOUBLING, MLP, SHIFTING
 
@@ -89,3 +91,43 @@ def test_mistakes_are_named(trace):
 def test_the_example_in_the_docs():
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/stepper.md").read_text(), re.DOTALL)[1], names := {})
     assert names["trace"]["count-ops"].rules["ops"] > 0
+
+
+def _rename(op):
+    op.result.name = "other"
+
+
+def _retype(op):
+    op.result.type = op.block.arguments[0].type
+
+
+def _flag(op):
+    op.attributes["n"] = True  # equal to the 1 that it replaces
+
+
+def _write_into(op):
+    op.attributes["d"]["k"] = 2
+
+
+QUIET_CHANGES = {
+    "name": _rename,
+    "type": _retype,
+    "attribute": _flag,
+    "argument": lambda op: setattr(op.block.arguments[0], "name", "other"),
+    "operand": lambda op: op.set_operands(op.block.arguments),
+    "order": lambda op: op.block.insert(op.previous.detach(), op.next),
+    "inside": _write_into,
+}
+
+
+@pytest.mark.parametrize("kind", QUIET_CHANGES)
+def test_a_change_that_a_pass_does_not_count_is_shown(kind, monkeypatch):
+    def quiet(root):
+        QUIET_CHANGES[kind](root.walk()[-2])
+        return Counter()
+
+    quiet.__module__ = __name__ if kind == "inside" else "irnb.passes.quiet"
+    monkeypatch.setitem(PASSES, "quiet", Pass("quiet", quiet, False))
+    module = irnb.parse("""func.func @f(%x: i32) { "a.a"() : () -> ()
+      %y = "a.b"() {n = 1, d = {k = 1}} : () -> f32 return }""")
+    assert [step.changed for step in irnb.lower(module, "cse,quiet,cse")[1:]] == [False, True, False]
