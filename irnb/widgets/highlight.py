@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from html import escape
-from itertools import accumulate
+from itertools import accumulate, count
 
 from irnb.ir import Location
 from irnb.trace.diff import differences
@@ -39,6 +39,7 @@ _TOKENS = {
     ),
 }
 _UNBROKEN = re.compile(r"-&gt;|\?x")  # a browser would wrap the line in the middle of these
+_VALUE = re.compile(r"(%[\w$.#-]+)")
 _WORDS = re.compile(r"[%@^#!]?[\w$.]+|\s+|.")
 
 
@@ -65,8 +66,20 @@ def code_html(line: str, language: str, marked: tuple[range, ...] = ()) -> str:
 
 def highlight(line: str, language: str, marked: Sequence[range] = ()) -> str:
     """`marked` are the stretches of the line that changed."""
-    if not marked:
-        return "".join([_token_html(line[start:stop], kind) for start, stop, kind in _tokens(line, language)])
+    if language == "mlir" and not marked:
+        pieces = _VALUE.split(line)
+        pieces[::2] = _around_values("%_".join(pieces[::2]))
+        return "".join(pieces)
+    return _marked_html(line, language, marked)
+
+
+@lru_cache(maxsize=4096)
+def _around_values(line: str) -> list[str]:
+    """Most lines of a module are like another but for the names of their values, which need no escaping."""
+    return _marked_html(line, "mlir", ()).split("%_")
+
+
+def _marked_html(line: str, language: str, marked: Sequence[range]) -> str:
     edges = [edge for stretch in marked for edge in (stretch.start, stretch.stop)][::-1]
     pieces = []
     for start, stop, kind in _tokens(line, language):
@@ -96,10 +109,15 @@ def _tokens(line: str, language: str) -> Iterator[tuple[int, int, str | None]]:
     yield position, len(line), None
 
 
+# With their words numbered, the lines of one layer of a model are those of every other.
+_differences = lru_cache(maxsize=1024)(differences)
+
+
 def changed_stretches(old: str, new: str) -> tuple[list[range], list[range]]:
     """Where two lines differ, by whole words. Nothing, if they are so unlike that marks would only be noise."""
     old_words, new_words = _WORDS.findall(old), _WORDS.findall(new)
-    changes = differences(old_words, new_words)
+    numbers = dict(zip(dict.fromkeys(old_words + new_words), count()))
+    changes = _differences(tuple(map(numbers.get, old_words)), tuple(map(numbers.get, new_words)))
     before = _stretches(old_words, [change.old for change in changes])
     after = _stretches(new_words, [change.new for change in changes])
     kept = len(old) - sum(map(len, before))

@@ -94,8 +94,10 @@ class Rows:
             if fold and at >= fold_from and (passed >= CONTEXT or not after) and fold_end - at >= 2 * _FEWEST_FOLDED:
                 rows.append(self._gap("fold", plural((fold_end - at + 1) // 2, "unchanged line"), at, fold_end))
                 at = fold_end
-            elif at < min(end, stop):
-                old, new = last.old.stop + passed, last.new.stop + passed
+                continue
+            most = 1 if fold else size - len(rows)
+            for offset in range(passed, passed + min(most, (min(end, stop) - at + 1) // 2)):
+                old, new = last.old.stop + offset, last.new.stop + offset
                 code = code_html(self._line(new, True), self.language)
                 rows.append([None if self.is_text else old + 1, self.numbers[new], code])
                 at += 2

@@ -12,6 +12,7 @@ from typing import Any
 
 from irnb.dataflow import Graph
 from irnb.ir import Error, Module
+from irnb.ir.collector import collector_paused
 from irnb.ir.progress import track
 from irnb.trace import Trace
 from irnb.trace.steps import write_text
@@ -97,10 +98,12 @@ class _Answers:
 
     def _shared(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self._strings.setdefault(value, str(len(self._strings)))
+            return self._strings.get(value) or self._strings.setdefault(value, str(len(self._strings)))
         if isinstance(value, dict):
             return {key: self._shared(item) for key, item in value.items()}
-        return [self._shared(item) for item in value] if isinstance(value, list) else value
+        if isinstance(value, list):  # mostly a row, whose numbers are not worth a call each
+            return [item if item is None or type(item) is int else self._shared(item) for item in value]
+        return value
 
     def packed(self) -> str:
         own = self.view.trait_names(sync=True)
@@ -113,6 +116,7 @@ def _gaps(rows: list[Any]) -> Iterator[dict[str, Any]]:
     return (row["request"] for row in rows if isinstance(row, dict))
 
 
+@collector_paused()
 def _ask_stepper(answers: _Answers, trace: Trace) -> None:
     view, text = answers.view, dict[str, Any]()
     assert isinstance(view, Stepper)

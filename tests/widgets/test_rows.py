@@ -91,3 +91,10 @@ def test_a_changed_operand_is_marked_in_the_line_with_the_same_result():
 def test_a_renamed_result_stands_beside_the_same_op():
     old, new = ["%a = math.exp %x : f32"], ["%b = tensor.empty() : tensor<4xf32>", "%c = math.exp %x : f32"]
     assert [row[:2] for row in diff_rows(old, new).opening()] == [[None, 1], [1, 2]]
+
+
+def test_lines_that_differ_only_in_names_keep_their_own():
+    for name in ("%a", "%_", "%b-1#0"):
+        line = f'{name} = a.b %%_, "100% {name}<", {name} : !t<{name}> // %'
+        assert plain(marked := highlight(line, "mlir")) == line
+        assert marked.count(f'<span class="ir-value">{name}</span>') == 2 + (name == "%_")
