@@ -13,12 +13,14 @@ from irnb.abi import Parameters
 from irnb.debug.inspection.kernels import Kernel, Variant
 from irnb.debug.inspection.sites import Lowered, Site
 from irnb.dialects.func import KERNEL
+from irnb.dialects.util import LOADS
 from irnb.interp import Interpreter
 from irnb.interp.interpreter import Frame
-from irnb.interp.plans import plan_of
-from irnb.ir import Op, symbols
+from irnb.interp.plans import Plan, plan_of
+from irnb.ir import Op, Value, symbols
 
 _T = TypeVar("_T")
+_TO_BUFFER = "bufferization.to_buffer"
 Edits = Mapping[int, Mapping[str, np.ndarray]]  # the live values to overwrite, by the step after which to do it
 
 
@@ -95,6 +97,7 @@ class Host(Interpreter):
         self._begin(Observer(), {})
         declared = symbols(lowered.module.op)
         self._loaded = self.globals
+        self._plans: dict[Op, tuple[dict[Value, Any], Plan]] = {}
         self._mutable = [name for name in self.globals if "is_mutable" in declared[name].attributes]
 
     @staticmethod
@@ -115,12 +118,30 @@ class Host(Interpreter):
             if self._names is not None and isinstance(array, np.ndarray):
                 self._names[array] = -1, str(value), array.shape
         try:
-            return self.call(function, arguments)
+            if len(function.regions[0].blocks) > 1:
+                return self.call(function, arguments)
+            if function not in self._plans:
+                self._plans[function] = self._without_weights(function)
+            weights, plan = self._plans[function]
+            return self._in_frame(dict(weights), self.run_plan, plan, arguments)
         except Stop:
             return None
         finally:
             self._begin(Observer(), {})
             self.globals = self._loaded
+
+    def _without_weights(self, function: Op) -> tuple[dict[Value, Any], Plan]:
+        """The constants and their views, which are most of a model's host code, and the plan for all the rest."""
+        fixed: dict[Value, None] = {}
+        plan, steps = plan_of(function.body), []
+        for op, dead in plan.steps:
+            is_weight = op.name in LOADS and op.attributes["global"].path[-1] not in self._mutable
+            is_view = op.name == "memref.reinterpret_cast" or (op.name == _TO_BUFFER and "read_only" in op.attributes)
+            if is_weight or op.name == "arith.constant" or (is_view and all(one in fixed for one in op.operands)):
+                fixed[op.result] = None
+            else:
+                steps.append((op, dead))
+        return dict(zip(fixed, self.evaluate(list(fixed), {}), strict=True)), plan._replace(steps=steps)
 
     def execute(self, op: Op, operands: Sequence[Any]) -> list[Any]:
         if (site := self._sites.get(op)) is None:
