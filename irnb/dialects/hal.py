@@ -71,8 +71,7 @@ define(
     f"{_ON}{_WAIT}&flag(consume, $consume) %source{{{{ offset(%byte_offset?)}}}}{_NAME} : &type(source) -> "
     "&encoding($target_encoding)&shaped(results, %target_dims*)&attrs",
     operands="%source %target_dims* %wait_fence? %byte_offset?",
-    results=1,
-    pure=True,
+    results=1,  # not pure: it reads a buffer, which may be written between two imports
     upgrade=_upgrade_import,
     display_only=obstacle(
         lambda op: op.byte_offset and "it starts at an offset",

@@ -12,6 +12,7 @@ from irnb.passes.host import VIEWS, aliases_of, behind_views, host_blocks
 from irnb.rewrite import register_pass
 
 _FRESH = ("flow.dispatch", "flow.tensor.clone", "tensor.empty")
+_IN_BUFFERS = ("hal.tensor.import", "hal.tensor.alias")  # their result is in a caller's buffer
 _READERS = ("flow.dispatch", "flow.tensor.clone", "tensor.extract")  # they keep no reference to what they read
 
 
@@ -24,7 +25,7 @@ def materialize_copy_on_write(root: Op) -> Counter[str]:
         position = {op: i for i, op in enumerate(block.ops)}
         given_away: set[Value] = set()
         for op in position:
-            if op.name == "hal.tensor.import" and _is_overwritten_while_live(op, position):
+            if op.name in _IN_BUFFERS and op.result.uses and _is_overwritten_while_live(op, position):
                 users = list(op.result.uses)
                 op.result.replace_uses(_copy(Builder.after(op), op.result), users)
                 fired["aliased argument"] += 1
@@ -82,15 +83,17 @@ def _is_handed_on(argument: Value, end: Op) -> bool:
     return [user for user in _users(behind_views(yielded)) if user.name not in _READERS] == [end]
 
 
-def _is_overwritten_while_live(imported: Op, position: dict[Op, int]) -> bool:
-    aliases = aliases_of(imported)
+def _is_overwritten_while_live(op: Op, position: dict[Op, int]) -> bool:
+    if op.name == "hal.tensor.alias":
+        others = [user for user in op.storage.uses if user.name == op.name and user is not op]
+        return any(position.get(other, len(position)) > position[op] for other in others)
+    aliases = aliases_of(op)
     if not aliases:
         return False
-    first = min(position.get(alias, -1) for alias in aliases)
-    is_shared = sum(user.name == "hal.tensor.import" for user in imported.source.uses) > 1
-    return is_shared or any(
-        user.name not in _READERS or position.get(user, first) >= first for user in _users(imported.result)
-    )
+    if len(aliases) > 1 or sum(user.name == op.name for user in op.source.uses) > 1:
+        return True
+    write = position.get(aliases[0], -1)
+    return any(user.name not in _READERS or position.get(user, write) >= write for user in _users(op.result))
 
 
 def _can_overwrite(value: Value, writer: Op, position: dict[Op, int], carried: set[Value]) -> bool:

@@ -92,6 +92,23 @@ def test_an_aliased_argument_is_updated_in_place():
     )
 
 
+def test_a_buffer_is_read_and_written_in_the_order_of_the_program():
+    view, type = "!hal.buffer_view", "tensor<2xf32>"
+    module = irnb.parse(f"""util.func public @main(%state: {view}) -> ({type}, {type}) {{
+      %old = hal.tensor.import %state : {view} -> {type}
+      %sum = arith.addf %old, %old : {type}
+      %first = hal.tensor.alias %sum : {type} to %state : {view}
+      %new = hal.tensor.import %state : {view} -> {type}
+      %product = arith.mulf %new, %old : {type}
+      %second = hal.tensor.alias %product : {type} to %state : {view}
+      util.return %first, %second : {type}, {type}
+    }}""")
+    program = irnb.compile(module)
+    for run in (lambda state: irnb.interpret(module, state), program, program):
+        state = np.array([3, 5], np.float32)
+        assert [array.tolist() for array in (*run(state), state)] == [[6, 10], [18, 50], [18, 50]]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_buffers_that_live_together_never_overlap(seed):
     draw = random.Random(seed).randrange
