@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 
 from irnb.dialects.directives import Size
@@ -79,9 +79,17 @@ def apply(build: Builder, expr: AffineExpr, dims: Sequence[Size], symbols: Seque
     return functions[expr.kind](build, *(apply(build, operand, dims, symbols) for operand in expr.operands))
 
 
+class SizedBuilder(Builder):
+    """Spares `size_of` the walk past values whose sizes are `known`, by value and dim. Those must be in scope."""
+
+    known: Mapping[tuple[Value, int], Size]
+
+
 def size_of(build: Builder, value: Value, dim: int) -> Size:
     """One size of a tensor or memref, traced to where it comes from, so that equal sizes are the same value."""
     while (size := value.type.shape[dim]) is None:
+        if isinstance(build, SizedBuilder) and (value, dim) in build.known:
+            return build.known[value, dim]
         op = value.op
         found = SIZE_RULES[op.name](op, build, value.index, dim) if op and op.name in SIZE_RULES else None
         if found is None:
