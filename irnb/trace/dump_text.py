@@ -19,6 +19,7 @@ _CLOSING = re.compile(r"\n\}[^\n]*+(?<!\{)")
 _FOREIGN_LINE = re.compile(r"\n[^ \n^\]}][^\n]*+")
 _DEFINITION = re.compile(r"^([#!][\w$.-]++) = ([^\n]*+(?:\n[ \]][^\n]*+)*+)", re.MULTILINE)
 _REFERENCE = re.compile(r"([#!][A-Za-z_][\w$]*+)(?![.<])")
+_ATTRIBUTE_REFERENCE = re.compile(_REFERENCE.pattern.replace("[#!]", "#"))  # one character is found far sooner
 _MOST_GROWTH = 16  # aliases that refer to each other can stand for a text of any length
 
 
@@ -106,7 +107,7 @@ def without_aliases(op: str, definitions: str) -> str:
     defined = _DEFINITION.findall(definitions.partition("{-#")[0])
     if not defined:
         return op
-    pieces = _REFERENCE.split(op)
+    pieces = (_REFERENCE if any(name[0] == "!" for name, _ in defined) else _ATTRIBUTE_REFERENCE).split(op)
     uses = Counter(pieces[1::2])
     room = _MOST_GROWTH * (len(op) + len(definitions)) + 2**20
     meanings: dict[str, str] = {}

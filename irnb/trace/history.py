@@ -221,11 +221,11 @@ class History:
         self._roots.update(dict.fromkeys(passed, root))
         return root
 
-    def text(self, number: int) -> str:
+    def whole(self, number: int) -> Printed:
         """The whole module as it stood after a dump."""
         root = self._root(number)
         printed = self.printed(root)
-        return printed.text if root == number else printed._replace(op=self._epoch(root).whole(number)).text
+        return printed if root == number else printed._replace(op=self._epoch(root).whole(number))
 
     def earlier(self, number: int) -> Printed | None:
         """The previous state of the op that a dump prints, with the aliases that it may use."""

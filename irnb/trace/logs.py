@@ -9,7 +9,7 @@ from typing import Any
 from irnb.ir import Error, Module, Source
 from irnb.syntax import parse_module
 from irnb.trace.diff import Change, Diff
-from irnb.trace.dump_text import Printed, take_apart, without_aliases
+from irnb.trace.dump_text import Printed, without_aliases
 from irnb.trace.dumps import Dumps
 from irnb.trace.history import History
 from irnb.trace.phases import phases_of
@@ -30,11 +30,12 @@ class DumpSnapshot(Snapshot):
 
     @property
     def text(self) -> str:
-        return self._history.text(self._number)
+        return self._history.whole(self._number).text
 
     @property
     def spelled_out(self) -> str:
-        return "\n".join(_lines(take_apart(self.text)))
+        printed = self._history.whole(self._number)
+        return without_aliases(printed.op, printed.above + printed.below)
 
     def find_changes(self, old: list[str], new: list[str]) -> list[Change]:
         return find_real_changes(old, new)
