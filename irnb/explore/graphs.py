@@ -46,6 +46,7 @@ class ModuleKernels:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._functions: dict[str, Op] = {}
+        self._written: dict[str, list[str]] = {}  # many dispatches share a kernel
         self._assembly: dict[str, str] = {}
 
     def _sources(self, name: str) -> list[str]:
@@ -57,8 +58,11 @@ class ModuleKernels:
             self._functions = {
                 n: op for n, op in symbols(lowered(self._module).op).items() if TASK_COST in op.attributes
             }
-        names = [name] if name in self._functions else [n for n in self._functions if n.startswith(f"{name}_dispatch_")]
-        return [str(kernel_source(self._functions[each], each)) for each in names]
+        if name not in self._written:
+            parts = (each for each in self._functions if each.startswith(f"{name}_dispatch_"))
+            names = [name] if name in self._functions else parts
+            self._written[name] = [str(kernel_source(self._functions[each], each)) for each in names]
+        return self._written[name]
 
     def numba_source(self, name: str) -> str | None:
         return "\n\n".join(self._sources(name)) or None
