@@ -69,6 +69,11 @@ def _zeros(builder: ir.IRBuilder) -> Pointer:
     return Pointer(builder, builder.bitcast(zeros, POINTER), i8)
 
 
+def _hidden(mask: Value) -> Value:
+    """The same, but LLVM cannot tell which lanes are off."""
+    return mask | (_zeros(mask.builder).read() != 0)
+
+
 def stream(
     base: Pointer, i: Value, lanes: Value, ahead: Value, mask: Value | None = None, exists: Value | None = None
 ) -> Value:
@@ -100,8 +105,7 @@ def load_every(base: Pointer, i: Value, stride: Value, lanes: Value, mask: Value
     if base.element.part or not _masks_cheaply(base.element, "load"):
         return gather(base, i, iota(lanes) * step, mask)
     if mask is not None and not host().has("avx512f"):
-        # LLVM 22 may load a whole AVX register that it can see is masked off, so it must not see that.
-        mask |= _zeros(base.builder).read() != 0
+        mask = _hidden(mask)  # LLVM 22 may load a whole AVX register that it can see is masked off
     off = constant(base.builder, 0, i1, count)
     wanted = _lanes_of(mask, count, base.builder).shuffle(
         [count if j % step else j // step for j in range(count * step)], off
@@ -148,6 +152,8 @@ def _masked(access: str, base: Pointer, address: ir.Value, mask: Value, value: V
     name = f"llvm.masked.{access}.{zero.suffix}.{'p0' if address.type == POINTER else f'v{mask.lanes}p0'}"
     if value is None:
         return base.decode(call(builder, name, zero.raw.type, address, alignment, mask.raw, zero.raw), mask.lanes)
+    if access == "store" and host().has("avx512f") and isinstance(llvm_type(base.stored), ir.IntType):
+        mask = _hidden(mask)  # where LLVM 22 sees one lane of truncated integers stored, it stores it untruncated
     call(builder, name, VOID, base.encode(value).raw, address, alignment, mask.raw)
     return value
 

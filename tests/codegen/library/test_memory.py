@@ -36,6 +36,17 @@ for i in range(0, 192, {lanes}):
     assert_same(seen, np.pad(values, (0, 192 - 75)))
 
 
+@pytest.mark.parametrize(
+    ("cast", "wide", "narrow"),
+    [("truncf", "f32", "bf16"), ("truncf", "f32", "f16"), ("trunci", "i32", "i8"), ("trunci", "i64", "i32")],
+)
+def test_storing_one_narrowed_lane_leaves_its_neighbours(cast, wide, narrow):
+    x, out = np.full(16, 3, DTYPES[wide]), np.full(16, 7, DTYPES[narrow])
+    value = f"{cast}(load(buffer(args, 0, {wide}), 0, 8), {narrow})"
+    run(f"store(buffer(args, 1, {narrow}), 0, {value}, first_lanes(1, 8))", x, out)
+    assert out.tolist() == [3] + [7] * 15
+
+
 @pytest.mark.parametrize("name", ELEMENTS)
 def test_gather_and_scatter(name):
     x = (np.arange(40) % 7).astype(DTYPES[name])
