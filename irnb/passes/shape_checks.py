@@ -13,8 +13,8 @@ from irnb.dialects import cf, sizes, structured, tensor
 from irnb.dialects.directives import Size, mixed
 from irnb.dialects.linalg_ext import SCANS, SCATTERS, Scatter
 from irnb.dialects.orderings import SORTS, TOPKS
-from irnb.dialects.sizes import size_of, sizes_of
-from irnb.ir import Builder, Op, TensorType, Value
+from irnb.dialects.sizes import SizedBuilder, size_of, sizes_of
+from irnb.ir import Block, Builder, Op, TensorType, Value
 from irnb.ir.definitions import why_display_only
 from irnb.passes.host import host_ops, is_loose
 from irnb.rewrite import erase_unused, register_pass
@@ -174,15 +174,22 @@ _CHECKS = {
 def insert_shape_checks(root: Op) -> Counter[str]:
     """Asserts that dynamic sizes agree and that slices lie in range, so that kernels need not check."""
     fired: Counter[str] = Counter()
+    build = SizedBuilder(Block())  # moved to each op in turn
+    build.known = known = dict[tuple[Value, int], Size]()
     for op in host_ops(root):
         check = _Checker.structured if is_loose(op) else _CHECKS.get(op.name)
         if check and (cause := why_display_only(op)):  # a pass may have made it from an op that did not show the fault
             raise op.error(f"it cannot be run{cause}")
+        build.block, build.anchor, build.location = op.block, op, op.location  # type: ignore[assignment]
         if check and op.results and not _is_checked_by_verifier(op):
-            build = Builder.before(op)
+            start = len(build.created)
             check(_Checker(op, build))
-            fired[op.name] += any(new.name == "cf.assert" for new in build.created)
-            erase_unused(build.created)
+            fired[op.name] += any(new.name == "cf.assert" for new in build.created[start:])
+        if check:  # or each link of a chain would trace its sizes back to the first
+            build.anchor = op.next
+            for value in op.results:
+                known |= {(value, dim): size_of(build, value, dim) for dim in getattr(value.type, "dynamic_dims", ())}
+    erase_unused(build.created)
     return +fired
 
 

@@ -202,3 +202,15 @@ def test_a_pass_with_nothing_to_do_changes_nothing():
 def test_a_misspelt_op_gets_a_suggestion():
     with pytest.raises(Error, match=r"did you mean arith\.addf\?"):
         after("func.func @main(%x: f32) {\n%0 = arith.adf %x, %x : f32\nreturn\n}")
+
+
+def test_a_long_chain_of_dynamic_sizes_is_checked_to_its_end():
+    type, count = "tensor<?xf32>", 1200
+    joins = [f"%x{n + 1} = tensor.concat dim(0) %x{n}, %x0 : ({type}, {type}) -> {type}" for n in range(count)]
+    last = f"%y = tensor.cast %x{count} : {type} to tensor<{count + 1}xf32> return %y : tensor<{count + 1}xf32> }}"
+    text = "\n".join([f"func.func @main(%x0: {type}) -> tensor<{count + 1}xf32> {{", *joins, last])
+    module = after(text, "irnb-insert-shape-checks")
+    assert len(module.walk()) < 10 * count
+    assert interpret(module, np.ones(1, np.float32)).sum() == count + 1
+    with pytest.raises(Error, match=rf"%x{count} is not a tensor.*\({2 * count + 2} == {count + 1} does not hold"):
+        interpret(module, np.ones(2, np.float32))
