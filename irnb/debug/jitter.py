@@ -56,13 +56,13 @@ class Noise:
     """Numbers of either sign whose size is from a half to 1. An odd run has the opposites of the run before it."""
 
     def __init__(self, run: int) -> None:
-        self._generator, self._sign = np.random.default_rng(run // 2), -1 if run % 2 else 1
+        self._generator, self._pool = np.random.default_rng(run // 2), -_pool() if run % 2 else _pool()
 
     def like(self, values: Any) -> Any:
         size = np.size(values)
         starts = self._generator.integers(_POOL, size=size // _POOL + 1)
-        drawn = np.concatenate([_pool()[start : start + min(size, _POOL)] for start in starts])[:size]
-        drawn = drawn.reshape(np.shape(values)) * self._sign
+        pieces = [self._pool[start : start + min(size, _POOL)] for start in starts]
+        drawn = (np.concatenate(pieces)[:size] if len(pieces) > 1 else pieces[0]).reshape(np.shape(values))
         return drawn + 1j * np.flip(drawn) if np.iscomplexobj(values) else drawn
 
     def moved(self, values: Any, amount: Callable[[np.ndarray], Any]) -> Any:
