@@ -60,7 +60,7 @@ class _Eliminator:
         return op
 
 
-def structure_of(op: Op, numbers: dict[Value, int] | None = None, ignored: tuple[str, ...] = ()) -> Hashable:
+def structure_of(op: Op, numbers: dict[Value, Hashable] | None = None, ignored: tuple[str, ...] = ()) -> Hashable:
     """A key that two ops share if they are the same but for names, locations and the `ignored` attributes."""
     numbers = {} if numbers is None else numbers
     parts: list[Hashable] = []
@@ -68,7 +68,7 @@ def structure_of(op: Op, numbers: dict[Value, int] | None = None, ignored: tuple
     return tuple(parts)
 
 
-def _describe(op: Op, numbers: dict[Value, int], ignored: tuple[str, ...], parts: list[Hashable]) -> None:
+def _describe(op: Op, numbers: dict[Value, Hashable], ignored: tuple[str, ...], parts: list[Hashable]) -> None:
     """Adds to one flat list, in which `Block` marks the start of one, and `Region` and `Op` the end of one."""
     operands, attributes = tuple(map(numbers.get, op.operands, op.operands)), op.attributes
     parts += op.name, frozenset(operands) if op.definition.commutative else operands, op.successors

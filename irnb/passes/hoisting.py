@@ -10,7 +10,7 @@ from itertools import count
 from irnb.dialects import structured
 from irnb.dialects.func import FUNCTIONS, callees
 from irnb.dialects.util import LOADS
-from irnb.ir import Block, Builder, Op, SymbolRef, TensorType, Value, byte_width, symbols
+from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, TensorType, Value, byte_width, symbols
 from irnb.passes import canonicalize
 from irnb.passes.fusion import only_counts, only_rearranges
 from irnb.passes.host import VIEWS, is_loose
@@ -20,7 +20,7 @@ from irnb.rewrite import erase_unused, register_pass
 _MOST_GROWTH = 1 << 20
 
 
-def _bytes(value: Value) -> int:
+def bytes_of(value: Value) -> int:
     return (value.type.size or 0) * byte_width(value.type) if isinstance(value.type, TensorType) else 0
 
 
@@ -79,6 +79,18 @@ class Hoister:
         build.inside(self._body).op("util.global.store", [derived], [], **reference)
         return build.op("util.global.load", [], [derived.type], **reference).result
 
+    def define(self, stem: str, like: Value, compute: Callable[[Builder, Value], Value]) -> Op:
+        """A function for work that layers repeat. It goes through the passes once, and is inlined after outlining."""
+        name = next(name for number in count() if (name := f"__{stem}_{number}") not in self.table)
+        outside, body = Builder.before(self.function), Block([like.type])
+        outside.location = like.op and like.op.location
+        result = compute(inside := outside.inside(body), body.arguments[0])
+        inside.op("func.return", [[result]], [])
+        type = FunctionType([like.type], [result.type])
+        function = outside.op("func.func", [], [], [body], sym_name=name, sym_visibility="private", function_type=type)
+        canonicalize.patterns.apply(function)
+        return self.table.setdefault(name, function)
+
     def finish(self) -> None:
         if not self._copies:
             return
@@ -99,11 +111,14 @@ def _constant_ops(block: Block, table: dict[str, Op]) -> dict[Op, int]:
         if op.definition.constant or (
             op.name in LOADS and "is_mutable" not in table[op.attributes["global"].path[0]].attributes
         ):
-            found[op] = 0 if op.result.dense and op.result.dense.is_splat else _bytes(op.result)
+            found[op] = 0 if op.result.dense and op.result.dense.is_splat else bytes_of(op.result)
         elif is_loose(op) or op.name in (*VIEWS, "tensor.empty", "tensor.extract_slice", "tensor.pad"):
             producers = [value.op for value in op.used_values()]
             if all(producer in found for producer in producers) and all(v.type.size is not None for v in op.results):
-                stored, size = sum(found[producer] for producer in producers if producer), sum(map(_bytes, op.results))
+                stored, size = (
+                    sum(found[producer] for producer in producers if producer),
+                    sum(map(bytes_of, op.results)),
+                )
                 if op.name in ("tensor.empty", "linalg.fill") or size <= stored or (is_loose(op) and only_counts(op)):
                     found[op] = min(stored, size)
                 elif size <= _MOST_GROWTH and is_loose(op) and not only_rearranges(op):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 
@@ -17,9 +17,10 @@ import numpy as np
 from irnb.dialects import linalg, structured, tensor
 from irnb.dialects.func import CALLS, GUARDED, TASK_COST
 from irnb.dialects.util import LOADS, initial_value, parameter_key
-from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, TensorType, Value, byte_width
+from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, SymbolRef, TensorType, Value
 from irnb.ir.types import f32, static_product
-from irnb.passes.hoisting import Hoister, hoisters
+from irnb.passes.cse import structure_of
+from irnb.passes.hoisting import Hoister, bytes_of, hoisters
 from irnb.passes.host import PREPARED, VIEWS, is_loose
 from irnb.passes.loops.contraction import PANELS, PackedContraction
 from irnb.passes.loops.winograd import FILTER_TRANSFORM, MOST_CHANNELS, WINOGRAD, Convolution
@@ -180,19 +181,28 @@ def _is_parameter(value: Value, table: dict[str, Op]) -> bool:
 @register_pass("irnb-pack-weights", whole_module=True)
 def pack_weights(module: Op) -> Counter[str]:
     """Lays constant weights out at load time as the matmul reads them, so that no call has to."""
-    fired, budget = Counter[str](), _MOST_BYTES
+    fired, budget, packers = Counter[str](), _MOST_BYTES, dict[Hashable, Op | None]()
     for op, hoister in _contractions(module):
         for operand in range(2):
             if _turn_filters(op, operand, hoister):
                 fired["turned"] += 1
-            is_own = hoister.is_constant(op.inputs[operand]) and not _is_parameter(op.inputs[operand], hoister.table)
-            packed = is_own and PackedContraction.with_panels(op, operand)
-            if packed and (size := math.prod(packed.panel_shape or ()) * byte_width(packed.factor)) <= budget:
-                form = hoister.derive(op.inputs[operand], partial(_in_panels, packed))
-                _offer(op, operand, form, PANELS)
+            if not hoister.is_constant(weights := op.inputs[operand]) or _is_parameter(weights, hoister.table):
+                continue
+            form = operand, structure_of(op, {value: value.type for value in op.operands})
+            if form not in packers:
+                packed = PackedContraction.with_panels(op, operand)
+                packers[form] = packed and hoister.define("pack", weights, partial(_in_panels, packed))
+            if (packer := packers[form]) and (size := bytes_of(packer.body.terminator.operands[0])) <= budget:
+                _offer(op, operand, hoister.derive(weights, partial(_call, packer)), PANELS)
                 fired["packed"], budget = fired["packed"] + 1, budget - size
                 break
     return fired
+
+
+def _call(function: Op, build: Builder, value: Value) -> Value:
+    return build.op(
+        "func.call", [[value]], function.function_type.results, callee=SymbolRef((function.sym_name,))
+    ).result
 
 
 @register_pass("irnb-drop-unread-arguments", whole_module=True)

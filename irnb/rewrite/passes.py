@@ -58,8 +58,8 @@ class ScheduledPass:
     is_off: bool = False  # it keeps its place in a trace's pipeline, but does not run
 
     @collector_paused()
-    def run(self, module: Module) -> Counter[str]:
-        """Changes the module in place, and counts the rules that fired."""
+    def run(self, module: Module, *, names: bool = True) -> Counter[str]:
+        """Changes the module in place, and counts the rules that fired. New values are named unless told otherwise."""
         roots: list[Op] = [module.op]
         for anchor in self.anchors:
             inner = (op for root in roots for region in root.regions for block in region.blocks for op in block.ops)
@@ -68,7 +68,7 @@ class ScheduledPass:
         for count in counts:
             fired.update(count)
         has_changed = fired or None in counts  # most passes find nothing to do
-        if has_changed and not self.definition.only_erases:
+        if names and has_changed and not self.definition.only_erases:
             assign_names(module.op)
         module.metadata.pop("external_resources", None)  # a reproducer's pipeline was for the IR as it came
         if self.verifies:

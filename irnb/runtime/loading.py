@@ -38,7 +38,7 @@ def result_key(call: Op, operands: Sequence[Any], output: int, recipe: Hashable)
     is_worthwhile = max(sharing.FEWEST_BYTES, sum(each.nbytes for each in inputs) // _MOST_HASHED) <= result.nbytes
     if buffer.uses != {call: 1, user: 1} or not is_worthwhile or not all(each.flags.c_contiguous for each in inputs):
         return None
-    contents = [(each.shape, sharing.digest(each.reshape(-1).view(np.uint8).data)) for each in inputs]
+    contents = [(each.shape, sharing.identity(each)) for each in inputs]
     return recipe, result.shape, *contents
 
 

@@ -7,6 +7,7 @@ text. That keeps both its ends, for excerpts, and says how much shorter it is, f
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -25,6 +26,7 @@ _FEWEST_DIGITS = 2 * sharing.FEWEST_BYTES
 _OPENING = re.compile(rb'"0x(?:(?<=dense<"0x)|(?<=: "0x)())(?=[0-9A-Fa-f]{%d})' % _FEWEST_DIGITS)
 _OVERLAP = _FEWEST_DIGITS + len('dense<"0x')
 _PIECES_PER_TASK = 32
+_FEWEST_HALVED_BYTES = 16 * PIECE
 _THREADS = 2  # decoding holds the GIL, but reading and waiting for new pages do not
 
 
@@ -38,9 +40,9 @@ class _Literal(NamedTuple):
 def abridge(read: Read, size: int) -> tuple[bytes, dict[str, DecodedHex]]:
     """The text with stand-ins, and what each stands for. A string that is not all digits stays as it is."""
     literals, arrays, tasks = list[_Literal](), dict[tuple, np.ndarray](), dict[tuple, list[Future[bool]]]()
-    pool = ThreadPoolExecutor(_THREADS, "irnb-reader")
+    pool, is_over = ThreadPoolExecutor(_THREADS, "irnb-reader"), threading.Event()
     try:
-        for literal in _literals(read):
+        for literal in _literals(lambda start, count: b"" if is_over.is_set() else read(start, count), size, pool):
             literals.append(literal)
             key = literal.digests
             if (known := arrays.get(key, sharing.find(key))) is not None:
@@ -53,6 +55,7 @@ def abridge(read: Read, size: int) -> tuple[bytes, dict[str, DecodedHex]]:
             if all(future.result() for future in futures):
                 arrays[key] = sharing.share(key, data)
     finally:
+        is_over.set()
         pool.shutdown(cancel_futures=True)
 
     parts, position, weights = [], 0, dict[str, DecodedHex]()
@@ -66,20 +69,38 @@ def abridge(read: Read, size: int) -> tuple[bytes, dict[str, DecodedHex]]:
     return b"".join([*parts, read(position, size - position)]), weights
 
 
-def _literals(read: Read) -> Iterator[_Literal]:
-    """The long strings of `dense<...>` and, once a `{-#` section has begun, of resources."""
-    position, has_section = 0, False
-    while len(window := read(position, PIECE)) > _FEWEST_DIGITS:
-        found = _OPENING.search(window)
-        has_section = has_section or window.find(b"{-#", 0, found.start() if found else PIECE) >= 0
+def _literals(read: Read, size: int, pool: ThreadPoolExecutor) -> Iterator[_Literal]:
+    """The long strings of `dense<...>` and, once a `{-#` section has begun, of resources. A thread scans each half."""
+    middle = size // 2 if size >= _FEWEST_HALVED_BYTES else size
+    later = pool.submit(lambda: list(_scan(read, range(middle, size)))) if middle < size else None
+
+    def both_halves() -> Iterator[_Literal | None]:
+        yield from _scan(read, range(middle))
+        yield from later.result() if later else ()
+
+    has_section = False
+    for literal in both_halves():
+        if literal is None:
+            has_section = True
+        elif has_section or literal.data_start == literal.start:
+            yield literal
+
+
+def _scan(read: Read, span: range) -> Iterator[_Literal | None]:
+    """The long strings that start in a span, and None wherever a section may begin."""
+    position = max(span.start - _OVERLAP, 0)
+    while position < span.stop and len(window := read(position, PIECE)) > _FEWEST_DIGITS:
+        # A single byte is found many times faster, and the window may be all digits.
+        found = _OPENING.search(window) if b'"' in window else None
+        if b"{" in window and window.find(b"{-#", 0, found.start() if found else PIECE) >= 0:
+            yield None
         if not found:
             position += PIECE - _OVERLAP
             continue
         start = position = position + found.end()
-        is_resource = found[1] is not None
-        if is_resource and not has_section:
+        if start not in span:
             continue
-        data_start = position = start + 2 * ALIGNMENT_BYTES * is_resource
+        data_start = position = start + 2 * ALIGNMENT_BYTES * (found[1] is not None)
         digests, length = [], PIECE
         while length == PIECE:
             if not (piece := read(position, PIECE)):

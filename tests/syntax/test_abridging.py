@@ -61,6 +61,15 @@ def test_a_string_is_found_wherever_it_starts(saved, gap):
     assert (len(found), len(source.text) < gap + 1000) == (2, True)
 
 
+@pytest.mark.parametrize("spell", [inline, resource])
+def test_a_string_is_found_once_wherever_the_file_is_halved(saved, spell):
+    text, size = spell(weights(5000)), 16 * PIECE
+    for place in (text.index('"0x') + shift for shift in (-60, -7, -1, 0, 1, 2, 3, 4, 12, 9000)):
+        padded = inline(weights(5000, 1), "x").ljust(size // 2 - place) + text
+        source, found = read_abridged(saved(padded.ljust(size)))
+        assert (len(found), len(source.text.replace(" ", "")) < 1000) == (2, True)
+
+
 @pytest.mark.parametrize(
     "convert",
     [
