@@ -6,15 +6,14 @@ Nothing of the user's text reaches the source but the kernel's name, reduced to 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
 from irnb.codegen.control import Writer
 from irnb.codegen.statements import Unit
-from irnb.dialects.func import TASK_COST
+from irnb.dialects.func import GUARDED, STAGE, TASK_COST
 from irnb.ir import Builder, Module, Op
-from irnb.rewrite import erase_unused
+from irnb.ir.structure import remembered, structure_of
 
 _BUILTINS = {"range", "min", "max", "divmod"}
 _GUARDS = {
@@ -54,6 +53,20 @@ def kernel_sources(module: Module) -> dict[str, str]:
 
 def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
     """Under the default name, equal kernels have equal source wherever they stand, and share a cache entry."""
+    if GUARDED in function.attributes:  # it may call other functions
+        text, unit = _write(function, name)
+        return KernelSource(text, unit.checks)
+    ops = function.walk()
+    if not (known := remembered(KernelSource, name, structure_of(function, ignored=("sym_name",)))):
+        text, unit = _write(function, name)
+        stage = unit.stage and _stage_source(function, unit.stage, name if name == "dispatch" else f"{name}_stage")
+        numbers = {op: number for number, op in enumerate(ops)}
+        known.append((text, [numbers[op] for op in unit.checks], stage))
+    text, checks, stage = known[0]
+    return KernelSource(text, [ops[number] for number in checks], stage)
+
+
+def _write(function: Op, name: str) -> tuple[str, Unit]:
     identifier, unit = re.sub(r"\W", "_", name, flags=re.ASCII), Unit()
     is_distinct = re.match(r"[A-Za-z_].*(dispatch|_loops_)|dispatch", identifier)
     identifier = identifier if is_distinct else f"dispatch_{identifier}"
@@ -62,25 +75,28 @@ def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
         lines += ["", "", "@function", f"def function{number}(args, depth, scratch, fault):"]
         lines += Writer(callee, unit).write()
     text = "\n".join(lines) + "\n"
-    stage_name = name if name == "dispatch" else f"{name}_stage"
-    stage = kernel_source(_only_the_stage(function, unit.stage), stage_name).text if unit.stage else None
-    return KernelSource(f"{_imports(text)}\n\n{text}", unit.checks, stage)
+    return f"{_imports(text)}\n\n{text}", unit
 
 
-def _only_the_stage(function: Op, stage: Op) -> Op:
-    """A copy of a kernel whose tasks end with their stage."""
-    copy = function.clone()
-    stage = copy.walk()[function.walk().index(stage)]
-    assert stage.block is not None
-    ops = stage.block.ops
-    Builder.before(stage).inline(stage.body, [])
-    for op in reversed(ops[ops.index(stage) : -1]):
-        op.erase()
-    erase_unused(copy.walk())
-    return copy
+def _stage_source(function: Op, stage: Op, name: str) -> str:
+    """That of a copy of the kernel whose tasks end with their stage."""
+    ops, needed = function.walk(), set(stage.walk())
+    start = ops.index(stage)
+    for op in reversed(ops[:start]):
+        if not op.is_pure or any(user in needed for result in op.results for user in result.uses):
+            needed.add(op)
+    needed.update(outer.body.terminator for outer in stage.ancestors() if outer in needed)
+    structure = structure_of(function, ignored=("sym_name", TASK_COST), skipped={*ops} - needed)
+    if not (known := remembered(STAGE, name, structure)):
+        copies = (copy := function.clone()).walk()
+        Builder.before(copies[start]).inline(copies[start].body, [])
+        for op, its_copy in zip(reversed(ops), reversed(copies), strict=True):
+            if op is stage or op not in needed:
+                its_copy.erase()
+        known.append(kernel_source(copy, name).text)
+    return known[0]
 
 
-@lru_cache(256)  # an edit leaves most kernels as they were
 def _imports(text: str) -> str:
     functions = [each for each in compile(text, "<kernel>", "exec").co_consts if isinstance(each, CodeType)]
     used = {*re.findall(r"^@(\w+)", text, re.MULTILINE), *(name for each in functions for name in each.co_names)}

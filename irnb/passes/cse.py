@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 
-from irnb.ir import Block, Op, Region, Value
+from irnb.ir import Block, Op
+from irnb.ir.structure import structure_of
 from irnb.rewrite import register_pass
 
 
@@ -58,37 +59,3 @@ class _Eliminator:
             return first
         self._by_structure[key] = op
         return op
-
-
-def structure_of(op: Op, numbers: dict[Value, Hashable] | None = None, ignored: tuple[str, ...] = ()) -> Hashable:
-    """A key that two ops share if they are the same but for names, locations and the `ignored` attributes."""
-    numbers = {} if numbers is None else numbers
-    parts: list[Hashable] = []
-    _describe(op, numbers, ignored, parts)
-    return tuple(parts)
-
-
-def _describe(op: Op, numbers: dict[Value, Hashable], ignored: tuple[str, ...], parts: list[Hashable]) -> None:
-    """Adds to one flat list, in which `Block` marks the start of one, and `Region` and `Op` the end of one."""
-    operands, attributes = tuple(map(numbers.get, op.operands, op.operands)), op.attributes
-    parts += op.name, frozenset(operands) if op.definition.commutative else operands, op.successors
-    if ignored and not attributes.keys().isdisjoint(ignored):
-        attributes = {name: value for name, value in attributes.items() if name not in ignored}
-    if attributes:
-        parts.append(frozenset(attributes.items()))
-    for result in op.results:
-        numbers[result] = len(numbers)
-        parts.append(result.type)
-    for region in op.regions:
-        for block in region.blocks:
-            parts.append(Block)
-            for argument in block.arguments:
-                numbers[argument] = len(numbers)
-                parts.append(argument.type)
-            inner = block.first
-            while inner is not None:
-                _describe(inner, numbers, ignored, parts)
-                inner = inner.next
-        parts.append(Region)
-    if op.regions:
-        parts.append(Op)

@@ -9,8 +9,8 @@ from irnb.dialects import flow, structured
 from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import mixed, split
 from irnb.ir import DYNAMIC, Builder, FunctionType, Op, SymbolRef, Value
+from irnb.ir.structure import structure_of
 from irnb.ir.types import index
-from irnb.passes.cse import structure_of
 from irnb.passes.host import host_ops
 from irnb.rewrite import register_pass
 

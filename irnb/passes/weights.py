@@ -18,8 +18,8 @@ from irnb.dialects import linalg, structured, tensor
 from irnb.dialects.func import CALLS, GUARDED, TASK_COST
 from irnb.dialects.util import LOADS, initial_value, parameter_key
 from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, SymbolRef, TensorType, Value
+from irnb.ir.structure import structure_of
 from irnb.ir.types import f32, static_product
-from irnb.passes.cse import structure_of
 from irnb.passes.hoisting import Hoister, bytes_of, hoisters
 from irnb.passes.host import PREPARED, VIEWS, is_loose
 from irnb.passes.loops.contraction import PANELS, PackedContraction

@@ -12,7 +12,7 @@ from irnb.dialects.func import CALLS, FUNCTIONS, GUARDED, TASK_COST
 from irnb.dialects.util import STORES
 from irnb.interp.support import initializers
 from irnb.ir import Dense, MemRefType, Module, Op, SymbolRef, SymbolTable, TensorType, is_public, sharing, symbols
-from irnb.passes.cse import structure_of
+from irnb.ir.structure import structure_of
 
 _MOST_HASHED = 4  # bytes for each byte of a result. Beyond that, it may take longer to find than to make
 

@@ -27,6 +27,8 @@ class Index:
 
     def __add__(self, other: Size | Index) -> Index:
         other = Index.of(other)
+        if not (self.terms and other.terms):
+            return Index(self.terms or other.terms, self.constant + other.constant)
         terms = {value: self.terms.get(value, 0) + other.terms.get(value, 0) for value in self.terms | other.terms}
         return Index({value: factor for value, factor in terms.items() if factor}, self.constant + other.constant)
 
@@ -38,8 +40,10 @@ class Index:
 
     def split(self) -> tuple[Index, Index]:
         """The part that all lanes share, and the part that they do not."""
-        varying = Index({value: factor for value, factor in self.terms.items() if isinstance(value.type, VectorType)})
-        return self - varying, varying
+        parts: tuple[dict[Value, int], ...] = {}, {}
+        for value, factor in self.terms.items():
+            parts[type(value.type) is VectorType][value] = factor
+        return Index(parts[0], self.constant), Index(parts[1])
 
 
 class View(NamedTuple):

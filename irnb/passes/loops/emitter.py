@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
 from typing import Any
 
 from irnb.dialects import cf, memref, sizes
 from irnb.dialects.directives import Size, split
 from irnb.dialects.func import STAGE, STREAMED
-from irnb.ir import UNIT, Attribute, Block, Builder, MemRefType, Number, Type, Value, VectorType, byte_width
+from irnb.ir import UNIT, Attribute, Block, Builder, MemRefType, Number, Op, Type, Value, VectorType, byte_width
 from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Box, Index, Span, View
 
@@ -57,6 +57,7 @@ class Emitter:
         self.guard: Value | None = None  # which lanes take the branch of a body that is being emitted
         self.scratch_bytes = 0
         self.tails: list[tuple[Value, Value, Size]] = []  # the arguments of each `peel` that may pay
+        self.staged_apart: Op | None = None  # the op whose stage is left empty: see `stages`
         self._known: dict[Hashable, Value] = {}  # what enclosing blocks have computed
         self._depth = 0
 
@@ -322,9 +323,11 @@ class Emitter:
         with self._region("scf.if", [condition]):
             yield
 
-    def stage(self) -> AbstractContextManager[None]:
-        """The first part of a task. It leaves its result in scratch that was taken before it, and cannot fault."""
-        return self._region("scf.execute_region", [], **{STAGE: UNIT})
+    def stage(self, emit: Callable[[], None]) -> None:
+        """The first part of a task. It leaves its result in the task's first scratch, and cannot fault."""
+        with self._region("scf.execute_region", [], **{STAGE: UNIT}):
+            if self.staged_apart is None:
+                emit()
 
     @contextmanager
     def _region(self, name: str, groups: Sequence[Value], **attributes: Attribute) -> Iterator[None]:

@@ -21,6 +21,7 @@ from irnb.passes.loops.polling import mark_long_loops
 from irnb.passes.loops.scan import emit_scan
 from irnb.passes.loops.scatter import emit_scatter
 from irnb.passes.loops.sort import emit_sort
+from irnb.passes.loops.stages import LoneStage
 from irnb.passes.loops.tiling import emit_tiled
 from irnb.passes.loops.topk import emit_topk
 from irnb.passes.one_pass import computes, obstacle
@@ -59,6 +60,7 @@ def _lower(function: Op) -> None:
     function.attributes[TASK_COST] = emit(bodies, members[-1]) if emit else emit_tiled(bodies, members)
     if emitter.scratch_bytes > SCRATCH_BYTES:
         raise members[0].error("the ops of this dispatch share too few loops to run tile by tile")
+    stage = emitter.staged_apart and LoneStage(emitter.staged_apart)
     for op in reversed(old):
         op.erase()
     erase_unused(function.walk(), also=_LOADS)
@@ -67,6 +69,8 @@ def _lower(function: Op) -> None:
         peel(*tail)
     canonicalize.patterns.apply(function)
     cse(function)
+    if stage:
+        stage.fill(_lower)
 
 
 def _copy_unwritten_results(function: Op) -> None:

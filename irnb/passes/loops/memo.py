@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from irnb.dialects.func import TASK_COST
 from irnb.ir import Op, Value
+from irnb.ir.structure import remembered, structure_of
 from irnb.ir.target import host
-from irnb.passes.cse import structure_of
-
-_MOST_KERNELS = 256
-# Their names and locations are numbers, so that they keep no user's text alive. The least recently used is first.
-_lowered: OrderedDict[Hashable, Op] = OrderedDict()
-_lock = threading.Lock()
 
 
 class _Given(str):
@@ -30,23 +23,18 @@ def lower_once(function: Op, lower: Callable[[Op], None]) -> None:
         return
     labels = [*(op.location for op in ops), *(value.name for op in ops for value in _defined(op))]
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels), 1)}  # 0 would pass for no location
-    key = (repr(host()), structure_of(function, ignored=("sym_name",)), tuple(map(numbers.get, labels)))
-    with _lock:
-        if known := _lowered.get(key):
-            _lowered.move_to_end(key)
-    if known:
-        _refill(function, known, dict(enumerate(numbers, 1)))
+    structure = structure_of(function, ignored=("sym_name",))
+    # Its names and locations are numbers.
+    if known := remembered(repr(host()), structure, *map(numbers.get, labels)):
+        _refill(function, known[0], dict(enumerate(numbers, 1)))
         return
     for value in (value for op in ops for value in _defined(op) if value.name):
         value.name = _Given(value.name)
     lower(function)
     if any(op.name == "cf.assert" for op in function.walk()):  # its message may name values
         return
-    _relabel(known := function.clone(), numbers)
-    with _lock:
-        _lowered[key] = known
-        while len(_lowered) > _MOST_KERNELS:
-            _lowered.popitem(last=False)
+    _relabel(copy := function.clone(), numbers)
+    known.append(copy)
 
 
 def _defined(op: Op) -> Iterator[Value]:

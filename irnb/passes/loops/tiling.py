@@ -45,6 +45,13 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
     if first := packed.get(ordered[0]):
         blocks = (chain or first).task_tile()
         task_tile = [blocks.get(loop[first.op], 1) for loop in shared]
+
+    def grid(op: Op, loops: list[SharedLoop]) -> list[tuple[int, int | None]]:
+        return [(loop[ordered[0]], boxes[op][loop[op]].most) for loop in loops]
+
+    if isinstance(first, Convolution) and len(members) > 1:
+        has_own_tasks = grid(members[-1], shared) == grid(first.op, loop_groups.shared_loops([first.op]))
+        emitter.staged_apart = first.op if has_own_tasks else None
     with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as task:
         for ops, tile in zip(stages, tiles, strict=True):
             if ops[0] in packed:

@@ -115,8 +115,7 @@ class Convolution:
         room = list(whole)
         room[self.feature] = Span(box[self.feature].start, tile[self.feature], tile[self.feature])
         total = Matrix(emitter, "c", f32, room, direct.rows, direct.columns)
-        with emitter.stage():  # it is long, and the same whatever ops follow the convolution
-            self._compute(bodies, whole, total)
+        emitter.stage(lambda: self._compute(bodies, whole, total))  # it is long, and the same whatever ops follow
         return direct.result_view(total)
 
     def _compute(self, bodies: Bodies, box: Box, total: Matrix) -> None:

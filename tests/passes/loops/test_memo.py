@@ -2,8 +2,9 @@ import gc
 import weakref
 
 import irnb
+from irnb.ir.structure import remembered
 from irnb.passes import lowered
-from irnb.passes.loops import kernel, memo
+from irnb.passes.loops import kernel
 
 PROGRAM = """
 func.func @f(%a: tensor<40x40xf32>, %b: tensor<40x40xf32>) -> tensor<40x40xf32> {
@@ -22,11 +23,11 @@ def described(text):
 
 def test_an_edit_lowers_one_kernel_and_the_rest_get_the_new_names_and_lines(monkeypatch):
     edited = "\n\n" + PROGRAM.replace("addf", "subf").replace("%c", "%product")
-    memo._lowered.clear()
+    remembered.cache_clear()
     expected = described(edited)
-    memo._lowered.clear()
+    remembered.cache_clear()
     described(PROGRAM)
-    assert len(memo._lowered) == 2
+    assert remembered.cache_info().currsize == 2
     lower, calls = kernel._lower, []
     monkeypatch.setattr(kernel, "_lower", lambda function: calls.append(lower(function)))
     assert described(edited) == expected
@@ -34,9 +35,9 @@ def test_an_edit_lowers_one_kernel_and_the_rest_get_the_new_names_and_lines(monk
 
 
 def test_no_text_is_kept_alive():
-    memo._lowered.clear()
+    remembered.cache_clear()
     module = lowered(irnb.parse(PROGRAM))
     source = weakref.ref(module.op.body.last.location.source)
     del module
     gc.collect()
-    assert memo._lowered and source() is None
+    assert remembered.cache_info().currsize and source() is None
