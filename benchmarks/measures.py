@@ -15,6 +15,13 @@ from race import Track
 from tables import Table, duration, megabytes, ratio
 from workers import Failure, new_worker
 
+_WAIT_ROUNDS = 3
+
+
+def _quicker(a, b):
+    """The lower time, with the more of whatever was counted beside it."""
+    return (min(a[0], b[0]), *map(max, a[1:], b[1:])) if isinstance(a, tuple) else min(a, b)
+
 
 class Measures:
     def __init__(self, options):
@@ -69,45 +76,54 @@ class Measures:
                 table.note(f"Limits on {self._options.threads} threads: {self._limits}.")
 
     def _waits_of(self, name):
-        """Gives irnb's waits for a workload by kind, as (seconds, kernels compiled, whether numba is loaded)."""
+        """The least of each wait, by kind. irnb's are (seconds, kernels compiled, whether numba is loaded)."""
         if name not in self._waits:
-            case, waits = workloads.load(name), {}
-            with tempfile.TemporaryDirectory() as kernels:
-                try:
-                    with new_worker(IRNB_CACHE_DIR=kernels) as worker:
-                        waits["start"] = worker(jobs.start_irnb)
-                        waits["first"] = worker(jobs.first_result_of_irnb, case)
-                        if "edit" in self._options.tables and name in workloads.MODELS:
-                            waits["edit"] = worker(jobs.first_result_of_irnb, workloads.load(f"{name}.edited"))
-                    if "warm" in self._options.tables:
-                        with new_worker(IRNB_CACHE_DIR=kernels) as worker:
-                            waits["warm"] = worker(jobs.first_result_of_irnb, case)
-                except Failure as failure:
-                    waits["failure"] = failure
-            self._waits[name] = waits
+            waits = self._waits[name] = {}
+            for _ in range(_WAIT_ROUNDS):
+                for who, measure in (("irnb", self._irnb_waits), ("iree", self._iree_waits)):
+                    if (who == "irnb" or who in self._options.only) and f"{who} failure" not in waits:
+                        try:
+                            for kind, wait in measure(name):
+                                waits[kind] = _quicker(wait, waits.get(kind, wait))
+                        except Failure as failure:
+                            waits[f"{who} failure"] = failure
         return self._waits[name]
+
+    def _irnb_waits(self, name):
+        case = workloads.load(name)
+        with tempfile.TemporaryDirectory() as kernels:
+            with new_worker(IRNB_CACHE_DIR=kernels) as worker:
+                yield "start", worker(jobs.start_irnb)
+                yield "first", worker(jobs.first_result_of_irnb, case)
+                if "edit" in self._options.tables and name in workloads.MODELS:
+                    yield "edit", worker(jobs.first_result_of_irnb, workloads.load(f"{name}.edited"))
+            if "warm" in self._options.tables:
+                with new_worker(IRNB_CACHE_DIR=kernels) as worker:
+                    yield "warm", worker(jobs.first_result_of_irnb, case)
+
+    def _iree_waits(self, name):
+        if {"first", "edit"}.isdisjoint(self._options.tables):
+            return
+        with tempfile.TemporaryDirectory() as folder, new_worker() as worker:
+            binary, limit = Path(folder) / "program.vmfb", self._options.compile_limit
+            make = partial(jobs.compiled_by_iree, binary=binary, limit=limit)
+            yield "iree start", worker(jobs.start_iree)
+            yield "iree", worker(jobs.first_result, make, workloads.load(name))
 
     def _iree_wait(self, table, name):
         """Seconds for IREE's imports, and to compile with default flags and run. None if it fails or is left out."""
         waits = self._waits_of(name)
-        if "iree" in self._options.only and "iree" not in waits:
-            waits["iree"], case = None, workloads.load(name)
-            with tempfile.TemporaryDirectory() as folder, new_worker() as worker:
-                binary, limit = Path(folder) / "program.vmfb", self._options.compile_limit
-                make = partial(jobs.compiled_by_iree, binary=binary, limit=limit)
-                try:
-                    waits["iree"] = worker(jobs.start_iree), worker(jobs.first_result, make, case)
-                except Failure as failure:
-                    self._failure(table, name, "iree", failure)
-        return waits.get("iree")
+        if "iree failure" in waits:
+            self._failure(table, name, "iree", waits["iree failure"])
+        return (waits["iree start"], waits["iree"]) if "iree" in waits else None
 
     def _wait_rows(self, table, names, kind):
         for name in names:
             waits = self._waits_of(name)
-            if kind in waits:
+            if "irnb failure" not in waits:
                 yield name, waits
             else:
-                table.row(name, self._failure(table, name, "irnb", waits["failure"]))
+                table.row(name, self._failure(table, name, "irnb", waits["irnb failure"]))
 
     def first(self, names):
         columns = ["irnb", "Kernels", "IREE", "Ratio", "irnb with imports", "IREE with imports", "Ratio"]

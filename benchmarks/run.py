@@ -44,7 +44,7 @@ def _parser():
     add("--tables", **_some_of(TABLES), help="default: all, or just run if workloads are named")
     add("--seed", type=int, default=4, help="of the fresh shapes")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every contender")
-    add("--rounds", type=int, default=5, help="0 only fills the caches and checks the results")
+    add("--rounds", type=int, default=8, help="0 only fills the caches and checks the results")
     add("--seconds", type=float, help="of each turn (default: 0.3, or 0.05 for a single op)")
     add("--compile-limit", type=int, default=180, help="seconds of CPU time")
     add("--call-limit", type=int, default=10, help="seconds of CPU time")

@@ -114,15 +114,15 @@ class _Batch:
     def __init__(self, back_end: ThreadPoolExecutor) -> None:
         self._back_end = back_end
         self._codes: dict[str, ObjectCode | Future[ObjectCode]] = {}  # by source, or by a routine's symbol
-        self._is_compiling = False
+        self._compiled = 0
 
     def add_source(self, source: str) -> None:
         if not self._find(source, entry := Entry(source)):
             from irnb.codegen.library import compiler, machine
 
-            if self._is_compiling:
+            if self._compiled:
                 gc.collect(0)  # the front end's garbage is all young, so this need not walk the program again
-            self._is_compiling = True
+            self._compiled += 1
             functions = _functions(source, str(entry.write_source(source)))
             self._assemble(source, entry, machine.listing(compiler.lower(functions)))
 
@@ -146,8 +146,8 @@ class _Batch:
 
     def wait(self) -> None:
         """Linking would wait for LLVM too, but deaf to interrupts."""
-        if self._is_compiling:
-            gc.collect(1)  # while LLVM works, and not in the way of whatever the user does next
+        if self._compiled > 1:
+            gc.collect(1)  # which the collections above have made due, and the user's next cell would wait for
         for text in self._codes:
             self.object_code(text)
 

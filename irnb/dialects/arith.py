@@ -74,12 +74,13 @@ def _laws(identity: Any = None, zero: Any = None, same: Any = None, commutative:
     """Traits for: x op identity = x; x op zero = zero; x op x = `same`, where "x" means x itself."""
 
     def simplify(op: Op) -> Any:
-        for kept, other in (op.operands, op.operands[::-1])[: 1 + commutative]:
-            if (constant := other.constant) is not None:
+        lhs, rhs = op.operands
+        for kept, other in ((lhs, rhs), (rhs, lhs)) if commutative else ((lhs, rhs),):
+            if other.op and (constant := other.constant) is not None:
                 spelled = repr(-constant if other.type is i1 else constant)  # tells 0.0 from -0.0; true is all ones
                 if spelled in (repr(identity), repr(zero)):
                     return kept if spelled == repr(identity) else other
-        return (op.lhs if same == "x" else same) if op.lhs is op.rhs else None
+        return (lhs if same == "x" else same) if lhs is rhs else None
 
     return {"simplify": simplify, "commutative": commutative}
 

@@ -45,8 +45,9 @@ def mixed(op: Op, name: str) -> list[Size]:
 
 def split(sizes: Sequence[Size]) -> tuple[DenseArray, list[Value]]:
     """The inverse of `mixed`."""
-    static = DenseArray(DYNAMIC if isinstance(size, Value) else size for size in sizes)
-    return static, [size for size in sizes if isinstance(size, Value)]
+    if not (dynamic := [size for size in sizes if type(size) is Value]):
+        return DenseArray(sizes), []  # type: ignore[arg-type]
+    return DenseArray(DYNAMIC if isinstance(size, Value) else size for size in sizes), dynamic
 
 
 def check_mixed(op: Op, count: int, *names: str) -> None:

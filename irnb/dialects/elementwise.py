@@ -161,6 +161,9 @@ def elementwise(
     def fold(op: Op) -> Any:
         if op.attributes and _obstacle(op):
             return None
+        for operand in op.operands:
+            if operand.op is None or not operand.op.definition.constant:  # as nearly always
+                return simpler(op)
         constants = [operand.constant for operand in op.operands]
         if None not in constants and all(_has_dtype(value.type) for value in (*op.operands, op.result)):
             values = [dtype_of(value.type).type(number) for value, number in zip(op.operands, constants, strict=True)]
@@ -169,8 +172,12 @@ def elementwise(
                     return evaluate(op, *values)
             except ZeroDivisionError:
                 return None  # left for the run to report
-        simpler = simplify(op) if simplify else None
-        return simpler if isinstance(simpler, Value) or None not in shape_of(op.type) else None  # constants are static
+        return simpler(op)
+
+    def simpler(op: Op) -> Any:
+        if simplify is None or (found := simplify(op)) is None:
+            return None
+        return found if isinstance(found, Value) or None not in shape_of(op.type) else None  # constants are static
 
     _EVALUATE[name] = function
     define(

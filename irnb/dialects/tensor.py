@@ -266,13 +266,14 @@ def _before_expansion(value: Value, groups: Groups, type: Type) -> Value | None:
 
 
 def _fold_collapse(op: Op) -> Any:
-    return _before_expansion(op.source, op.reassociation, op.type) or _fold_reshape(op)
+    return _before_expansion(op.operands[0], op.attributes["reassociation"], op.type) or _fold_reshape(op)
 
 
 def _fold_reshape(op: Op) -> Any:
-    if (dense := op.source.dense) and op.type.size == op.source.type.size:
-        return dense.data if dense.is_splat else dense.data.reshape(op.type.shape)
-    return _fold_identity(op) if op.name in RESHAPES or op.type.size is not None else None
+    source, type = op.operands[0], op.type
+    if (dense := source.dense) and type.size == source.type.size:
+        return dense.data if dense.is_splat else dense.data.reshape(type.shape)
+    return source if source.type is type and (op.name in RESHAPES or type.size is not None) else None
 
 
 _value(

@@ -10,6 +10,7 @@ from typing import Any
 from irnb.ir.attributes import Attribute, Dense, DenseArray, Number
 from irnb.ir.definitions import OPAQUE, OpDefinition, lookup
 from irnb.ir.diagnostics import Error, Location
+from irnb.ir.naming import assign_names
 from irnb.ir.parts import SEGMENTS as SEGMENTS
 from irnb.ir.parts import UNREAD as UNREAD
 from irnb.ir.parts import Parts
@@ -82,6 +83,10 @@ class Value:
                 new.uses[user] = new.uses.get(user, 0) + count
 
     def __repr__(self) -> str:
+        if self.name is None and (owner := self.op or (self.owner.op if isinstance(self.owner, Block) else None)):
+            outer = [owner, *owner.ancestors()][self.op is not None :]
+            if scope := next((op for op in outer if op.definition.isolated), None):
+                assign_names(scope)
         return f"%{self.name or '?'}"
 
 

@@ -10,6 +10,7 @@ SCRATCH_BYTES = 32 << 20
 """The private memory of each thread that runs kernels. Only the pages that some kernel touches take room."""
 
 CACHE_LINE = 64
+PAGE = 4096
 NEAR_CACHE_BYTES = 1 << 20  # what the cores keep to themselves, roughly
 
 

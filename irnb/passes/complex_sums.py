@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from irnb.dialects import linalg, structured, tensor
 from irnb.ir import AffineMap, Builder, Op, Type, Value
-from irnb.ir.types import static_product
+from irnb.ir.types import ComplexType, element_of, static_product
 from irnb.passes.host import is_loose
 from irnb.passes.linalg_rules import copy_body
 from irnb.rewrite import Patterns, register_pass
@@ -36,7 +36,9 @@ def _joined(build: Builder, parts: Sequence[Value], like: Value) -> Value:
 
 
 def _is_complex_sum(op: Op) -> bool:
-    if not is_loose(op) or len(op.results) != 1 or not structured.reduction_loops(op):
+    if len(op.results) != 1 or not isinstance(element_of(op.type), ComplexType):
+        return False
+    if not is_loose(op) or not structured.reduction_loops(op):
         return False
     block = structured.body(op)
     add = block.terminator.operands[0].defined_by("complex.add")

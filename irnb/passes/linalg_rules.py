@@ -199,7 +199,7 @@ def _may_have_spare(inputs: Sequence[Value], arguments: Sequence[Value]) -> bool
 @patterns.on("linalg.generic")
 def simplify_trivial_body(op: Op, build: Builder) -> Value | None:
     """A body that only yields is a fill, or no change at all."""
-    body = op.body
+    body = op.regions[0].blocks[0]
     if body.first is not body.last or len(op.results) != 1 or not structured.is_elementwise(op) or not is_loose(op):
         return None
     (value,) = op.body.terminator.operands

@@ -37,7 +37,6 @@ from irnb.passes import (  # noqa: F401  (each registers its passes)
     weights,
 )
 from irnb.rewrite import ScheduledPass, parse_pipeline
-from irnb.syntax.naming import assign_names
 
 PHASES = {
     "input": """
@@ -102,8 +101,6 @@ PHASES = {
         generate-runtime-verification
     """,
 }
-# No message that these write names a value, so without a trace it is enough to name values after them.
-_SILENT_PHASES = ("global-optimization", "dispatch-creation", "flow")
 
 
 def schedule(pipeline: str | None = None, to: str | None = None) -> list[ScheduledPass]:
@@ -127,10 +124,7 @@ def schedule(pipeline: str | None = None, to: str | None = None) -> list[Schedul
 def lowered(module: Module, to: str | None = None) -> Module:
     """A copy of the module after the default pipeline, with no trace kept."""
     with collector_paused():
-        module, passes = module.clone(), schedule(to=to)
-        silent = [scheduled for scheduled in passes if scheduled.phase in _SILENT_PHASES]
-        for scheduled in track(passes, "Running passes"):
-            scheduled.run(module, names=scheduled.phase not in _SILENT_PHASES)
-            if silent and scheduled is silent[-1]:
-                assign_names(module.op)
+        module = module.clone()
+        for scheduled in track(schedule(to=to), "Running passes"):
+            scheduled.run(module, names=scheduled.phase == "input")  # whose checks name values as the trace shows them
     return module

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from irnb.ir import Module, Op, verify
 from irnb.ir.collector import collector_paused
-from irnb.syntax.naming import assign_names
+from irnb.ir.naming import assign_names
 
 # A pass changes the op that it is given, and may count what it did. Its keyword-only parameters are its options.
 PassFunction = Callable[..., "Counter[str] | None"]
@@ -59,7 +59,10 @@ class ScheduledPass:
 
     @collector_paused()
     def run(self, module: Module, *, names: bool = True) -> Counter[str]:
-        """Changes the module in place, and counts the rules that fired. New values are named unless told otherwise."""
+        """Changes the module in place, and counts the rules that fired.
+
+        Without `names`, new values get theirs only when they are shown.
+        """
         roots: list[Op] = [module.op]
         for anchor in self.anchors:
             inner = (op for root in roots for region in root.regions for block in region.blocks for op in block.ops)

@@ -81,8 +81,8 @@ class _Driver:
             op, _ = pending.popitem()
             if op.block is None:
                 continue
-            definition = op.definition
-            if tidy and definition.pure and _is_unused(op) and op.is_pure:
+            definition, results = op.definition, op.results
+            if tidy and definition.pure and not (results and results[0].uses) and _is_unused(op) and op.is_pure:
                 used = op.used_values()
                 op.erase()
                 self._release(used)

@@ -84,8 +84,8 @@ class CompiledKernel:
         )
 
     def _count(self, loop: Op, host: Interpreter, values: Sequence[Any]) -> int:
-        known = dict(zip(self.function.body.arguments, values, strict=True)) if loop.upper else {}
-        dynamic = iter(host.evaluate(loop.upper, known) if loop.upper else ())
+        known = dict(zip(self.function.body.arguments, values, strict=True)) if loop.operands else {}
+        dynamic = iter(host.evaluate(loop.upper, known) if loop.operands else ())
         tasks = math.prod(max(int(next(dynamic)) if count == DYNAMIC else count, 0) for count in loop.static_upper)
         if tasks > _MOST_TASKS:
             raise Error(f"this loop has too many iterations to count: over {tasks:,}", loop.location)

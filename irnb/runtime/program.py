@@ -16,6 +16,7 @@ from irnb.ir import Error, Module, Op, symbols
 from irnb.ir.collector import collector_paused
 from irnb.passes import lowered
 from irnb.runtime.host import Host
+from irnb.runtime.recording import Recording
 from irnb.runtime.replay import Replay
 
 _REMEMBERED_SHAPES = 256
@@ -65,7 +66,7 @@ class Function:
         self._host = host
         self._function = function
         self._workspaces = workspaces
-        self._replays: dict[tuple, Replay] = {}  # by the bound arguments' shapes
+        self._replays: dict[tuple, Replay | Recording] = {}  # by the bound arguments' shapes
         # By the layouts of arguments that binding left as they were: a replay's run, and what picks its results.
         self._shortcuts: dict[tuple, tuple[Callable, Callable]] = {}
         self._only_reads = not any(slot.is_mutated for slot in signature.arguments)
@@ -84,6 +85,8 @@ class Function:
             return self.signature.wrap(self._host.record(self._function, bound)[0])
         shapes = tuple([value.shape if type(value) is np.ndarray else repr(value) for value in bound])
         if replay := self._replays.get(shapes):
+            if isinstance(replay, Recording):  # only now, since shapes may never come again
+                replay = self._replays[shapes] = Replay(replay, self._host, self._workspaces)
             results = replay([value if type(value) is np.ndarray else _UNUSED for value in bound])
             is_as_given = len(bound) == len(arguments) and all(map(operator.is_, bound, arguments))
             if self._only_reads and is_as_given and all(type(value) is np.ndarray for value in bound):
@@ -93,7 +96,7 @@ class Function:
         if recording.is_replayable:
             if len(self._replays) >= _REMEMBERED_SHAPES:
                 self._replays, self._shortcuts = {}, {}
-            self._replays[shapes] = Replay(recording, self._host, self._workspaces)
+            self._replays[shapes] = recording
         return self.signature.wrap(results)
 
     def _picker(self, replay: Replay, results: list[Any]) -> Callable[[tuple], Any]:

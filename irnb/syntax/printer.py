@@ -11,11 +11,11 @@ from irnb.ir.attributes import Blob
 from irnb.ir.collector import collector_paused
 from irnb.ir.definitions import OPAQUE
 from irnb.ir.hexadecimal import Hex
+from irnb.ir.naming import assign_names
 from irnb.ir.ops import MALFORMED
 from irnb.ir.types import spell_results
 from irnb.syntax.formats import compile_format
 from irnb.syntax.locations import LocationWriter
-from irnb.syntax.naming import assign_names
 from irnb.syntax.opaque import PROPERTIES, TEXT, print_opaque
 from irnb.syntax.spelling import quote, spell, spell_elements, spell_entries, spell_key
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from irnb.dialects import structured
 from irnb.ir import Op, byte_width
-from irnb.ir.target import CACHE_LINE
+from irnb.ir.target import CACHE_LINE, PAGE
 from irnb.passes.loops.addressing import Access, Box
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.packing import as_matrix, contiguous_loop, is_matrix, pack, transpose
@@ -15,6 +15,7 @@ from irnb.passes.loops.vectorization import each_point, lanes_for, merge_loops
 from irnb.passes.loops.walks import counted_loops, memory_accesses, parallel_loops, stream_large_inputs
 
 _SHORTEST_TO_TURN, _TURNED_AT_ONCE = 16, 256
+_MOST_PAGES_APART = 128
 
 
 def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
@@ -78,6 +79,15 @@ def _crossed_operands(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
         if access.stride(inner) not in (0, 1) and (across := contiguous_loop(access, box, outer)) is not None:
             crossed[operand] = across
     return crossed if len(set(crossed.values())) == 1 and len(crossed) <= 4 else {}
+
+
+def longest_steps(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
+    """Bounds on tile sizes. Rows that are whole pages apart evict each other, so a tile must not cross many."""
+    for operand in () if structured.reduction_loops(op) else _crossed_operands(bodies, op, box):
+        stride = bodies.accesses(op)[operand].stride(inner := parallel_loops(op)[-1])
+        if isinstance(stride, int) and stride * byte_width(op.operands[operand].type) % PAGE == 0:
+            return {inner: _MOST_PAGES_APART}
+    return {}
 
 
 def preferred_steps(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:

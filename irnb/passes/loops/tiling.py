@@ -15,7 +15,7 @@ from irnb.passes.loops.addressing import Box, Span, choose_tile, dense_view
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.chains import Chain
 from irnb.passes.loops.contraction import PackedContraction
-from irnb.passes.loops.nests import emit_nest, preferred_steps
+from irnb.passes.loops.nests import emit_nest, longest_steps, preferred_steps
 from irnb.passes.loops.vectorization import MOST_LANES
 from irnb.passes.loops.winograd import Convolution
 
@@ -81,6 +81,11 @@ def _shared_tile(bodies: Bodies, members: list[Op], shared: list[SharedLoop], bo
     steps = {op: preferred_steps(bodies, op, boxes[op]) for op in members if 4 * _own_points(op, shared) >= most_points}
     multiples = [max(steps[op].get(loop[op], 1) for op in steps) for loop in shared]
     shape = [boxes[members[-1]][loop[members[-1]]].most for loop in shared]
+    for op in steps:
+        bounds = longest_steps(bodies, op, boxes[op])
+        for position, loop in enumerate(shared):
+            if bound := bounds.get(loop[op]):
+                shape[position] = min(shape[position] or bound, bound)
     tile = choose_tile(shape, budget, multiples)
     fits = math.prod(tile) * (loop_groups.bytes_per_point(members, shared) or 0) <= loop_groups.MOST_BYTES_PER_POINT
     return tile if fits else choose_tile(shape, budget)

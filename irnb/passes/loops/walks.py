@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from irnb.dialects import structured
 from irnb.ir import Op, TensorType, byte_width
-from irnb.ir.target import NEAR_CACHE_BYTES
+from irnb.ir.target import NEAR_CACHE_BYTES, PAGE
 from irnb.passes.loops.addressing import Access
 from irnb.passes.loops.bodies import Bodies
-
-_PAGE = 4096
 
 
 def parallel_loops(op: Op) -> list[int]:
@@ -50,5 +48,5 @@ def stream_large_inputs(bodies: Bodies, op: Op, steps: dict[int, int]) -> None:
     """
     for operand, access in large_inputs(bodies, op).items():
         strides = ((access.stride(loop) or 0) * step for loop, step in steps.items())
-        ahead = max([_PAGE // byte_width(op.inputs[operand].type), *strides])
+        ahead = max([PAGE // byte_width(op.inputs[operand].type), *strides])
         bodies.staged[op, operand] = Access(access.view._replace(ahead=ahead), access.map)

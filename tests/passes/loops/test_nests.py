@@ -46,6 +46,12 @@ def test_a_transpose_goes_straight_to_its_place(element, dynamic):
     check_generic("ijkl->iklj", "", [x, z], x.transpose(0, 2, 3, 1), "transpose(out0", element, dynamic)
 
 
+@pytest.mark.parametrize("body", ["", "%r = arith.negf %a : f32"])
+def test_rows_that_are_pages_apart_are_turned_in_short_tiles(body):
+    x, z = numbers((300, 1024)), numbers((1024, 300))
+    check_generic("ji->ij", body, [x, z], -x.T if body else x.T, "min(300 - ")
+
+
 def test_an_operand_that_lies_across_is_turned_in_scratch():
     a, b, z = numbers((301, 19)), numbers((19, 301)), numbers((19, 301))
     check_generic("ji,ij->ij", "%r = arith.subf %a, %b : f32", [a, b, z], a.T - b, "transpose(block0")

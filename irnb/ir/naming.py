@@ -6,8 +6,10 @@ Names are stored on the values and never reissued, so they stay stable from pass
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from irnb.ir import Op, Region, Value
+if TYPE_CHECKING:
+    from irnb.ir.ops import Op, Region, Value
 
 _GROUP = "#"  # the hint for results that are named together, as `%5#0` and `%5#1`
 
