@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -146,8 +146,10 @@ class _Batch:
 
     def wait(self) -> None:
         """Linking would wait for LLVM too, but deaf to interrupts."""
-        if self._compiled > 1:
-            gc.collect(1)  # which the collections above have made due, and the user's next cell would wait for
+        if self._compiled:
+            # Once LLVM has started, it does without the GIL, and the collection that is due by now costs no wait.
+            wait([code for code in self._codes.values() if isinstance(code, Future)], 1e-3)
+            gc.collect(0 if self._compiled == 1 else 1)
         for text in self._codes:
             self.object_code(text)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from irnb.codegen.control import Writer
 from irnb.codegen.statements import Unit
-from irnb.dialects.func import GUARDED, STAGE, TASK_COST
+from irnb.dialects.func import STAGE, TASK_COST, is_generated
 from irnb.ir import Builder, Module, Op
 from irnb.ir.structure import remembered, structure_of
 
@@ -53,7 +53,7 @@ def kernel_sources(module: Module) -> dict[str, str]:
 
 def kernel_source(function: Op, name: str = "dispatch") -> KernelSource:
     """Under the default name, equal kernels have equal source wherever they stand, and share a cache entry."""
-    if GUARDED in function.attributes:  # it may call other functions
+    if not is_generated(function):  # it may call other functions
         text, unit = _write(function, name)
         return KernelSource(text, unit.checks)
     ops = function.walk()

@@ -42,6 +42,11 @@ GUARDED = "irnb.guarded"  # on compiled code whose loops irnb did not write: the
 _ALWAYS_TIED = ("util.func", "util.call")  # IREE lists their ties even when there are none
 
 
+def is_generated(op: Op) -> bool:
+    """Whether it is a kernel whose loops irnb wrote."""
+    return TASK_COST in op.attributes and GUARDED not in op.attributes
+
+
 def functions(module: Module) -> list[Op]:
     """The top-level functions that have bodies."""
     return [op for op in module.op.body.ops if op.name in FUNCTIONS and op.regions[0].blocks]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from irnb.dialects.flow import dispatched_function
 from irnb.dialects.func import CALLS, FUNCTIONS
@@ -18,10 +18,10 @@ def initializers(module: Module) -> list[Op]:
     return [op for op in module.op.body.ops if op.name == "util.initializer"]
 
 
-def require_runnable(functions: Sequence[Op]) -> None:
-    """Lists every op that the functions can reach and that has no rule, or a type that NumPy cannot hold."""
+def require_runnable(functions: Sequence[Op], compiled: Iterable[Op] = ()) -> None:
+    """Lists every op that the functions can reach, outside the `compiled` ones, that has no rule or no NumPy dtype."""
     table, errors = SymbolTable(), []
-    pending, seen = list(functions), set(functions)
+    pending, seen = list(functions), {*functions, *compiled}
     while pending:
         owner = pending.pop()
         # A dispatch's second region only sizes its launch.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -23,12 +23,13 @@ class _Known(NamedTuple):
 
     symbols: SymbolTable
     sound_forms: set[tuple]
+    sound_bodies: Container[Op]
 
 
-def verify(root: Op) -> None:
-    """Raises an `Error` at the first op that is malformed."""
+def verify(root: Op, sound_bodies: Container[Op] = ()) -> None:
+    """Raises an `Error` at the first op that is malformed. What is inside `sound_bodies` has been verified before."""
     with collector_paused():
-        _verify_op(root, set(), _Known(SymbolTable(), set()))
+        _verify_op(root, set(), _Known(SymbolTable(), set(), sound_bodies))
 
 
 def require(op: Op, condition: object, message: str) -> None:
@@ -65,7 +66,7 @@ def _verify_op(op: Op, visible: set[Value], known: _Known) -> None:
             raise op.error(f"it has {plural(definition.regions, 'region')}, not {len(regions)}")
         if definition.terminator and op.next:
             raise op.error("it must be the last op of its block")
-    for region in regions:
+    for region in regions if regions and op not in known.sound_bodies else ():
         _verify_region(region, op.has_graph_regions, set() if definition.isolated else visible, known)
     if is_checkable:
         try:

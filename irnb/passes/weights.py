@@ -15,7 +15,7 @@ from itertools import compress
 import numpy as np
 
 from irnb.dialects import linalg, structured, tensor
-from irnb.dialects.func import CALLS, GUARDED, TASK_COST
+from irnb.dialects.func import CALLS, is_generated
 from irnb.dialects.util import LOADS, initial_value, parameter_key
 from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, SymbolRef, TensorType, Value
 from irnb.ir.structure import structure_of
@@ -208,7 +208,7 @@ def _call(function: Op, build: Builder, value: Value) -> Value:
 @register_pass("irnb-drop-unread-arguments", whole_module=True)
 def drop_unread_arguments(module: Op) -> Counter[str]:
     """Stops passing kernels what their loops do not read, such as the plain form of weights that were packed."""
-    kernels = {op.sym_name: op for op in module.body.ops if TASK_COST in op.attributes and GUARDED not in op.attributes}
+    kernels = {op.sym_name: op for op in module.body.ops if is_generated(op)}
     ops = [inner for op in module.body.ops if op.attributes.get("sym_name") not in kernels for inner in op.walk()]
     calls = defaultdict[Op, list[Op]](list)
     for op in ops:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from irnb.dialects.func import is_generated
 from irnb.ir import Module, Op, verify
 from irnb.ir.collector import collector_paused
 from irnb.ir.naming import assign_names
@@ -75,5 +76,5 @@ class ScheduledPass:
             assign_names(module.op)
         module.metadata.pop("external_resources", None)  # a reproducer's pipeline was for the IR as it came
         if self.verifies:
-            verify(module.op)
+            verify(module.op, set(filter(is_generated, module.op.body.ops)) if self.phase == "codegen" else ())
         return fired

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irnb.codegen.views import is_written
-from irnb.dialects.func import CALLS, FUNCTIONS, GUARDED, TASK_COST
+from irnb.dialects.func import CALLS, FUNCTIONS, GUARDED, is_generated
 from irnb.dialects.util import STORES
 from irnb.interp.support import initializers
 from irnb.ir import Dense, MemRefType, Module, Op, SymbolRef, SymbolTable, TensorType, is_public, sharing, symbols
@@ -55,7 +55,7 @@ def fold_initializers(module: Module, values: Mapping[str, Any]) -> None:
             for target in targets:
                 target.attributes["initial_value"] = Dense(values[target.sym_name], target.attributes["type"])
             initializer.erase()
-    hosts = (op for op in module.op.body.ops if TASK_COST not in op.attributes or GUARDED in op.attributes)
+    hosts = (op for op in module.op.body.ops if not is_generated(op))
     attributes = (each for host in hosts for op in host.walk() for each in op.attributes.values())
     named = {each.path[-1] for each in attributes if isinstance(each, SymbolRef)}
     for name, op in declared.items():
@@ -72,7 +72,7 @@ def tensor_constants(module: Module) -> list[Op]:
 
 def _has_no_other_effect(op: Op, declared: Mapping[str, Op]) -> bool:
     if op.name in CALLS:
-        return GUARDED not in (callee := declared[op.callee.path[0]].attributes) and TASK_COST in callee
+        return is_generated(declared[op.callee.path[0]])
     return op.name not in ("memref.get_global", "func.call_indirect")
 
 

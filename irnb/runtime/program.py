@@ -11,6 +11,7 @@ import numpy as np
 
 from irnb.abi import Parameters, Signature, entry_point, entry_points, with_weights
 from irnb.abi.signature import RANDOM_SIZE
+from irnb.dialects.func import is_generated
 from irnb.interp import require_runnable
 from irnb.ir import Error, Module, Op, symbols
 from irnb.ir.collector import collector_paused
@@ -34,7 +35,7 @@ class Program:
         signatures = {name: Signature.of(function) for name, function in entry_points(module).items()}
         self.module = lowered(with_weights(module, parameters, random_weights))
         functions = symbols(self.module.op)
-        require_runnable([functions[name] for name in signatures])
+        require_runnable([functions[name] for name in signatures], filter(is_generated, functions.values()))
         host, workspaces = Host(self.module, parameters), list[np.ndarray]()
         self._functions = {name: Function(host, functions[name], signatures[name], workspaces) for name in signatures}
         self._default: Function | None = None

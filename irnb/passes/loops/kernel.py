@@ -7,7 +7,7 @@ from collections import Counter
 from irnb.dialects import structured, tensor
 from irnb.dialects.func import KERNEL, TASK_COST
 from irnb.dialects.orderings import TOPKS
-from irnb.ir import Builder, Op, TensorType, Value
+from irnb.ir import Builder, Op, TensorType, Value, verify
 from irnb.ir.target import SCRATCH_BYTES
 from irnb.passes import canonicalize
 from irnb.passes.cse import cse
@@ -42,7 +42,8 @@ def lower_to_loops(root: Op) -> Counter[str]:
     """Tiles each kernel into tasks for threads, and emits vectorised loops with their bounds checks."""
     kernels = [op for op in root.walk() if KERNEL in op.attributes and TASK_COST not in op.attributes]
     for function in kernels:
-        lower_once(function, _lower)
+        if lower_once(function, _lower):
+            verify(function)  # here, and not with the module, so that one that is remembered need not be
     return +Counter(kernels=len(kernels))
 
 
