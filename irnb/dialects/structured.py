@@ -86,6 +86,8 @@ def is_elementwise(op: Op | None) -> bool:
 def has_plain_outputs(op: Op) -> bool:
     """Whether all outputs are indexed by the same distinct loops, apart from dims of size 1."""
     maps = output_maps(op)
+    if len(maps) == 1 and maps[0].is_projection:
+        return True
     for value, map in zip(op.outputs, maps, strict=True):
         loops = [
             loop for loop, size in zip(map.positions, value.type.shape, strict=True) if loop is not None or size != 1

@@ -88,7 +88,7 @@ class _Driver:
                 self._release(used)
             elif definition.constant and tidy:
                 self._hoist(op)
-            elif op.name in rules or (tidy and definition.fold):
+            elif op.name in rules or (tidy and definition.fold and definition.fold(op) is not None):
                 self._rewrite(op)
         return self._fired
 
@@ -155,7 +155,7 @@ class _Driver:
             op.replace([outcome] if isinstance(outcome, Value) else getattr(outcome, "results", outcome))  # type: ignore[arg-type]
         self._release(used)
         for changed in (op, *reversed(created)):
-            for inner in reversed(changed.walk()) if changed.block else ():
+            for inner in () if changed.block is None else reversed(changed.walk()) if changed.regions else (changed,):
                 pending.pop(inner, None)
                 pending[inner] = None
         created.clear()

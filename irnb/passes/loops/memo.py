@@ -31,9 +31,8 @@ def lower_once(function: Op, lower: Callable[[Op], None]) -> bool:
     for value in (value for op in ops for value in _defined(op) if value.name):
         value.name = _Given(value.name)
     lower(function)
-    if not any(op.name == "cf.assert" for op in function.walk()):  # its message may name values
-        _relabel(copy := function.clone(), numbers)
-        known.append(copy)
+    _relabel(copy := function.clone(), numbers)
+    known.append(copy)
     return True
 
 
