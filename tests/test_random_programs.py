@@ -6,7 +6,7 @@ import pytest
 import irnb
 from irnb.ir import verify
 from irnb.passes import schedule
-from irnb.passes.loops import bodies
+from irnb.passes.loops import bodies, memo
 from tests.passes.checking import as_tuple
 from tests.random_programs import random_program
 
@@ -61,4 +61,5 @@ def test_a_planted_bug_is_noticed(monkeypatch):
         write(self, op, point, [self.emitter.constant(0, result.type.element) for result in op.results])
 
     monkeypatch.setattr(bodies.Bodies, "write", write_zeros)
+    monkeypatch.setattr(memo, "remembered", lambda *key: [])  # or the bug would be missed, or reach other tests
     assert "irnb-lower-to-loops" in map(first_difference, range(3))

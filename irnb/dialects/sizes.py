@@ -91,7 +91,11 @@ def size_of(build: Builder, value: Value, dim: int) -> Size:
         if isinstance(build, SizedBuilder) and (value, dim) in build.known:
             return build.known[value, dim]
         op = value.op
-        found = SIZE_RULES[op.name](op, build, value.index, dim) if op and op.name in SIZE_RULES else None
+        try:
+            found = SIZE_RULES[op.name](op, build, value.index, dim) if op and op.name in SIZE_RULES else None
+        except RecursionError:
+            assert op is not None
+            raise op.error("a dynamic size is computed through hundreds of ops in a row, which is too many") from None
         if found is None:
             name = "memref.dim" if isinstance(value.type, MemRefType) else "tensor.dim"
             return build.op(name, [value, build.constant(dim)], [index]).result

@@ -50,7 +50,7 @@ def keep_only(weights: Iterable[Any]) -> None:
 
     By the time that an edit is compiled, the program before it is often gone.
     """
-    owners = (each for weight in weights for each in (weight, getattr(weight, "base", None)))
+    owners = (each for weight in weights for each in (weight, getattr(weight, "base", weight)))
     kept, room = [], min(_MOST_KEPT_BYTES, most_bytes() // 8)
     for array in {id(owner): owner for owner in owners if id(owner) in _keys}.values():
         if array.nbytes <= room:

@@ -83,7 +83,7 @@ class Hoister:
         """A function for work that layers repeat. It goes through the passes once, and is inlined after outlining."""
         name = next(name for number in count() if (name := f"__{stem}_{number}") not in self.table)
         outside, body = Builder.before(self.function), Block([like.type])
-        outside.location = like.op and like.op.location
+        outside.location = like.op.location if like.op else None
         result = compute(inside := outside.inside(body), body.arguments[0])
         inside.op("func.return", [[result]], [])
         type = FunctionType([like.type], [result.type])

@@ -136,6 +136,21 @@ def merge_reshapes(op: Op, build: Builder) -> Value | None:
     return tensor.cast(build, merged, op.type)
 
 
+@patterns.on("tensor.pad")
+def merge_pads(op: Op, build: Builder) -> Value | None:
+    """A kernel that reads through a pad tests each border, so equal paddings are better as one."""
+    inner, padding = op.source.defined_by("tensor.pad"), tensor.uniform_padding(op)
+    if not inner or not padding or padding is not tensor.uniform_padding(inner):
+        return None
+    if "nofold" in op.attributes or "nofold" in inner.attributes:
+        return None
+    low, high = (
+        [sizes.add(build, *pair) for pair in zip(mixed(inner, side), mixed(op, side), strict=True)]
+        for side in ("low", "high")
+    )
+    return tensor.cast(build, tensor.pad(build, inner.source, low, high, padding), op.type)
+
+
 @patterns.on("tensor.insert_slice")
 def insert_without_unit_dims(op: Op, build: Builder) -> Value | None:
     """An insertion can add unit dims itself, which leaves it next to the op that computes its source."""

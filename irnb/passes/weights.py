@@ -191,7 +191,7 @@ def pack_weights(module: Op) -> Counter[str]:
             form = operand, structure_of(op, {value: value.type for value in op.operands})
             if form not in packers:
                 packed = PackedContraction.with_panels(op, operand)
-                packers[form] = packed and hoister.define("pack", weights, partial(_in_panels, packed))
+                packers[form] = hoister.define("pack", weights, partial(_in_panels, packed)) if packed else None
             if (packer := packers[form]) and (size := bytes_of(packer.body.terminator.operands[0])) <= budget:
                 _offer(op, operand, hoister.derive(weights, partial(_call, packer)), PANELS)
                 fired["packed"], budget = fired["packed"] + 1, budget - size

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import irnb
 from irnb import Error, interpret
 from irnb.passes import PHASES, schedule
 from tests.ir_text import after, parsed
@@ -214,3 +215,29 @@ def test_a_long_chain_of_dynamic_sizes_is_checked_to_its_end():
     assert interpret(module, np.ones(1, np.float32)).sum() == count + 1
     with pytest.raises(Error, match=rf"%x{count} is not a tensor.*\({2 * count + 2} == {count + 1} does not hold"):
         interpret(module, np.ones(2, np.float32))
+
+
+def padded(count, paddings):
+    """Pads a dynamic tensor again and again, by a row and by %n columns."""
+    T = "tensor<?x?xf32>"
+    pads = "\n".join(
+        f"%x{i + 1} = tensor.pad %x{i} low[1, 0] high[0, %n] {{ ^bb0(%i: index, %j: index): "
+        f"tensor.yield %{paddings[i % len(paddings)]} : f32 }} : {T} to {T}"
+        for i in range(count)
+    )
+    return f"func.func @main(%x0: {T}, %n: index, %a: f32, %b: f32) -> {T} {{\n{pads}\nreturn %x{count} : {T} }}"
+
+
+@pytest.mark.parametrize(("count", "paddings", "left"), [(700, "a", 1), (4, "aab", 3)])
+def test_pads_in_a_row_merge_if_their_paddings_are_equal(count, paddings, left):
+    module, values = irnb.parse(padded(count, paddings)), {"a": 2.0, "b": 3.0}
+    expected = x = np.ones((2, 3), np.float32)
+    for i in range(count):
+        expected = np.pad(expected, [(1, 0), (0, 1)], constant_values=values[paddings[i % len(paddings)]])
+    assert irnb.lower(module, "canonicalize")[-1].text.count("tensor.pad") == left
+    np.testing.assert_array_equal(irnb.compile(module)(x, 1, *values.values()), expected)
+
+
+def test_a_size_that_too_many_ops_compute_is_refused():
+    with pytest.raises(Error, match=r"tensor\.pad: a dynamic size is computed through hundreds of ops"):
+        irnb.compile(irnb.parse(padded(2000, "ab")))

@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import irnb
 from irnb.codegen import kernel_source
+from irnb.passes.loops.winograd import Convolution
 from tests.passes.checking import generic
 
 RNG = np.random.default_rng(0)
@@ -164,3 +165,33 @@ def test_parameters_are_not_copied_to_be_packed():
       return %y : tensor<64x64xf32>
     }""")
     assert not irnb.lower(module, to="dispatch-creation")["irnb-pack-weights"].changed
+
+
+def test_alike_weights_are_packed_by_one_function_and_keep_their_own_values():
+    x, weights = RNG.standard_normal((64, 96), np.float32), RNG.standard_normal((3, 96, 96), np.float32) / 10
+    X, W = tensor_type(x.shape), tensor_type((96, 96))
+    layers = "\n".join(
+        f"""%w{i} = arith.constant dense<"0x{w.tobytes().hex()}"> : {W}
+        %x{i + 1} = linalg.matmul ins(%x{i}, %w{i} : {X}, {W}) outs(%x0 : {X}) -> {X}"""
+        for i, w in enumerate(weights)
+    )
+    module, expected = irnb.parse(f"func.func @main(%x0: {X}) -> {X} {{ {layers} return %x3 : {X} }}"), x
+    text = irnb.lower(module, to="dispatch-creation")["irnb-pack-weights"].text
+    assert (text.count("func.func private @__pack"), text.count("call @__pack_0(")) == (1, 3)
+    for w in weights:
+        expected = x + expected @ w
+    np.testing.assert_allclose(irnb.compile(module)(x), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_stage_is_lowered_once_for_whatever_follows_it_in_its_own_layout(monkeypatch, is_turned):
+    x, w = (RNG.standard_normal(each, np.float32) for each in ((2, 48, 38, 38), (48, 48, 3, 3)))
+    text, T = str(convolution(x, w, "nchw_fchw")[0]), tensor_type(x.shape)
+    turn = f"%t = linalg.transpose ins(%r : {T}) outs(%y : {T}) permutation = [0, 1, 3, 2]\nreturn %t"
+    compute, calls = Convolution._compute, []
+    monkeypatch.setattr(Convolution, "_compute", lambda *arguments: calls.append(compute(*arguments)))
+    edited = text.replace("arith.addf", "arith.subf").replace("return %r", turn if is_turned else "return %r")
+    expected = convolved(x, w) - x
+    result = irnb.compile(irnb.parse(edited))(x, x)
+    np.testing.assert_allclose(result, expected.swapaxes(2, 3) if is_turned else expected, atol=1e-3)
+    assert is_turned or not calls

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from irnb.dialects.func import STAGE
-from irnb.ir import Block, Builder, Op, Region, Value
+from irnb.ir import Block, Builder, Op, Region
 from irnb.passes.loops.memo import lower_once
 from irnb.rewrite import erase_unused
 
@@ -33,14 +33,14 @@ class LoneStage:
         """Writes the other kernel's stage, once that kernel has been lowered to the same tasks, with an empty one."""
         lower_once(self._function, lower)
         (tasks, result, stage), (its_tasks, its_result, its_stage) = _parts(self._function), _parts(self._owner)
-        copies: dict[Value, Value] = dict(zip(self._function.body.arguments, self._arguments, strict=True))
-        copies |= zip(
-            [*tasks.body.arguments, result.result], [*its_tasks.body.arguments, its_result.result], strict=True
-        )
+        own = [*self._function.body.arguments, *tasks.body.arguments, result.result]
+        for value, its in zip(own, [*self._arguments, *its_tasks.body.arguments, its_result.result], strict=True):
+            value.replace_uses(its)
         build = Builder.before(its_stage.body.terminator)
         for op in (*self._function.body.ops, *tasks.body.ops, *stage.body.ops):
             if op not in (tasks, result, stage) and not op.definition.terminator:
-                build.insert(op.clone(copies))
+                build.insert(op.detach())
+        self._function.erase()
         erase_unused(build.created)
 
 
