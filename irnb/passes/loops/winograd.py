@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from irnb.dialects import structured
+from irnb.dialects import sizes, structured
 from irnb.dialects.directives import Size
 from irnb.dialects.layouts import winograd_matrices
 from irnb.ir import AffineMap, Op, Value, VectorType
@@ -32,6 +33,7 @@ IMAGE_TRANSFORM, FILTER_TRANSFORM, RESULT_TRANSFORM = winograd_matrices([0, 0.62
 _OUT, _IN = RESULT_TRANSFORM.shape
 _TILES_PER_TASK, _FEWEST_TILES_PER_TASK = 64, 18
 _CHANNELS_AT_ONCE = 32
+_MOST_DYNAMIC_PANELS = 4  # of a task, since an image of dynamic size may be a single one
 MOST_CHANNELS = 1280  # the transformed image of a task fits in scratch
 
 
@@ -95,7 +97,7 @@ class Convolution:
         shape, (panels, *_, width) = structured.loop_shape(self.op), self.filter_shape
         counts = [-(-(shape[loop] or 0) // _OUT) for loop in self.places]
         images = math.prod(shape[loop or 0] or 1 for loop in structured.output_maps(self.op)[0].positions[:-3])
-        tile, parts = [_TILES_PER_TASK // 8, 8], 1
+        tile, parts = [_TILES_PER_TASK // 8, 8], -(-panels // _MOST_DYNAMIC_PANELS)
         choices = product(range(1, panels + 1), range(_TILES_PER_TASK, _FEWEST_TILES_PER_TASK - 1, -1))
         for parts, budget in choices if all(counts) else ():
             tile = choose_tile(counts, budget)
@@ -109,19 +111,25 @@ class Convolution:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
         emitter, direct = bodies.emitter, self.direct
         emitter.build.location = self.op.location
-        tile, whole = self.task_tile(), list(box)
+        tile, whole, counts = self.task_tile(), list(box), list[Span]()
         for loop in self.places:  # whole tiles, which may hang over the image's edge
             whole[loop] = Span(box[loop].start, tile[loop], tile[loop])
+            most, is_static = tile[loop] // _OUT, structured.loop_shape(self.op)[loop] is not None
+            counts.append(
+                Span(Index(), most if is_static else sizes.ceil_divide(emitter.build, box[loop].extent, _OUT), most)
+            )
         room = list(whole)
         room[self.feature] = Span(box[self.feature].start, tile[self.feature], tile[self.feature])
         total = Matrix(emitter, "c", f32, room, direct.rows, direct.columns)
-        emitter.stage(lambda: self._compute(bodies, whole, total))  # it is long, and the same whatever ops follow
+        # A block's rows must stay whole, but there may be fewer of them.
+        whole[self.places[0]] = _pixels(emitter, counts[0])._replace(start=box[self.places[0]].start)
+        emitter.stage(lambda: self._compute(bodies, whole, counts, total))  # it is long, and the same whatever follows
         return direct.result_view(total)
 
-    def _compute(self, bodies: Bodies, box: Box, total: Matrix) -> None:
+    def _compute(self, bodies: Bodies, box: Box, counts: Box, total: Matrix) -> None:
+        """`counts` are those of the rows and columns of tiles."""
         emitter, image, (*_, channels, width) = bodies.emitter, self._with_overhang(bodies), self.filter_shape
-        rows, columns = ((box[loop].most or 0) // _OUT for loop in self.places)
-        points = _Planes(emitter, "points", rows, columns, channels)
+        points = _Planes(emitter, "points", *counts, channels)
         with emitter.tiles(box, {self.channel: _CHANNELS_AT_ONCE}) as part:
             self._transform_image(bodies, image, part, points)
 
@@ -154,9 +162,9 @@ class Convolution:
 
     def _transform_image(self, bodies: Bodies, image: Access, box: Box, points: _Planes) -> None:
         emitter, box, channels = bodies.emitter, list(box), box[self.channel]
-        for place, tap in zip(self.places, self.taps, strict=True):
-            size = (box[place].most or 0) + _IN - _OUT
-            box[place], box[tap] = Span(box[place].start, size, size), Span.whole(1)
+        counts = points.rows, Span.whole(points.columns.most or 0)
+        for place, tap, count in zip(self.places, self.taps, counts, strict=True):
+            box[place], box[tap] = _pixels(emitter, count, _IN - _OUT)._replace(start=box[place].start), Span.whole(1)
 
         def read(point: list[Index], access: Access) -> Value:
             return self.direct.widened(emitter, self.image, bodies.read(self.op, self.image, point, access))
@@ -164,23 +172,17 @@ class Convolution:
         converts = bool(self.direct.casts(self.image))
         pixels = pack(emitter, "pixels", f32, box, self.places, [self.channel], image, read, converts).access.view
         down, across = (pixels.strides[loop] for loop in self.places)
-        length, span = box[self.places[1]].extent, Span(Index(), channels.extent, channels.most)
-        assert isinstance(length, int) and isinstance(down, int) and isinstance(across, int)
-        half = emitter.scratch("half", _IN * length * _CHANNELS_AT_ONCE, f32)
-        line = length * _CHANNELS_AT_ONCE
-        with emitter.tiles([Span.whole(points.rows)], {0: 1}) as (row,):
+        length, span = _pixels(emitter, points.columns, _IN - _OUT), Span(Index(), channels.extent, channels.most)
+        assert isinstance(down, int) and isinstance(across, int)
+        line = (length.most or 0) * _CHANNELS_AT_ONCE
+        half = emitter.scratch("half", _IN * line, f32)
+        with emitter.tiles([points.rows], {0: 1}) as (row,):
             source = View(pixels.base, (), [across, 1, down], row.start * (_OUT * down))
-            _transform(
-                emitter,
-                IMAGE_TRANSFORM,
-                [Span.whole(length), span],
-                source,
-                View(half, (), [_CHANNELS_AT_ONCE, 1, line]),
-            )
+            _transform(emitter, IMAGE_TRANSFORM, [length, span], source, View(half, (), [_CHANNELS_AT_ONCE, 1, line]))
             source = View(half, (), [line, _OUT * _CHANNELS_AT_ONCE, 1, _CHANNELS_AT_ONCE])
-            start = row.start * (points.columns * points.leading) + channels.start
+            start = points.start_of(row) + channels.start
             target = View(points.buffer, (), [_IN * points.size, points.leading, 1, points.size], start)
-            _transform(emitter, IMAGE_TRANSFORM, [Span.whole(_IN), Span.whole(points.columns), span], source, target)
+            _transform(emitter, IMAGE_TRANSFORM, [Span.whole(_IN), points.columns, span], source, target)
 
     def _multiply(self, bodies: Bodies, points: _Planes, feature: Index) -> _Planes:
         """The products for the panel that starts at a feature."""
@@ -188,7 +190,8 @@ class Convolution:
         form = prepared_form(self.op.inputs[self.filter], WINOGRAD)
         assert form is not None
         filters = bodies.views[form]
-        products, count = _Planes(emitter, "products", points.rows, points.columns, width), points.rows * points.columns
+        products = _Planes(emitter, "products", points.rows, points.columns, width)
+        count = sizes.multiply(emitter.build, points.rows.extent, points.columns.extent)
         with emitter.tiles([Span.whole(_IN * _IN)], {0: 1}) as (plane,):
             target = View(products.buffer, (), [products.leading, 1], plane.start * products.size)
             is_one_block = channels <= host().block_k
@@ -222,14 +225,14 @@ class Convolution:
             (view.strides[loop] for loop in self.places),
         )
         assert isinstance(down, int) and isinstance(across, int)
-        half, line = emitter.scratch("half", _OUT * _IN * columns * width, f32), _IN * columns * width
-        loops = [Span.whole(columns), Span.whole(width)]
-        with emitter.tiles([Span.whole(products.rows)], {0: 1}) as (row,):
+        line, loops = _IN * (columns.most or 0) * width, [columns, Span.whole(width)]
+        half = emitter.scratch("half", _OUT * line, f32)
+        with emitter.tiles([products.rows], {0: 1}) as (row,):
             source = View(
                 products.buffer,
                 (),
                 [products.size, products.leading, 1, _IN * products.size],
-                row.start * (columns * products.leading),
+                products.start_of(row),
             )
             _transform(
                 emitter,
@@ -249,23 +252,35 @@ class Convolution:
         if is_turned:
             transpose(emitter, pixels.as_memref(), total.within(box).as_memref())
 
-        def probe(counter: Size, carried: list[Value]) -> list[Value]:
-            lanes = emitter.enter_lanes(width, 0, Span.whole(width))
-            value = emitter.load(View(view.base, (), [across, 1], corner), [Index.of(counter), lanes], f32)
+        def probe(row: Size, column: Size, carried: list[Value]) -> list[Value]:
+            place = [Index.of(row), Index.of(column), emitter.enter_lanes(width, 0, Span.whole(width))]
+            value = emitter.load(View(view.base, (), [down, across, 1], corner), place, f32)
             return [emitter.compute("math.fma", value, emitter.constant(0, f32), carried[0])]
 
+        def probe_row(row: Size, carried: list[Value]) -> list[Value]:
+            return emitter.fold(0, _pixels(emitter, columns).extent, 1, carried, partial(probe, row))
+
         zeros = emitter.constant(0, VectorType([width], f32))
-        return emitter.across_lanes("add", emitter.fold(0, products.rows * columns * _OUT * _OUT, 1, [zeros], probe)[0])
+        return emitter.across_lanes("add", *emitter.fold(0, box[self.places[0]].extent, 1, [zeros], probe_row))
+
+
+def _pixels(emitter: Emitter, tiles: Span, more: int = 0) -> Span:
+    """Those that some tiles in a row cover."""
+    return Span(Index(), emitter.size(Index.of(tiles.extent) * _OUT + more), (tiles.most or 0) * _OUT + more)
 
 
 class _Planes:
     """A matrix for each point of a tile, with a row for each tile of the task."""
 
-    def __init__(self, emitter: Emitter, name: str, rows: int, columns: int, width: int) -> None:
-        self.rows, self.columns = rows, columns
+    def __init__(self, emitter: Emitter, name: str, rows: Span, columns: Span, width: int) -> None:
+        self._emitter, self.rows, self.columns = emitter, rows, columns
         self.leading = host().padded(width, 4)
-        self.size = host().padded(rows * columns * self.leading, 4)
+        self.size = host().padded((rows.most or 0) * (columns.most or 0) * self.leading, 4)
         self.buffer = emitter.scratch(name, _IN * _IN * self.size, f32)
+
+    def start_of(self, row: Span) -> Index:
+        """Where a row of tiles starts in each matrix."""
+        return self._emitter.scale(row.start, self.columns.extent) * self.leading
 
 
 def _transform(emitter: Emitter, matrix: np.ndarray, box: Box, source: View, target: View) -> None:
