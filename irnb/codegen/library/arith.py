@@ -49,6 +49,11 @@ def integral(formula: Elementwise) -> Elementwise:
     return op
 
 
+def _extreme_number(a: Value, b: Value, a_wins: Value, tie: Value) -> Value:
+    """With AVX-512, LLVM 22's `maximumnum` of scalars gives NaN where it knows that the other operand is a number."""
+    return where(a == b, tie.view(a.element), where(b != b, a, where(a_wins, a, b)))
+
+
 addf = floating(lambda a, b: a + b)
 subf = floating(lambda a, b: a - b)
 mulf = floating(lambda a, b: a * b)
@@ -56,8 +61,8 @@ divf = floating(lambda a, b: a / b)
 remf = floating(lambda a, b: a.binary("frem", b))
 maximumf = floating(lambda a, b: a.intrinsic("maximum", b))
 minimumf = floating(lambda a, b: a.intrinsic("minimum", b))
-maxnumf = floating(lambda a, b: a.intrinsic("maximumnum", b))
-minnumf = floating(lambda a, b: a.intrinsic("minimumnum", b))
+maxnumf = floating(lambda a, b: _extreme_number(a, b, a > b, a.bits & b.bits))
+minnumf = floating(lambda a, b: _extreme_number(a, b, a < b, a.bits | b.bits))
 maximumnumf, minimumnumf = maxnumf, minnumf
 
 addi = integral(lambda a, b: a + b)

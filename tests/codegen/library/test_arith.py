@@ -187,3 +187,10 @@ def test_constants():
         f"i64({2**64 - 1})": np.int64([-1]),
     }
     check(cases, 2, a=np.zeros(1))
+
+
+@pytest.mark.parametrize("lanes", [1, 16])
+def test_a_converted_integer_beats_nan(lanes):
+    n, x = np.int32([3, 0, -2]), np.full(3, np.nan, np.float32)
+    orders = ("sitofp(n, f32), x", "x, sitofp(n, f32)")
+    check({f"{op}({both})": np.float32(n) for op in ("maxnumf", "minnumf") for both in orders}, lanes, n=n, x=x)
