@@ -28,7 +28,7 @@ from irnb.rewrite import erase_unused, register_pass
 
 _MOST_BYTES = 1 << 30  # of copies that a pass adds; further weights are packed in each call
 # Below these, Winograd's transforms cost more than they save. Filters that are not constant need more tiles to pay.
-_FEWEST_CHANNELS, _FEWEST_PIXELS, _FEWEST_PIXELS_PER_CALL, _LEAST_WORK = 32, 12 * 12, 48 * 48, 1 << 22
+_FEWEST_CHANNELS, _FEWEST_PIXELS, _FEWEST_PIXELS_PER_CALL, _LEAST_WORK = 16, 12 * 12, 48 * 48, 1 << 22
 
 
 def _contractions(module: Op) -> Iterator[tuple[Op, Hoister]]:

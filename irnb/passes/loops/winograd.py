@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
@@ -89,15 +89,17 @@ class Convolution:
     @property
     def filter_shape(self) -> tuple[int, ...]:
         """That of the transformed filters: for each panel of them, a matrix for each point of a tile."""
-        shape, width = structured.loop_shape(self.op), host().panel(4)
-        return -(-(shape[self.feature] or 0) // width), _IN, _IN, shape[self.channel] or 0, width
+        shape, lanes = structured.loop_shape(self.op), host().lanes(4)
+        features = shape[self.feature] or 1
+        panels = -(-features // host().panel(4))
+        return panels, _IN, _IN, shape[self.channel] or 0, -(-features // (panels * lanes)) * lanes
 
     def task_tile(self) -> dict[int, int]:
         """Fewer tiles, and then fewer filters, until each thread has as many tasks, or many."""
         shape, (panels, *_, width) = structured.loop_shape(self.op), self.filter_shape
         counts = [-(-(shape[loop] or 0) // _OUT) for loop in self.places]
         images = math.prod(shape[loop or 0] or 1 for loop in structured.output_maps(self.op)[0].positions[:-3])
-        tile, parts = [_TILES_PER_TASK // 8, 8], -(-panels // _MOST_DYNAMIC_PANELS)
+        tile, parts = [_TILES_PER_TASK // 16, 16], -(-panels // _MOST_DYNAMIC_PANELS)
         choices = product(range(1, panels + 1), range(_TILES_PER_TASK, _FEWEST_TILES_PER_TASK - 1, -1))
         for parts, budget in choices if all(counts) else ():
             tile = choose_tile(counts, budget)
@@ -252,15 +254,23 @@ class Convolution:
         if is_turned:
             transpose(emitter, pixels.as_memref(), total.within(box).as_memref())
 
+        lanes = host().lanes(4)
+
         def probe(row: Size, column: Size, carried: list[Value]) -> list[Value]:
-            place = [Index.of(row), Index.of(column), emitter.enter_lanes(width, 0, Span.whole(width))]
-            value = emitter.load(View(view.base, (), [down, across, 1], corner), place, f32)
+            lane, source = (
+                emitter.enter_lanes(lanes, 0, Span.whole(lanes)),
+                View(view.base, (), [down, across, 1], corner),
+            )
+            values = [
+                emitter.load(source, [Index.of(row), Index.of(column), lane + at], f32) for at in range(0, width, lanes)
+            ]
+            value = reduce(partial(emitter.compute, "arith.addf"), values)  # an overflow here costs only time
             return [emitter.compute("math.fma", value, emitter.constant(0, f32), carried[0])]
 
         def probe_row(row: Size, carried: list[Value]) -> list[Value]:
             return emitter.fold(0, _pixels(emitter, columns).extent, 1, carried, partial(probe, row))
 
-        zeros = emitter.constant(0, VectorType([width], f32))
+        zeros = emitter.constant(0, VectorType([lanes], f32))
         return emitter.across_lanes("add", *emitter.fold(0, box[self.places[0]].extent, 1, [zeros], probe_row))
 
 
