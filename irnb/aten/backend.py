@@ -89,8 +89,8 @@ class Backend(ABC):
         """Each element combined with all before it along `dim`, in order. The op may also be "logaddexp"."""
 
     @abstractmethod
-    def sort(self, x: Tensor, dim: int, descending: bool) -> tuple[Data, Data]:
-        """The elements in order along `dim`, and where each was. It is stable, and NaN is the greatest."""
+    def sort(self, x: Tensor, dim: int, descending: bool, count: int | None) -> tuple[Data, Data]:
+        """The elements in order along `dim`, and where each was: all of them, or a few and those in i32."""
 
     @abstractmethod
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -28,7 +29,7 @@ from irnb.ir import (
     Value,
     make_constant,
 )
-from irnb.ir.types import dtype_of, i1, i64, index
+from irnb.ir.types import dtype_of, i1, i32, i64, index
 
 # The named ops that a reduction may turn out to be.
 # They are listed by the op that combines and by the number of sliding windows.
@@ -236,7 +237,7 @@ class LinalgBackend(Backend):
             "iree_linalg_ext.scan", [[source], outputs], types, [block], dimension=dim, inclusive=True
         ).results[0]
 
-    def sort(self, x: Tensor, dim: int, descending: bool) -> tuple[Data, Data]:
+    def sort(self, x: Tensor, dim: int, descending: bool, count: int | None) -> tuple[Data, Data]:
         def comes_first(build: Builder, first: Sequence[Value], second: Sequence[Value]) -> Value:
             low, high = (second[0], first[0]) if descending else (first[0], second[0])
             if not x.is_float:
@@ -245,8 +246,19 @@ class LinalgBackend(Backend):
             is_number = build.value("arith.cmpf", low, low, predicate="ord")
             return build.value("arith.andi", is_number, build.value("arith.cmpf", low, high, predicate="ult"))
 
-        operands = [self.stored(x), self.stored(x.positions(dim))]
-        values, positions = orderings.sort(self.build, operands, dim, comes_first)
+        if count is None:
+            values, positions = orderings.sort(
+                self.build, [self.stored(x), self.stored(x.positions(dim))], dim, comes_first
+            )
+            return values, positions
+        least, greatest = dtypes.limits(x.dtype)
+        last = least if descending else math.nan if x.is_float else greatest
+        starts = (
+            self.build.constant(last, x.type.element),
+            self.build.constant(2**31 - 1, i32),
+        )  # any element beats these
+        outputs = [linalg.fill(self.build, start, self._sizes(x.shape_with(dim, count))) for start in starts]
+        values, positions = orderings.topk(self.build, self.stored(x), outputs, dim, comes_first)
         return values, positions
 
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:

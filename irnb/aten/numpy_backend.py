@@ -177,12 +177,13 @@ class NumpyBackend(Backend):
         data = _operand(name, x.data)
         return _UFUNCS[name].accumulate(data, dim, data.dtype).view(x.data.dtype)
 
-    def sort(self, x: Tensor, dim: int, descending: bool) -> tuple[Data, Data]:
+    def sort(self, x: Tensor, dim: int, descending: bool, count: int | None) -> tuple[Data, Data]:
         keys = _unsigned(x.data) if dtypes.is_unsigned(x.dtype) else x.data
         if descending:  # turned round twice, so that equal elements keep their order
             positions = keys.shape[dim] - 1 - np.flip(np.argsort(np.flip(keys, dim), dim, stable=True), dim)
         else:
             positions = np.argsort(keys, dim, stable=True)
+        positions = positions if count is None else positions.take(range(count), dim).astype(np.int32)
         return np.take_along_axis(x.data, positions, dim), positions
 
     def contract(self, a: Tensor, b: Tensor, loops: Sequence[Sequence[int]], shape: Shape) -> Data:

@@ -258,13 +258,14 @@ class Tensor:
         name = operation if operation == "logaddexp" else _op_name(operation, self.dtype)
         return self._with(self.backend.scan(name, self, dim)) if self.rank else self
 
-    def sort(self, dim: int, descending: bool = False) -> tuple[Tensor, Tensor]:
-        """The elements in order, and where each was. It is stable, and NaN is the greatest."""
+    def sort(self, dim: int, descending: bool = False, count: int | None = None) -> tuple[Tensor, Tensor]:
+        """The elements in order, or the first `count`, and where each was. It is stable, and NaN is the greatest."""
         if not self.rank:
             return self, constant(self.backend, 0, si64)
-        keys = self.widened()
-        values, positions = self.backend.sort(keys, dim, descending)
-        return keys._with(values).to(self.dtype), Tensor(self.backend, positions, self.shape, si64)
+        keys, shape = self.widened(), self.shape if count is None else self.shape_with(dim, count)
+        values, positions = self.backend.sort(keys, dim, descending, count)
+        places = Tensor(self.backend, positions, shape, si64 if count is None else dtypes.si32)
+        return Tensor(self.backend, values, shape, keys.dtype).to(self.dtype), places.to(si64)
 
     def mean(self, dims: Sequence[int], keep: bool = False) -> Tensor:
         return self.sum(dims, keep) / self.count(dims if self.rank else ())

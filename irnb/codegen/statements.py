@@ -202,7 +202,7 @@ class Statements:
         if stride in ("2", "4"):
             access = self._access("load_every", op, stride, op.type.shape[0])
         else:
-            access = self._access("gather", op, self._whole(op.offsets))
+            access = self._access("gather_near" if _wanders(op.offsets) else "gather", op, self._whole(op.offsets))
         self._values[op.result] = self._assign("v", access)
 
     def _vector_scatter(self, op: Op) -> None:
@@ -239,6 +239,19 @@ def _factors(mask: Value) -> list[Value]:
     """A mask, or its parts: the one that differs from lane to lane, and the one that all lanes share."""
     both = mask.defined_by("arith.andi")
     return [both.lhs, both.rhs] if both and both.rhs.defined_by("vector.broadcast") else [mask]
+
+
+def _wanders(offsets: Value) -> bool:
+    """Whether they are worked out from loop counters alone, and may well move by less than one from lane to lane."""
+    pending, seen = [offsets], set[Op]()
+    while pending:
+        if (op := pending.pop().op) and op not in seen and isinstance(op.results[0].type, VectorType):
+            if not op.definition.pure or "base" in op.definition.groups:
+                return False
+            seen.add(op)
+            pending += op.operands
+    strides = (op.rhs for op in seen if op.name == "arith.muli" and op.type.element is index)
+    return not any(stride.dense is None or stride.dense.data.item(0) != -1 for stride in strides)
 
 
 def _require_lanes(op: Op) -> None:

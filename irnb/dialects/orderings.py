@@ -15,6 +15,7 @@ from irnb.ir.types import i1, index
 SORTS = ("iree_linalg_ext.sort", "tm_tensor.sort")
 TOPKS = ("iree_linalg_ext.topk", "tm_tensor.topk", "iree_linalg_ext.topk_v2")
 ARG_COMPARE = "iree_linalg_ext.arg_compare"
+ComesFirst = Callable[[Builder, list[Value], list[Value]], Value]  # of the elements at two positions
 
 
 def unsorted(op: Op) -> Sequence[Value]:
@@ -96,16 +97,22 @@ define(
 sizes.SIZE_RULES[ARG_COMPARE] = sizes.same_as("outputs")
 
 
-def sort(
-    build: Builder,
-    operands: Sequence[Value],
-    dim: int,
-    comes_first: Callable[[Builder, list[Value], list[Value]], Value],
-) -> list[Value]:
-    """Sorts tensors of one shape together, stably. `comes_first` takes the elements at two positions."""
+def _comparator(build: Builder, operands: Sequence[Value], comes_first: ComesFirst) -> Block:
     block = Block(value.type.element for value in operands for _ in range(2))
     inner = build.inside(block)
     inner.op("iree_linalg_ext.yield", [comes_first(inner, block.arguments[::2], block.arguments[1::2])], [])
+    return block
+
+
+def topk(build: Builder, source: Value, outputs: Sequence[Value], dim: int, comes_first: ComesFirst) -> list[Value]:
+    """The first elements and their positions, among those of the source and those that the outputs start with."""
+    body, types = _comparator(build, [source], comes_first), [value.type for value in outputs]
+    return build.op(TOPKS[0], [[source], outputs], types, [body], dimension=dim).results
+
+
+def sort(build: Builder, operands: Sequence[Value], dim: int, comes_first: ComesFirst) -> list[Value]:
+    """Sorts tensors of one shape together, stably."""
+    block = _comparator(build, operands, comes_first)
     outputs = [tensor.empty_like(build, value) for value in operands]
     types = [value.type for value in outputs]
     return build.op(SORTS[0], [operands, outputs], types, [block], dimension=dim, is_stable=True).results

@@ -80,14 +80,16 @@ def topk(interpreter: Interpreter, op: Op, *operands: np.ndarray) -> list[Any]:
         return beats([row[..., steps] for row in rows], [row[..., -1:] for row in best])
 
     for i in _steps(op, rows[0].shape, would_enter) if count else ():
-        carried = [row[..., i] for row in rows]
-        enters = beats(carried, [row[..., -1] for row in best])
-        for j in range(count if enters.any() else 0):
-            held = [row[..., j].copy() for row in best]
-            swaps = enters & beats(carried, held)
-            for row, new in zip(best, carried, strict=True):
-                np.copyto(row[..., j], new, where=swaps)
-            carried = [np.where(swaps, old, new) for new, old in zip(carried, held, strict=True)]
+        line = [np.concatenate([row[..., i : i + 1], held], -1) for row, held in zip(rows, best, strict=True)]
+        enters = beats([row[..., :1] for row in line], [row[..., -1:] for row in line])
+        # A place is offered what the last swap before it put out. Each round settles one more place, and mostly all.
+        swaps, guess = np.zeros(best[0].shape, bool), None
+        while guess is None or (swaps != guess).any():
+            guess = swaps
+            offered = np.maximum.accumulate(np.where(np.roll(guess, 1, -1), np.arange(count), 0), -1)
+            carried = [np.take_along_axis(row, offered, -1) for row in line]
+            swaps = enters & beats(carried, best)
+        best = [np.where(swaps, new, old) for new, old in zip(carried, best, strict=True)]
     return [np.moveaxis(row, -1, op.dimension) for row in best]
 
 

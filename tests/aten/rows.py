@@ -264,6 +264,8 @@ ORDERS = [
     *(R("sort.stable", x, True, -1, descending) for x in (TIES, SPECIAL, BYTES, BOOLS, HALF, EMPTY, T(300, of="si8")) for descending in (False, True)), R("sort", CUBE, 1),
     R("topk", T(2, 1001), 7), R("topk", T(90001, 2), 1, 0), R("topk", T(values=[*range(300), nan, *[-inf] * 9]), 3),
     *(R("topk", x, 9, -1, True, True).meaning(lambda x, k, *_: tuple(part[..., :k] for part in x.sort(stable=True, descending=True))) for x in (T(2, 700, of="si8"), T(values=[-inf] * 401, of="f16"))),
+    *(R("topk", x, 3, -1, largest, True).meaning(lambda x, k, dim, largest, _: tuple(part[..., :k] for part in x.sort(stable=True, descending=largest))) for largest in (False, True)
+      for x in (T(3, 40, of="ui8"), T(2, 5000, of="si8"), T(9, of="i1"), T(values=[nan] * 5 + [inf, 1]), T(values=[-inf] * 7, of="bf16"))), R("topk", T(2, 4000), 70),
     R("isin.Tensor_Tensor", SPECIAL, T(values=[*range(300), -0.5, *[nan] * 400])), R("isin.Tensor_Tensor", BYTES, T(300, of="ui8"), invert=True),
     R("topk", X, S(2)), R("topk", T(values=[1, nan, -inf, 4]), 2, 0, False), R("kthvalue", X, S(2), 0), *each("median nanmedian", SPECIAL),
     *over("cummax cummin", [TIES, BYTES, BOOLS], -1), *over("logcumsumexp _logcumsumexp", [TIES, T(values=[[-900, -901, 5, inf, inf, 0]])], 1),

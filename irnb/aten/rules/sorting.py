@@ -17,6 +17,7 @@ from irnb.ir import Error
 
 Pair = tuple[Tensor, Tensor]  # values, and their positions
 _FEW = 256  # elements, among which nothing cleverer pays
+_MOST_INSERTED, _MOST_SCANNED = 64, 4096  # by a top-k that is no sort
 
 
 @aten("sort")
@@ -44,13 +45,24 @@ def sort_rows(x: Tensor) -> Tensor:
     return x.sort(0)[0]
 
 
+def _first(x: Tensor, count: Size, dim: int, largest: bool) -> Pair:
+    """A few are passed down the row of the best so far. For more, all are sorted."""
+    length = x.shape[dim]
+    if isinstance(count, int) and 0 < count <= _MOST_INSERTED and not (isinstance(length, int) and length < 2 * count):
+        require(length, "ge", count, f"the piece must be within dim {dim}")
+        require(length, "lt", 1 << 31, f"dim {dim} is too long")
+        return x.sort(dim, largest, count)
+    values, positions = (narrow(part, dim, 0, count) for part in x.sort(dim, largest))
+    return values, positions
+
+
 def _greatest(x: Tensor, count: int, length: int) -> Pair:
-    """Along the last dim. They lie in the `count` blocks with the greatest maxima, so only those are sorted."""
+    """Along the last dim. They lie in the `count` blocks with the greatest maxima, so only those are searched."""
     last, width = x.rank - 1, math.isqrt(length // count)
     x = x.pad([0], [-length % width], dtypes.limits(x.dtype)[0])
     blocks = top(unflatten(x, last, [-1, width]).amax([last + 1]), count, last)[1].sort(last)[0]
     candidates = flatten(blocks.unsqueeze(last + 1) * width + iota(x.backend, width), last, last + 1)
-    values, places = (part.slice(last, 0, count) for part in gather(x, last, candidates).sort(last, True))
+    values, places = _first(gather(x, last, candidates), count, last, True)
     return values, gather(candidates, last, places)
 
 
@@ -59,11 +71,14 @@ def top(x: Tensor, count: Size, dim: Axis, largest: bool = True, *_: object) -> 
     if not x.rank:
         return x.sort(dim)
     length, last = x.shape[dim], x.rank - 1
-    if largest and isinstance(length, int) and isinstance(count, int) and count > 0 and length > max(16 * count, _FEW):
-        parts = [move_dim(part, last, dim) for part in _greatest(move_dim(x.widened(), dim, last), count, length)]
-    else:
-        parts = [narrow(part, dim, 0, count) for part in x.sort(dim, largest)]
-    return parts[0].to(x.dtype), parts[1]
+    if not (largest and isinstance(length, int) and isinstance(count, int) and length > 16 * count > 0):
+        return _first(x, count, dim, largest)
+    if length <= _MOST_SCANNED and count <= _MOST_INSERTED:
+        return _first(x, count, dim, largest)
+    values, positions = (
+        move_dim(part, last, dim) for part in _greatest(move_dim(x.widened(), dim, last), count, length)
+    )
+    return values.to(x.dtype), positions
 
 
 def _ranked(x: Tensor, dim: int, place: Tensor, keep: bool) -> Pair:

@@ -13,6 +13,7 @@ from irnb.codegen.library.lanes import first_lanes, iota, reduce, splat, violate
 from irnb.codegen.library.memory import (
     buffer,
     gather,
+    gather_near,
     load,
     load_every,
     local,
@@ -44,6 +45,7 @@ _SCALAR_NAMES = {
 
 __all__ = ["buffer", "first_lanes", "gather", "inf", "iota", "kernel", "load", "local", "matmul", "nan", "prefetch"]
 __all__ += ["load_every", "reduce", "scalar", "scatter", "splat", "store", "stream", "transpose", "violated"]
+__all__ += ["gather_near"]
 __all__ += list(_SCALAR_NAMES)
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from irnb.codegen.library import polynomials
+from irnb.codegen.library import identities, polynomials
 from irnb.codegen.library.arith import Elementwise, floating, integral, least_normal, sign_bit
 from irnb.codegen.library.control import libm, repeat
 from irnb.codegen.library.narrow import has_sign_bit, round_to, widen
@@ -26,17 +26,17 @@ erf = _from_libm("erf", polynomials.erf)
 sin = _from_libm("sin", polynomials.sin)
 cos = _from_libm("cos", polynomials.cos)
 powf = _from_libm("pow", polynomials.powf)
-cbrt = _from_libm("cbrt")
-tan = _from_libm("tan")
-asin = _from_libm("asin")
-acos = _from_libm("acos")
-atan = _from_libm("atan")
-atan2 = _from_libm("atan2")
-sinh = _from_libm("sinh")
-cosh = _from_libm("cosh")
-asinh = _from_libm("asinh")
-acosh = _from_libm("acosh")
-atanh = _from_libm("atanh")
+cbrt = _from_libm("cbrt", identities.cbrt)
+tan = _from_libm("tan", identities.tan)
+asin = _from_libm("asin", identities.asin)
+acos = _from_libm("acos", identities.acos)
+atan = _from_libm("atan", identities.atan)
+atan2 = _from_libm("atan2", identities.atan2)
+sinh = _from_libm("sinh", identities.sinh)
+cosh = _from_libm("cosh", identities.cosh)
+asinh = _from_libm("asinh", identities.asinh)
+acosh = _from_libm("acosh", identities.acosh)
+atanh = _from_libm("atanh", identities.atanh)
 erfc = _from_libm("erfc")
 
 ceil = floating(lambda x: x.intrinsic("ceil"))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from irnb.codegen.library.control import branch
-from irnb.codegen.library.lanes import iota
+from irnb.codegen.library.lanes import first_lanes, iota, reduce
 from irnb.codegen.library.values import (
     POINTER,
     VOID,
@@ -20,8 +20,11 @@ from irnb.codegen.library.values import (
     i32,
     llvm_type,
     require,
+    where,
 )
 from irnb.ir.target import CACHE_LINE, host
+
+_PERMUTES = {8: "llvm.x86.avx2.permd", 16: "llvm.x86.avx512.permvar.si.512"}  # other CPUs have four lanes
 
 
 def pointer(address: Value, element: Element) -> Pointer:
@@ -97,6 +100,23 @@ def gather(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -
     if base.element.part:
         return from_parts(*(gather(part, i * 2, offsets * 2, mask) for part in _parts(base)))
     return _masked("gather", base, _addresses(base + i, offsets), _lanes_of(mask, offsets.lanes, base.builder), None)
+
+
+def gather_near(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -> Value:
+    """A `gather` whose offsets tend to lie within one vector, as a flip's do. That is then loaded, and permuted."""
+    lanes = offsets.lanes
+    permute = _PERMUTES.get(lanes) if base.element.itemsize == 4 and lanes == host().lanes(4) else None
+    if not permute or base.element.part:
+        return gather(base, i, offsets, mask)
+    active = _lanes_of(mask, lanes, base.builder)
+    low, high = reduce("minsi", where(active, offsets, 1 << 62)), reduce("maxsi", where(active, offsets, -1 << 62))
+
+    def permuted() -> Value:
+        near = load(base.view(i32), i + low, low.like(lanes), first_lanes(high - low + 1, low.like(lanes)))
+        picked = near.derive(call(near.builder, permute, near.raw.type, near.raw, (offsets - low).resize(i32).raw))
+        return where(active, picked, 0).view(base.element)
+
+    return branch((high - low).compare("<", lanes, unsigned=True), permuted, lambda: gather(base, i, offsets, mask))
 
 
 def load_every(base: Pointer, i: Value, stride: Value, lanes: Value, mask: Value | None = None) -> Value:

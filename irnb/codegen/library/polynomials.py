@@ -61,7 +61,7 @@ _LN2 = math.log(2)
 IN_F64 = ("exp", "expm1", "tanh", "log", "log1p")
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+def horner(x: Value, coefficients: Sequence[float]) -> Value:
     result = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = multiply_add(result, x, coefficient)
@@ -110,13 +110,13 @@ def _exp_terms(x: Value) -> Sequence[float]:
 @shared
 def exp(x: Value) -> Value:
     r, power, n = _reduce_by_ln2(clamp(x, -104, 89) if x.element is f32 else clamp(x, -746, 710))
-    return _scale(_horner(r, (1, 1, *_exp_terms(x))), power, n)
+    return _scale(horner(r, (1, 1, *_exp_terms(x))), power, n)
 
 
 def _exp2(x: Value) -> Value:
     power, n = _nearest(x)
     coefficients = [each * _LN2**degree for degree, each in enumerate((1, 1, *_EXP))]
-    return _scale(_horner(x - power, coefficients), power, n)
+    return _scale(horner(x - power, coefficients), power, n)
 
 
 @shared
@@ -128,7 +128,7 @@ def _half_expm1(x: Value) -> Value:
     """Halved, because 2^n alone can overflow where the result does not."""
     r, _, n = _reduce_by_ln2(x)
     half = _two_to(n - 1)
-    return multiply_add(multiply_add(r * r, _horner(r, _exp_terms(x)), r), half, half - 0.5)
+    return multiply_add(multiply_add(r * r, horner(r, _exp_terms(x)), r), half, half - 0.5)
 
 
 @shared
@@ -153,10 +153,10 @@ def _logarithm(x: Value, base: float, correction: Value | None = None) -> Value:
     f = (bits - (exponent << mantissa)).view(element) - 1
     power = where(tiny, exponent - mantissa, exponent).resize(i32).cast("sitofp", element)
     if element is f32:
-        factor, series = f * f, _horner(f, _LOG)
+        factor, series = f * f, horner(f, _LOG)
     else:
         factor = f / (f + 2)
-        series = multiply_add(factor * factor, _horner(factor * factor, _ATANH_SERIES), -f)
+        series = multiply_add(factor * factor, horner(factor * factor, _ATANH_SERIES), -f)
     small = factor * series if correction is None else multiply_add(factor, series, correction)
     if base == math.e:
         result = multiply_add(power, _LN2, f + small)
@@ -194,8 +194,8 @@ def log1p(x: Value) -> Value:
 @shared
 def erf(x: Value) -> Value:
     size = abs(x)
-    near = multiply_add(size, _horner(x * x, _ERF_NEAR), size)
-    far = 1 - _exp2(_horner(where(size > 4, 4, size) - 1, _ERF_FAR))
+    near = multiply_add(size, horner(x * x, _ERF_NEAR), size)
+    far = 1 - _exp2(horner(where(size > 4, 4, size) - 1, _ERF_FAR))
     return where(size < 1, near, far).intrinsic("copysign", x)
 
 
@@ -210,7 +210,7 @@ def _sine(x: Value, name: str) -> Value:
     head, rest = _split(math.pi, 32)
     rest += 1.2246467991473532e-16  # pi - math.pi
     r = multiply_add(turns, -rest, multiply_add(turns, -head, wide))
-    result = ((r * _horner(r * r, _SIN)).bits ^ (n << 63)).view(f64).cast("fptrunc", f32)
+    result = ((r * horner(r * r, _SIN)).bits ^ (n << 63)).view(f64).cast("fptrunc", f32)
     huge = abs(x) > 2.0**20
     return branch(~huge.any(), lambda: result, lambda: where(huge, libm(name, x), result))
 
@@ -233,11 +233,11 @@ def powf(x: Value, y: Value) -> Value:
     exponent = (wide.bits - wide.like(math.sqrt(0.5)).bits) >> 52
     fraction = (wide.bits - (exponent << 52)).view(f64)
     s = (fraction - 1) / (fraction + 1)
-    logarithm = multiply_add(s, _horner(s * s, _LOG2_WIDE), exponent.resize(i32).cast("sitofp", f64))
+    logarithm = multiply_add(s, horner(s * s, _LOG2_WIDE), exponent.resize(i32).cast("sitofp", f64))
     logarithm = where(wide == 0, -math.inf, where(wide < math.inf, logarithm, wide))
     product = clamp(y.cast("fpext", f64) * logarithm, -200, 200)
     power, n = _nearest(product)
-    result = (_horner(product - power, _EXP2_WIDE) * _two_to(n)).cast("fptrunc", f32)
+    result = (horner(product - power, _EXP2_WIDE) * _two_to(n)).cast("fptrunc", f32)
 
     whole = y.intrinsic("trunc") == y
     odd = whole & ((y * 0.5).intrinsic("trunc") != y * 0.5)

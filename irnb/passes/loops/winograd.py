@@ -131,7 +131,7 @@ class Convolution:
     def _compute(self, bodies: Bodies, box: Box, counts: Box, total: Matrix) -> None:
         """`counts` are those of the rows and columns of tiles."""
         emitter, image, (*_, channels, width) = bodies.emitter, self._with_overhang(bodies), self.filter_shape
-        points = _Planes(emitter, "points", *counts, channels)
+        points = _Planes(emitter, "points", counts[0], counts[1], channels)
         with emitter.tiles(box, {self.channel: _CHANNELS_AT_ONCE}) as part:
             self._transform_image(bodies, image, part, points)
 

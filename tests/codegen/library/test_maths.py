@@ -36,10 +36,11 @@ def sweep(dtype, count):
 
 
 def test_polynomials_are_within_four_ulp_in_scalars_and_vectors_alike():
-    x = sweep(np.float32, 50_000)
-    expressions = {f"{name}(x)": "f32" for name in POLYNOMIALS}
+    x, references = sweep(np.float32, 50_000), POLYNOMIALS | OTHERS
+    x = np.concatenate([x, *(1 + sign * np.arange(99, dtype=np.float32) * 2.0**-24 for sign in (-1, 2))])
+    expressions = {f"{name}(x)": "f32" for name in references}
     vectors, scalars = evaluate(expressions, 16, x=x), evaluate(expressions, 1, x=x)
-    for name, reference in POLYNOMIALS.items():
+    for name, reference in references.items():
         assert ulps(vectors[f"{name}(x)"], reference(x.astype(np.float64))).max() <= 4, name
         assert_same(scalars[f"{name}(x)"], vectors[f"{name}(x)"], name)
 
@@ -53,10 +54,9 @@ def test_so_are_those_in_f64():
         assert ulps(results[f"{name}(x)"], exact).max() <= 3, name  # and half of one for rounding `exact`
 
 
-@pytest.mark.parametrize("name", ["bf16", "f16", "f32", "f64"])
-def test_every_function_in_every_type(name):
-    x = sweep(FLOATS[name], 500)
-    references = OTHERS if name == "f32" else POLYNOMIALS | OTHERS
+@pytest.mark.parametrize("name", ["bf16", "f16", "f64"])
+def test_every_function_in_the_other_types(name):
+    x, references = sweep(FLOATS[name], 500), POLYNOMIALS | OTHERS
     results = evaluate({f"{function}(x)": name for function in references}, 4, x=x)
     for function, reference in references.items():
         assert ulps(results[f"{function}(x)"], reference(x.astype(np.float64))).max() <= (4 if x.itemsize > 2 else 1), (

@@ -69,6 +69,24 @@ scatter(buffer(args, 3, {name}), 20, iota(4) * 2, x[1])
     assert_same(scattered, expected)
 
 
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("name", ["f32", "i32", "f16"])
+def test_a_near_gather_reads_only_between_its_active_lanes(name, lanes):
+    random = np.random.default_rng(0)
+    x = before_a_guard_page(np.arange(1, 41).astype(DTYPES[name]))
+    spreads = [1, 3, lanes - 1, lanes, lanes + 1, 40] * 8
+    offsets = np.concatenate([39 - random.integers(spread, size=lanes) for spread in spreads])
+    offsets[random.random(offsets.size) < 0.3], offsets[:lanes] = 1 << 40, 1 << 40
+    out = np.ones(offsets.size, x.dtype)
+    body = f"""
+for i in range(0, {offsets.size}, {lanes}):
+    offsets = load(buffer(args, 1, index), i, {lanes})
+    store(buffer(args, 2, {name}), i, gather_near(buffer(args, 0, {name}), 7, offsets - 7, offsets < 40))
+"""
+    run(body, x, offsets, out)
+    assert_same(out, np.where(offsets < 40, x[offsets % 40], 0).astype(x.dtype))
+
+
 def test_scalars_and_scratch():
     out = np.zeros(4, np.float32)
     body = """
