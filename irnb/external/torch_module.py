@@ -25,6 +25,7 @@ from irnb.ir import (
     FunctionType,
     Module,
     Number,
+    Op,
     OpaqueType,
     Resource,
     Source,
@@ -63,7 +64,8 @@ class _Binder:
         self.end = function.body.terminator
         self.start = Builder.before(function.body.ops[0])
         self.weights: dict[tuple, Value] = {}
-        self.sizes: dict[sympy.Symbol, Value] = {}
+        self.sizes: dict[sympy.Expr, Value] = {}
+        self.dependent: list[Op] = []  # bindings that can be checked only once later arguments have given their symbols
         outputs = list(zip(program.graph_signature.output_specs, self.end.operands, strict=True))
         results = [(spec, value) for spec, value in outputs if spec.kind == OutputKind.USER_OUTPUT]
         self.end.set_operands([value for _, value in results if value.type.text != "!torch.none"])
@@ -88,6 +90,8 @@ class _Binder:
                 kind = argument.type.text.removeprefix("!torch.")
                 value = {} if spec.arg.value is None else {"value": _attribute(spec.arg.value)}
                 argument.replace_uses(self.start.op(f"torch.constant.{kind}", **value).result)
+        for op in self.dependent:
+            self.start.insert(op.clone())
         block.arguments[:] = kept
         types = ([value.type for value in values] for values in (kept, self.end.operands))
         self.function.attributes["function_type"] = FunctionType(*types)
@@ -106,23 +110,25 @@ class _Binder:
             self._bind_shape(value, [sympy.sympify(size) for size in node.meta["val"].shape])
 
     def _bind_shape(self, value: Value, shape: list[sympy.Expr]) -> None:
-        """torch.export allows an input's size to be `a * symbol + b`."""
-        used = list(dict.fromkeys(symbol for size in shape for symbol in size.free_symbols))
-        sizes = []
-        for size in shape:
-            offset, term = size.as_coeff_Add()
-            factor, symbol = term.as_coeff_Mul()
-            scaled = AffineExpr("s", used.index(symbol)) * int(factor) if term else AffineExpr.of(0)
-            sizes.append(scaled + int(offset))
+        """A size is a sum of multiples of symbols. Any other term, such as a product, counts as a symbol of its own."""
+        sums = [size.as_coefficients_dict() for size in shape]
+        used = list(dict.fromkeys(term for terms in sums for term in terms if term != 1))
+        exprs = {sympy.S.One: AffineExpr.of(1)} | {term: AffineExpr("s", i) for i, term in enumerate(used)}
+        sizes = [sum((exprs[term] * int(factor) for term, factor in terms.items()), AffineExpr.of(0)) for terms in sums]
         map = AffineMap(0, tuple(sizes), len(used))
-        self.start.op("torch.bind_symbolic_shape", [value, [self._size(s) for s in used]], [], shape_expressions=map)
+        names = [self._size(term) for term in used]
+        op = self.start.op("torch.bind_symbolic_shape", [value, names], [], shape_expressions=map)
+        if any(len(size.free_symbols) > 1 for size in shape):
+            self.dependent.append(op)
 
-    def _size(self, symbol: sympy.Symbol) -> Value:
+    def _size(self, symbol: sympy.Expr) -> Value:
         if symbol not in self.sizes:
-            bounds = self.program.range_constraints[symbol]
-            limits = {"min_val": int(max(bounds.lower, 0)), "max_val": int(min(bounds.upper, _LARGEST))}
-            op = self.start.op("torch.symbolic_int", (), [OpaqueType("!torch.int")], symbol_name=str(symbol), **limits)
-            self.sizes[symbol] = op.result
+            bounds = self.program.range_constraints.get(symbol)
+            least, most = (max(bounds.lower, 0), min(bounds.upper, _LARGEST)) if bounds else (0, _LARGEST)
+            attributes = {"symbol_name": str(symbol), "min_val": int(least), "max_val": int(most)}
+            self.sizes[symbol] = self.start.op(
+                "torch.symbolic_int", (), [OpaqueType("!torch.int")], **attributes
+            ).result
         return self.sizes[symbol]
 
     def _state(self, target: str, argument: Value) -> None:

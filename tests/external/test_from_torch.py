@@ -114,6 +114,21 @@ def test_dynamic_shapes(torch):
 
 
 @needs_torch
+def test_sizes_that_follow_from_several_others(torch):
+    class Model(torch.nn.Module):
+        def forward(self, mask, table, past, new):
+            return torch.cat([past, new]) * mask, torch.outer(past, new).flatten() * table
+
+    shapes = [{0: torch.export.Dim.AUTO}] * 4
+    exported = torch.export.export(Model(), tuple(map(torch.ones, (7, 12, 3, 4))), dynamic_shapes=shapes)
+    inputs = list(map(torch.randn, (8, 15, 5, 3)))
+    for run in runners(irnb.from_torch(exported)):
+        check(run(*inputs), Model()(*inputs))
+        with pytest.raises(irnb.Error, match="dim 0 of %mask must have the size that the export assumed"):
+            run(torch.ones(9), *inputs[1:])
+
+
+@needs_torch
 def test_what_tracing_assumed_is_checked(torch):
     def function(x):
         return x + 1 if x.shape[0] % 2 else x - 1
