@@ -197,16 +197,21 @@ class Statements:
     _vector_maskedload, _vector_maskedstore = _vector_load, _vector_store
 
     def _vector_gather(self, op: Op) -> None:
-        scaled = op.offsets.defined_by("arith.muli")
-        stride = scaled and scaled.lhs.defined_by("vector.step") and self._get(scaled.rhs).text
-        if stride in ("2", "4"):
+        if stride := self._short_stride(op.offsets):
             access = self._access("load_every", op, stride, op.type.shape[0])
         else:
             access = self._access("gather_near" if _wanders(op.offsets) else "gather", op, self._whole(op.offsets))
         self._values[op.result] = self._assign("v", access)
 
     def _vector_scatter(self, op: Op) -> None:
-        self._line(self._access("scatter", op, self._whole(op.offsets), self._whole(op.value)))
+        stride = self._short_stride(op.offsets)
+        function, places = ("store_every", stride) if stride else ("scatter", self._whole(op.offsets))
+        self._line(self._access(function, op, places, self._whole(op.value)))
+
+    def _short_stride(self, offsets: Value) -> str | None:
+        scaled = offsets.defined_by("arith.muli")
+        stride = self._get(scaled.rhs).text if scaled and scaled.lhs.defined_by("vector.step") else None
+        return stride if stride in ("2", "3", "4") else None
 
     def _matrices(self, values: Sequence[Value]) -> tuple[list[Term], list[Sequence[Term]]]:
         """Each matrix's address and leading dimension, in a row, and then each one's sizes."""

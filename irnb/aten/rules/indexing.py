@@ -58,16 +58,20 @@ class _Selection:
         self.index_dims = list(range(start, start + len(common)))  # these and the next are dims of `shape`
         self.other_dims = [dim for dim in range(len(self.shape)) if dim not in self.index_dims]
 
+    def positions(self, x: Tensor, rank: int, wrap: bool) -> list[Tensor]:
+        """Where each element lies in the first `rank` dims of `x`. The later dims are left out of their shape."""
+        shape, positions = self.shape[: len(self.shape) - (x.rank - rank)], {}
+        for dim, index in self.indices.items():
+            index = index.reindex(shape, self.index_dims)
+            positions[dim] = _wrapped(index, x.shape[dim]) if wrap else index
+        for dim, target in zip(self.others, self.other_dims, strict=True):
+            if dim < rank:
+                positions[dim] = iota(x.backend, x.shape[dim]).reindex(shape, [target])
+        return [positions[dim] for dim in range(rank)]
+
 
 def _select(x: Tensor, indices: list[Tensor | None], wrap: bool) -> Tensor:
-    selection = _Selection(x, indices)
-    shape, positions = selection.shape, {}
-    for dim, index in selection.indices.items():
-        index = index.reindex(shape, selection.index_dims)
-        positions[dim] = _wrapped(index, x.shape[dim]) if wrap else index
-    for dim, target in zip(selection.others, selection.other_dims, strict=True):
-        positions[dim] = iota(x.backend, x.shape[dim]).reindex(shape, [target])
-    return x.gather([positions[dim] for dim in range(x.rank)])
+    return x.gather(_Selection(x, indices).positions(x, x.rank, wrap))
 
 
 @aten("index.Tensor", "index.Tensor_hacked_twin", "_unsafe_index.Tensor")
@@ -141,12 +145,9 @@ def _put(x: Tensor, indices: list[Tensor | None], values: Tensor, operation: str
     if not x.rank:
         return _put(ravel(x), indices, values, operation, wrap).reshape([])
     selection = _Selection(x, indices)
-    order = [*selection.indices, *selection.others]
     extra = max(values.rank - len(selection.shape), 0)
     values = values.squeeze(*range(extra)).expand(selection.shape)
-    updates = values.permute(selection.index_dims + selection.other_dims)
-    positions = [_wrapped(index, x.shape[dim]) if wrap else index for dim, index in selection.indices.items()]
-    return x.permute(order).scatter(positions, updates, operation).permute([order.index(dim) for dim in range(x.rank)])
+    return x.scatter(selection.positions(x, max(selection.indices) + 1, wrap), values, operation)
 
 
 @aten("index_put", "index_put.hacked_twin", "_index_put_impl", "_unsafe_index_put", "_unsafe_index_put.hacked_twin")

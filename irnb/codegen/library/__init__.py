@@ -21,6 +21,7 @@ from irnb.codegen.library.memory import (
     scalar,
     scatter,
     store,
+    store_every,
     stream,
 )
 from irnb.codegen.library.values import ELEMENTS
@@ -45,7 +46,7 @@ _SCALAR_NAMES = {
 
 __all__ = ["buffer", "first_lanes", "gather", "inf", "iota", "kernel", "load", "local", "matmul", "nan", "prefetch"]
 __all__ += ["load_every", "reduce", "scalar", "scatter", "splat", "store", "stream", "transpose", "violated"]
-__all__ += ["gather_near"]
+__all__ += ["gather_near", "store_every"]
 __all__ += list(_SCALAR_NAMES)
 
 

@@ -1,8 +1,10 @@
 """MLIR's arith ops, with its names and meanings. Where MLIR leaves a result undefined, these still give a value."""
 
+import math
 from collections.abc import Callable
 from functools import wraps
 
+from irnb.codegen.library.control import branch
 from irnb.codegen.library.narrow import has_sign_bit, round_in_mode, round_to, widen
 from irnb.codegen.library.values import (
     Element,
@@ -58,12 +60,23 @@ addf = floating(lambda a, b: a + b)
 subf = floating(lambda a, b: a - b)
 mulf = floating(lambda a, b: a * b)
 divf = floating(lambda a, b: a / b)
-remf = floating(lambda a, b: a.binary("frem", b))
 maximumf = floating(lambda a, b: a.intrinsic("maximum", b))
 minimumf = floating(lambda a, b: a.intrinsic("minimum", b))
 maxnumf = floating(lambda a, b: _extreme_number(a, b, a > b, a.bits & b.bits))
 minnumf = floating(lambda a, b: _extreme_number(a, b, a < b, a.bits | b.bits))
 maximumnumf, minimumnumf = maxnumf, minnumf
+
+
+@floating
+def remf(a: Value, b: Value) -> Value:
+    """`frem` calls the C library for each lane. In f64, the product of an f32 and a modest quotient is exact."""
+    if a.element is not f32:
+        return a.binary("frem", b)
+    x, y = a.cast("fpext", f64), b.cast("fpext", f64)
+    quotient = (x / y).intrinsic("trunc")
+    rest = (x - quotient * y).cast("fptrunc", f32).intrinsic("copysign", a)
+    return branch(((abs(quotient) < 2.0**26) & (abs(b) < math.inf)).all(), lambda: rest, lambda: a.binary("frem", b))
+
 
 addi = integral(lambda a, b: a + b)
 subi = integral(lambda a, b: a - b)

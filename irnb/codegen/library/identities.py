@@ -11,6 +11,11 @@ from irnb.codegen.library.values import Value, f32, f64, where
 _ATAN = [
     (-1) ** degree / (2 * degree + 1) for degree in range(9)
 ]  # Taylor's atan(t) / t in t^2, for |t| <= tan(pi / 8)
+# erfc(x) exp(x^2) / t in t = 2 / (2 + x), for 0 <= x <= 10.1: a least-squares fit, within 1.1e-9
+_ERFC = (
+    0.282098667173, 0.281972736363, 0.248533296942, 0.162476133225, 0.156754400217, -0.26648471186, 0.593176453564,
+    -1.15341988906, 1.20263590772, -0.695551493083, 0.216440111448, -0.0286316115714,
+)  # fmt: skip
 
 
 def _in_f64(formula: Callable[..., Value]) -> Callable[..., Value]:
@@ -91,6 +96,13 @@ def atanh(x: Value) -> Value:
 @_in_f64
 def cbrt(x: Value) -> Value:
     return exp(log(abs(x)) * (1 / 3)).intrinsic("copysign", x)
+
+
+@_in_f64
+def erfc(x: Value) -> Value:
+    t = 2 / (abs(x) + 2)
+    tail = exp(-(x * x)) * t * horner(t, _ERFC)
+    return where(x < 0, 2 - tail, tail)
 
 
 def tan(x: Value) -> Value:

@@ -9,9 +9,9 @@ from irnb.codegen.library.narrow import has_sign_bit, round_to, widen
 from irnb.codegen.library.values import Value, broadcast, f32, f64, i8, where
 
 
-def _from_libm(name: str, polynomial: Elementwise | None = None) -> Elementwise:
+def _from_libm(name: str, polynomial: Elementwise) -> Elementwise:
     inlined = (f32, f64) if name in polynomials.IN_F64 else (f32,)
-    return floating(lambda *xs: polynomial(*xs) if polynomial and xs[0].element in inlined else libm(name, *xs))
+    return floating(lambda *xs: polynomial(*xs) if xs[0].element in inlined else libm(name, *xs))
 
 
 exp = _from_libm("exp", polynomials.exp)
@@ -37,7 +37,7 @@ cosh = _from_libm("cosh", identities.cosh)
 asinh = _from_libm("asinh", identities.asinh)
 acosh = _from_libm("acosh", identities.acosh)
 atanh = _from_libm("atanh", identities.atanh)
-erfc = _from_libm("erfc")
+erfc = _from_libm("erfc", identities.erfc)
 
 ceil = floating(lambda x: x.intrinsic("ceil"))
 floor = floating(lambda x: x.intrinsic("floor"))

@@ -121,16 +121,29 @@ def gather_near(base: Pointer, i: Value, offsets: Value, mask: Value | None = No
 
 def load_every(base: Pointer, i: Value, stride: Value, lanes: Value, mask: Value | None = None) -> Value:
     """`base[i + stride * iota(lanes)]`. Loading a short stride's whole stretch and shuffling it beats a gather."""
-    step, count = stride.as_lanes(), lanes.as_lanes()
+    step, count = stride.known, lanes.as_lanes()
     if base.element.part or not _masks_cheaply(base.element, "load"):
         return gather(base, i, iota(lanes) * step, mask)
     if mask is not None and not host().has("avx512f"):
         mask = _hidden(mask)  # LLVM 22 may load a whole AVX register that it can see is masked off
-    off = constant(base.builder, 0, i1, count)
-    wanted = _lanes_of(mask, count, base.builder).shuffle(
-        [count if j % step else j // step for j in range(count * step)], off
-    )
+    wanted = _spaced(_lanes_of(mask, count, base.builder), step)
     return _masked("load", base + i, (base + i).raw, wanted, None).shuffle(range(0, count * step, step))
+
+
+def store_every(base: Pointer, i: Value, stride: Value, value: Value, mask: Value | None = None) -> None:
+    """`base[i + stride * iota(lanes)] = value`, in the same way. The elements between are not touched."""
+    step = stride.known
+    if base.element.part or not _masks_cheaply(base.element, "store"):
+        scatter(base, i, iota(stride.like(value.lanes)) * step, value, mask)
+    else:
+        wanted = _spaced(_lanes_of(mask, value.lanes, base.builder), step)
+        _masked("store", base + i, (base + i).raw, wanted, value.shuffle([j // step for j in range(wanted.lanes)]))
+
+
+def _spaced(mask: Value, step: int) -> Value:
+    """With lanes that are off after each."""
+    off = constant(mask.builder, 0, i1, mask.lanes)
+    return mask.shuffle([mask.lanes if j % step else j // step for j in range(mask.lanes * step)], off)
 
 
 def scatter(base: Pointer, i: Value, offsets: Value, value: Value, mask: Value | None = None) -> None:

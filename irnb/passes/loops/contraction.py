@@ -27,7 +27,8 @@ _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
 # Below these sizes packing costs more than it saves, and the plain reduction reads each operand in place. Dot products
 # of four bytes save so much that half the rows will do.
 _FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_DEPTH = 6, 8, 4
-_LEAST_DEPTH_TO_TURN = 128
+_LEAST_DEPTH_TO_TURN, _MOST_TURNED_ROWS = 128, 128
+_FAR_AWAY = 1 << 21  # elements, which are beyond the near caches
 _MOST_STREAMING_ROWS, _STREAMS, _STREAM_LENGTH = 24, 16, 2048
 _BLOCKS_PER_SUM = 64  # a longer float sum is added up in two levels
 _WORTH_A_THREAD = 1 << 20  # in multiply-adds
@@ -58,8 +59,22 @@ class PackedContraction:
                 return replace(packed, panels=form)
         *maps, output = structured.indexing_maps(op)
         # Lanes run along the output's rows in memory.
-        return PackedContraction._with_right(
-            op, int(bool(output.results) and output.positions[-1] in maps[1].dims - maps[0].dims)
+        right = int(bool(output.results) and output.positions[-1] in maps[1].dims - maps[0].dims)
+        packed = PackedContraction._with_right(op, right)
+        return (packed and packed._is_better_turned and PackedContraction._with_right(op, 1 - right)) or packed
+
+    @property
+    def _is_better_turned(self) -> bool:
+        """Whether the right operand is far larger, and would be transposed. On the left it is read as it lies."""
+        rows, columns, depth = (self._count(loops) or 0 for loops in (self.rows, self.columns, self.depth))
+        if structured.indexing_maps(self.op)[self.right].positions[-1:] != tuple(self.depth[-1:]):
+            return False
+        fills_lanes = rows % host().lanes(byte_width(self.op.type)) == 0
+        is_far_away = columns * depth >= _FAR_AWAY and not self.casts(self.right)
+        return (
+            0 < rows <= min(_MOST_TURNED_ROWS, columns // 4)
+            and depth >= 2 * _LEAST_DEPTH_TO_TURN
+            and (fills_lanes or is_far_away)
         )
 
     @staticmethod

@@ -12,7 +12,7 @@ from irnb.passes.loops.addressing import Access, Box, Index, Span
 from irnb.passes.loops.emitter import Emitter
 
 MOST_LANES = 64
-_LOAD_COSTS: dict[int | None, float] = {0: 1, 1: 1, 2: 3, 4: 7}  # by stride
+_LOAD_COSTS: dict[int | None, float] = {0: 1, 1: 1, 2: 3, 3: 5, 4: 7}  # by stride
 _GATHER_COST = 0.8  # for each lane, against one whole vector load
 _HORIZONTAL_COST = 8
 

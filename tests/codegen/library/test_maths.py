@@ -104,3 +104,14 @@ def test_results_that_people_expect_to_be_exact():
 def test_fma_rounds_once():
     x = np.float32([1 + 2**-12])
     check({"fma(x, x, -(x * x))": np.float32([2**-24])}, x=x)
+
+
+def test_a_remainder_is_exact():
+    random = np.random.default_rng(0)
+    y = (random.uniform(-2, 2, 32_000) * 2.0 ** random.integers(-140, 90, 32_000)).astype(np.float32)
+    x = y * np.round(2.0 ** np.linspace(0, 28, y.size)).astype(np.float32)  # at or beside a multiple
+    x, y = (
+        np.concatenate(each)
+        for each in zip((x, y), (np.nextafter(x, 0), y), pairs(special_floats(np.float32)), strict=True)
+    )
+    assert_same(evaluate({"remf(x, y)": "f32"}, 16, x=x, y=y)["remf(x, y)"], np.fmod(x, y))

@@ -87,6 +87,26 @@ for i in range(0, {offsets.size}, {lanes}):
     assert_same(out, np.where(offsets < 40, x[offsets % 40], 0).astype(x.dtype))
 
 
+@pytest.mark.parametrize(("stride", "lanes"), [(2, 2), (2, 16), (3, 4), (3, 16), (3, 64), (4, 8)])
+@pytest.mark.parametrize("name", ELEMENTS)
+def test_a_short_stride_touches_only_its_own_elements(name, stride, lanes):
+    count = 2 * lanes + 1
+    x = before_a_guard_page((np.arange((count - 1) * stride + 1) % 5).astype(DTYPES[name]))
+    out = before_a_guard_page(np.ones_like(x))
+    body = f"""
+x, out = buffer(args, 0, {name}), buffer(args, 1, {name})
+store_every(out, {(count - lanes) * stride}, {stride}, load_every(x, {(count - lanes) * stride}, {stride}, {lanes}))
+store_every(out, 0, {stride}, load_every(x, 0, {stride}, {lanes}))
+mask = first_lanes(1, {lanes})
+store_every(out, {x.size - 1}, {stride}, load_every(x, {x.size - 1}, {stride}, {lanes}, mask), mask)
+for i in range({lanes}, {4 * lanes}, {lanes}):
+    mask = first_lanes(args[2] - i, {lanes})
+    store_every(out, i * {stride}, {stride}, load_every(x, i * {stride}, {stride}, {lanes}, mask), mask)
+"""
+    run(body, x, out, count)
+    assert_same(out, np.where(np.arange(x.size) % stride, np.ones_like(x), x))
+
+
 def test_scalars_and_scratch():
     out = np.zeros(4, np.float32)
     body = """
