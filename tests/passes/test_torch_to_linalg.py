@@ -3,6 +3,7 @@ import importlib
 import numpy as np
 import pytest
 
+import irnb
 from irnb.interp import interpret
 from irnb.ir import ErrorList
 from tests.ir_text import after, filecheck, iree_opt, parsed
@@ -136,3 +137,16 @@ def test_programs(shared, monkeypatch, name, pipeline):
     results = interpret(after((shared / "programs" / f"{name}_torch.mlir").read_text(), pipeline), *case.inputs)
     for result, expected in zip(results if isinstance(results, tuple) else [results], case.outputs, strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-5, strict=True)
+
+
+def test_updating_a_cache_along_an_inner_dim_moves_only_the_new_rows():
+    C, P, N = "!torch.vtensor<[2,3,50,8],f32>", "!torch.vtensor<[2],si64>", "!torch.vtensor<[2,3,2,8],f32>"
+    module = parsed(f"""func.func @main(%cache: {C}, %at: {P}, %new: {N}) -> {C} {{
+      %dim = torch.constant.int 2
+      %r = torch.aten.index_copy %cache, %dim, %at, %new : {C}, !torch.int, {P}, {N} -> {C}
+      return %r : {C} }}""")
+    cache, new = np.zeros((2, 3, 50, 8), np.float32), np.arange(96, dtype=np.float32).reshape(2, 3, 2, 8)
+    result = irnb.compile(module)(cache, np.array([7, 4]), new)
+    cache[:, :, [7, 4]] = new
+    np.testing.assert_array_equal(result, cache)
+    assert len(irnb.graph(module).dispatches) == 1

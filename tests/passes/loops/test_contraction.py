@@ -40,6 +40,19 @@ def test_products_are_exact(m, k, n, is_constant, element):
     )
 
 
+@pytest.mark.parametrize("element", NARROW)
+@pytest.mark.parametrize(("m", "k", "n"), [(16, 259, 67), (9, 1025, 2051)])
+def test_few_rows_times_transposed_weights_are_exact(m, k, n, element):
+    dtype, wide, wide_dtype = NARROW[element]
+    a, b, c = RNG.integers(-9, 10, (m, k)), RNG.integers(-9, 10, (n, k)), RNG.integers(-9, 10, (m, n))
+    A, B, C = tensor_type(a.shape, element), tensor_type(b.shape, element), tensor_type(c.shape, wide)
+    module = irnb.parse(f"""func.func @main(%a: {A}, %b: {B}, %c: {C}) -> {C} {{
+      %r = linalg.matmul_transpose_b ins(%a, %b : {A}, {B}) outs(%c : {C}) -> {C}
+      return %r : {C} }}""")
+    result = irnb.compile(module)(a.astype(dtype), b.astype(dtype), c.astype(wide_dtype))
+    np.testing.assert_array_equal(result, a @ b.T + c)
+
+
 @pytest.mark.parametrize("side", range(2))
 def test_bf16_subnormals_and_infinities_count(side):
     a, b = np.zeros((16, 17)), np.zeros((17, 16))
