@@ -29,6 +29,7 @@ from irnb.rewrite import erase_unused, register_pass
 _MOST_BYTES = 1 << 30  # of copies that a pass adds; further weights are packed in each call
 # Below these, Winograd's transforms cost more than they save. Filters that are not constant need more tiles to pay.
 _FEWEST_CHANNELS, _FEWEST_PIXELS, _FEWEST_PIXELS_PER_CALL, _LEAST_WORK = 16, 12 * 12, 48 * 48, 1 << 22
+_SHORTEST_SIDE = 4  # of images whose pixels count together, since a smaller one leaves most of a tile empty
 
 
 def _contractions(module: Op) -> Iterator[tuple[Op, Hoister]]:
@@ -94,7 +95,11 @@ def use_winograd(module: Op) -> Counter[str]:
         shape, filters, size = structured.loop_shape(op), op.inputs[conv.filter], 4 * math.prod(conv.filter_shape)
         is_constant = hoister.is_constant(filters) and size <= budget
         least = _FEWEST_PIXELS if is_constant else _FEWEST_PIXELS_PER_CALL
-        pixels = static_product([shape[loop] for loop in conv.places])
+        sides = [shape[loop] for loop in conv.places]
+        images = (
+            1 if conv.batch is None or min(side or 0 for side in sides) < _SHORTEST_SIDE else shape[conv.batch] or 1
+        )
+        pixels = static_product([images, *sides])
         channels = [shape[conv.channel] or 0, shape[conv.feature] or 0]
         if filters.type.size is None or not _FEWEST_CHANNELS <= min(channels) <= max(channels) <= MOST_CHANNELS:
             continue

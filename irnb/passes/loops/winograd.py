@@ -94,20 +94,31 @@ class Convolution:
         panels = -(-features // host().panel(4))
         return panels, _IN, _IN, shape[self.channel] or 0, -(-features // (panels * lanes)) * lanes
 
+    @property
+    def batch(self) -> int | None:
+        """The loop over images, if there is one. A task takes several that are small."""
+        maps = structured.indexing_maps(self.op)
+        return next((loop for loop in maps[2].positions[:-3][-1:] if loop in maps[self.image].dims), None)
+
     def task_tile(self) -> dict[int, int]:
         """Fewer tiles, and then fewer filters, until each thread has as many tasks, or many."""
         shape, (panels, *_, width) = structured.loop_shape(self.op), self.filter_shape
+        outer = (loop for loop in structured.output_maps(self.op)[0].positions[:-3] if loop != self.batch)
+        others, images = (
+            math.prod(shape[loop or 0] or 1 for loop in outer),
+            1 if self.batch is None else shape[self.batch],
+        )
         counts = [-(-(shape[loop] or 0) // _OUT) for loop in self.places]
-        images = math.prod(shape[loop or 0] or 1 for loop in structured.output_maps(self.op)[0].positions[:-3])
-        tile, parts = [_TILES_PER_TASK // 16, 16], -(-panels // _MOST_DYNAMIC_PANELS)
+        tile, parts = [1, _TILES_PER_TASK // 16, 16], -(-panels // _MOST_DYNAMIC_PANELS)
         choices = product(range(1, panels + 1), range(_TILES_PER_TASK, _FEWEST_TILES_PER_TASK - 1, -1))
         for parts, budget in choices if all(counts) else ():
-            tile = choose_tile(counts, budget)
-            if is_balanced(images * parts * math.prod(-(-count // n) for count, n in zip(counts, tile, strict=True))):
+            tile = choose_tile([images, *counts], budget)
+            tasks = math.prod(-(-count // n) for count, n in zip([images or 1, *counts], tile, strict=True))
+            if is_balanced(others * parts * tasks):
                 break
-        return {loop: n * _OUT for loop, n in zip(self.places, tile, strict=True)} | {
-            self.feature: -(-panels // parts) * width
-        }
+        found = {loop: n * _OUT for loop, n in zip(self.places, tile[1:], strict=True)}
+        found[self.feature] = -(-panels // parts) * width
+        return found if self.batch is None else found | {self.batch: tile[0]}
 
     def emit(self, bodies: Bodies, box: Box) -> View:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
@@ -131,21 +142,32 @@ class Convolution:
     def _compute(self, bodies: Bodies, box: Box, counts: Box, total: Matrix) -> None:
         """`counts` are those of the rows and columns of tiles."""
         emitter, image, (*_, channels, width) = bodies.emitter, self._with_overhang(bodies), self.filter_shape
-        points = _Planes(emitter, "points", counts[0], counts[1], channels)
-        with emitter.tiles(box, {self.channel: _CHANNELS_AT_ONCE}) as part:
-            self._transform_image(bodies, image, part, points)
+        images = Span.whole(1) if self.batch is None else box[self.batch]._replace(start=Index())
+        points = _Planes(emitter, "points", [images, *counts], channels)
+        with (
+            emitter.tiles([images], {0: 1}) as (one,),
+            emitter.tiles(self._of_image(box, one.start), {self.channel: _CHANNELS_AT_ONCE}) as part,
+        ):
+            self._transform_image(bodies, image, part, points, one.start)
 
         def multiply_panel(counter: Size, carried: list[Value]) -> list[Value]:
             first = box[self.feature].start + counter
             products = self._multiply(bodies, points, first)
-            probe = self._transform_back(emitter, products, total.box, first, total)
-            return [emitter.compute("arith.addf", carried[0], probe)]
+
+            def finish_image(number: Size, carried: list[Value]) -> list[Value]:
+                probe = self._transform_back(emitter, products, Index.of(number), first, total)
+                return [emitter.compute("arith.addf", carried[0], probe)]
+
+            return emitter.fold(0, images.extent, 1, carried, finish_image)
 
         (zero,) = emitter.fold(0, box[self.feature].extent, width, [emitter.constant(0, f32)], multiply_panel)
         # The transforms spread a NaN or an infinity over a whole tile, so such a block is computed again.
         with emitter.only_if(emitter.compute("arith.cmpf", zero, zero, predicate="uno")):
             bodies.staged[self.op, self.image] = image
             self.direct.compute(bodies, box, total.within(box))
+
+    def _of_image(self, box: Box, number: Index) -> Box:
+        return [Span(span.start + number, 1, 1) if loop == self.batch else span for loop, span in enumerate(box)]
 
     def _with_overhang(self, bodies: Bodies) -> Access:
         """Zeros past what the convolution reads. A tile mixes all of its pixels, so a huge one would drown the rest."""
@@ -162,7 +184,7 @@ class Convolution:
             borders = [new for new in borders if not any(old.ends_within(new) for old in view.borders)]
         return Access(view._replace(borders=(*view.borders, *borders)), map)
 
-    def _transform_image(self, bodies: Bodies, image: Access, box: Box, points: _Planes) -> None:
+    def _transform_image(self, bodies: Bodies, image: Access, box: Box, points: _Planes, number: Index) -> None:
         emitter, box, channels = bodies.emitter, list(box), box[self.channel]
         counts = points.rows, Span.whole(points.columns.most or 0)
         for place, tap, count in zip(self.places, self.taps, counts, strict=True):
@@ -182,7 +204,7 @@ class Convolution:
             source = View(pixels.base, (), [across, 1, down], row.start * (_OUT * down))
             _transform(emitter, IMAGE_TRANSFORM, [length, span], source, View(half, (), [_CHANNELS_AT_ONCE, 1, line]))
             source = View(half, (), [line, _OUT * _CHANNELS_AT_ONCE, 1, _CHANNELS_AT_ONCE])
-            start = points.start_of(row) + channels.start
+            start = points.start_of(number, row) + channels.start
             target = View(points.buffer, (), [_IN * points.size, points.leading, 1, points.size], start)
             _transform(emitter, IMAGE_TRANSFORM, [Span.whole(_IN), points.columns, span], source, target)
 
@@ -192,8 +214,8 @@ class Convolution:
         form = prepared_form(self.op.inputs[self.filter], WINOGRAD)
         assert form is not None
         filters = bodies.views[form]
-        products = _Planes(emitter, "products", points.rows, points.columns, width)
-        count = sizes.multiply(emitter.build, points.rows.extent, points.columns.extent)
+        products = _Planes(emitter, "products", points.counts, width)
+        count = sizes.product(emitter.build, [span.extent for span in points.counts])
         with emitter.tiles([Span.whole(_IN * _IN)], {0: 1}) as (plane,):
             target = View(products.buffer, (), [products.leading, 1], plane.start * products.size)
             is_one_block = channels <= host().block_k
@@ -215,9 +237,11 @@ class Convolution:
                 matmul(emitter, left, right, result, is_one_block)
         return products
 
-    def _transform_back(self, emitter: Emitter, products: _Planes, box: Box, feature: Index, total: Matrix) -> Value:
-        """Writes a panel of the result. Gives 0 if all of it is finite, and NaN otherwise."""
-        width, columns, box = self.filter_shape[-1], products.columns, list(box)
+    def _transform_back(
+        self, emitter: Emitter, products: _Planes, number: Index, feature: Index, total: Matrix
+    ) -> Value:
+        """Writes a panel of one image of the result. Gives 0 if all of it is finite, and NaN otherwise."""
+        width, columns, box = self.filter_shape[-1], products.columns, self._of_image(total.box, number)
         box[self.feature] = Span(feature, width, width)
         is_turned = self.feature in self.direct.rows
         pixels = Matrix(emitter, "result", f32, box, self.places, [self.feature]) if is_turned else total
@@ -234,7 +258,7 @@ class Convolution:
                 products.buffer,
                 (),
                 [products.size, products.leading, 1, _IN * products.size],
-                products.start_of(row),
+                products.start_of(number, row),
             )
             _transform(
                 emitter,
@@ -254,13 +278,10 @@ class Convolution:
         if is_turned:
             transpose(emitter, pixels.as_memref(), total.within(box).as_memref())
 
-        lanes = host().lanes(4)
+        lanes, source = host().lanes(4), View(view.base, (), [down, across, 1], corner)
 
         def probe(row: Size, column: Size, carried: list[Value]) -> list[Value]:
-            lane, source = (
-                emitter.enter_lanes(lanes, 0, Span.whole(lanes)),
-                View(view.base, (), [down, across, 1], corner),
-            )
+            lane = emitter.enter_lanes(lanes, 0, Span.whole(lanes))
             values = [
                 emitter.load(source, [Index.of(row), Index.of(column), lane + at], f32) for at in range(0, width, lanes)
             ]
@@ -282,15 +303,17 @@ def _pixels(emitter: Emitter, tiles: Span, more: int = 0) -> Span:
 class _Planes:
     """A matrix for each point of a tile, with a row for each tile of the task."""
 
-    def __init__(self, emitter: Emitter, name: str, rows: Span, columns: Span, width: int) -> None:
-        self._emitter, self.rows, self.columns = emitter, rows, columns
+    def __init__(self, emitter: Emitter, name: str, counts: Box, width: int) -> None:
+        """`counts` are those of the images, and of the rows and columns of tiles in each."""
+        self._emitter, self.counts, (_, self.rows, self.columns) = emitter, counts, counts
         self.leading = host().padded(width, 4)
-        self.size = host().padded((rows.most or 0) * (columns.most or 0) * self.leading, 4)
+        self.size = host().padded(math.prod(span.most or 0 for span in counts) * self.leading, 4)
         self.buffer = emitter.scratch(name, _IN * _IN * self.size, f32)
 
-    def start_of(self, row: Span) -> Index:
+    def start_of(self, image: Index, row: Span) -> Index:
         """Where a row of tiles starts in each matrix."""
-        return self._emitter.scale(row.start, self.columns.extent) * self.leading
+        scale = self._emitter.scale
+        return scale(scale(image, self.rows.extent) + row.start, self.columns.extent) * self.leading
 
 
 def _transform(emitter: Emitter, matrix: np.ndarray, box: Box, source: View, target: View) -> None:
