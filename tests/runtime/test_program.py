@@ -100,6 +100,21 @@ def test_wrong_arguments(runner, arguments, message):
     assert caught.value.line is not None
 
 
+def test_flipping_integers_that_do_not_fill_their_bytes():
+    module = irnb.parse("""func.func @main(%x: tensor<40xi20>) -> tensor<40xi20> {
+      %last = arith.constant 39 : index
+      %y = tensor.generate {
+      ^bb0(%i: index):
+        %j = arith.subi %last, %i : index
+        %element = tensor.extract %x[%j] : tensor<40xi20>
+        tensor.yield %element : i20
+      } : tensor<40xi20>
+      return %y : tensor<40xi20>
+    }""")
+    x = np.arange(-9, 31, dtype=np.int32)
+    assert irnb.compile(module)(x).tolist() == x[::-1].tolist()
+
+
 def test_any_size_and_layout_and_no_result_is_ever_overwritten():
     program, kept = compiled(ADD), []
     for size in [0, 1, 15, 16, 17, 5000, 300_001] * 3:

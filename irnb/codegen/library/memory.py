@@ -105,7 +105,7 @@ def gather(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -
 def gather_near(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -> Value:
     """A `gather` whose offsets tend to lie within one vector, as a flip's do. That is then loaded, and permuted."""
     lanes = offsets.lanes
-    permute = _PERMUTES.get(lanes) if base.element.itemsize == 4 and lanes == host().lanes(4) else None
+    permute = _PERMUTES.get(lanes) if base.element.bits == 32 and lanes == host().lanes(4) else None
     if not permute or base.element.part:
         return gather(base, i, offsets, mask)
     active = _lanes_of(mask, lanes, base.builder)
