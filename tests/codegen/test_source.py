@@ -80,3 +80,15 @@ def test_every_scalar_op_means_what_it_does_in_numpy(element, dtype, size):
     for line, result, expected in zip(lines, irnb.compile(module)(a, b), irnb.interpret(module, a, b), strict=True):
         tolerance = 4 * np.finfo(dtype).eps if element[0] == "f" else 0
         np.testing.assert_allclose(result, expected, rtol=tolerance, err_msg=line)
+
+
+@pytest.mark.parametrize("size", [1, 20])
+def test_a_sign_that_is_copied_in_f64_survives_two_roundings(size):
+    D, S, H = (f"tensor<{size}x{element}>" for element in ("f64", "f32", "f16"))
+    module = irnb.parse(f"""func.func @main(%a: {D}, %b: {D}) -> {H} {{
+      %c = math.copysign %a, %b : {D}
+      %s = arith.truncf %c : {D} to {S}
+      %h = arith.truncf %s : {S} to {H}
+      return %h : {H} }}""")
+    a, b = np.linspace(1, 9, size), np.resize([-1e-300, 1e300, -np.nan, -0.0], size)
+    np.testing.assert_array_equal(irnb.compile(module)(a, b), np.copysign(a, b).astype(np.float32).astype(np.float16))

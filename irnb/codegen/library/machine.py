@@ -53,13 +53,16 @@ def _data_layout() -> str:
 
 
 @contextmanager
-def _optimized(source: Listing) -> Iterator[llvm.ModuleRef]:
+def _optimized(source: Listing, *more: ir.Module) -> Iterator[llvm.ModuleRef]:
     """Most kernels arrive tiled and vectorised, so LLVM's vectorisers and unroller would only cost time."""
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.slp_vectorization = False
     options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = source.has_scalar_loops
     # A context keeps every constant that it has seen, so each module has its own.
     with llvm.create_context() as context, llvm.parse_assembly(source.text, context) as module:
+        for each in more:
+            each.triple, each.data_layout = module.triple, module.data_layout
+            module.link_in(llvm.parse_assembly(str(each), context))
         module.verify()
         with llvm.create_pass_builder(_compiling_machine(), options) as builder:
             passes = builder.getModulePassManager()
@@ -76,8 +79,14 @@ def assembly(source: Listing) -> str:
 
 
 def assemble(source: Listing) -> ObjectCode:
+    from irnb.codegen.library import narrow  # here, since a warm start needs none of the library
+
     with _optimized(source) as module:
-        return ObjectCode(source.defines, source.needs, _compiling_machine().emit_object(module))
+        content = _compiling_machine().emit_object(module)
+    if narrow.HALF_FROM_DOUBLE.encode() in content:
+        with _optimized(source, narrow.half_from_double()) as module:
+            content = _compiling_machine().emit_object(module)
+    return ObjectCode(source.defines, source.needs, content)
 
 
 class Code:

@@ -23,6 +23,7 @@ from irnb.codegen.library.values import (
 )
 from irnb.ir.target import host
 
+HALF_FROM_DOUBLE = "__truncdfhf2"  # of compiler-rt
 _INFINITY = 0x7F800000
 
 
@@ -123,6 +124,14 @@ def round_in_mode(x: Value, element: Element, mode: str) -> Value:
 def _drop_bits(bits: Value, count: int) -> Value:
     """`bits >> count`, rounded to nearest even."""
     return (bits + ((bits >> count) & 1) + ((1 << (count - 1)) - 1)) >> count
+
+
+def half_from_double() -> ir.Module:
+    """Defines `HALF_FROM_DOUBLE`, which LLVM may call after it has merged two roundings."""
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.HalfType(), [ir.DoubleType()]), HALF_FROM_DOUBLE)
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.ret(builder.fptrunc(_round_to_odd(Value(builder, function.args[0], f64)).raw, ir.HalfType()))
+    return function.module
 
 
 def _round_to_odd(x: Value) -> Value:
