@@ -23,6 +23,7 @@ class Listing(NamedTuple):
     defines: list[str]
     needs: list[str]
     has_scalar_loops: bool
+    is_plain: bool  # a vectorised kernel with no masks or checks, in which LLVM would find nothing to hoist
 
 
 def listing(source: ir.Module) -> Listing:
@@ -31,7 +32,10 @@ def listing(source: ir.Module) -> Listing:
     source.triple, source.data_layout = host().triple, _data_layout()
     own = [each for each in source.functions if each.name.startswith("irnb.") and each.linkage != "internal"]
     defines, needs = ([each.name for each in own if each.is_declaration == is_needed] for is_needed in (False, True))
-    return Listing(str(source), defines, needs, SCALAR_LOOPS in source.namedmetadata)
+    has_scalar_loops = SCALAR_LOOPS in source.namedmetadata
+    is_intricate = any(each.name.startswith(("llvm.masked.", "llvm.cttz.")) for each in source.functions)
+    is_kernel = len(defines) == 1 and defines[0].startswith(PREFIX)
+    return Listing(str(source), defines, needs, has_scalar_loops, is_kernel and not (has_scalar_loops or is_intricate))
 
 
 def _target_machine() -> llvm.TargetMachine:
@@ -52,6 +56,21 @@ def _data_layout() -> str:
     return str(_compiling_machine().target_data)
 
 
+def _few_passes() -> llvm.ModulePassManager:
+    """On a plain kernel, these do as well as the whole pipeline, in a fraction of its time."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_reassociate_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_new_gvn_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
 @contextmanager
 def _optimized(source: Listing, *more: ir.Module) -> Iterator[llvm.ModuleRef]:
     """Most kernels arrive tiled and vectorised, so LLVM's vectorisers and unroller would only cost time."""
@@ -65,7 +84,7 @@ def _optimized(source: Listing, *more: ir.Module) -> Iterator[llvm.ModuleRef]:
             module.link_in(llvm.parse_assembly(str(each), context))
         module.verify()
         with llvm.create_pass_builder(_compiling_machine(), options) as builder:
-            passes = builder.getModulePassManager()
+            passes = _few_passes() if source.is_plain else builder.getModulePassManager()
             passes.run(module, builder)
             # llvmlite's `close` finds another base class's empty `_dispose` first, and so leaks 90 KB.
             NewPassManager._dispose(passes)
