@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from irnb.interp import Interpreter
+from irnb.ir.memory import new_bytes
 from irnb.passes.arena import ALIGNMENT, Lifetime, pack
 from irnb.runtime.executor import Address, Commands
 from irnb.runtime.recording import Buffer, Recording, address_of
@@ -81,7 +82,7 @@ class Replay:
         except IndexError:
             workspace = _NO_WORKSPACE
         if len(workspace) < self._workspace_size:
-            workspace = _aligned((self._workspace_size,), workspace.dtype)
+            workspace = new_bytes(self._workspace_size)
         return workspace
 
 
