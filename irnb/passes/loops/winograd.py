@@ -32,7 +32,7 @@ WINOGRAD = "irnb.winograd"
 IMAGE_TRANSFORM, FILTER_TRANSFORM, RESULT_TRANSFORM = winograd_matrices([0, 0.625, -0.625, 1.5, -1.5], 3)
 _OUT, _IN = RESULT_TRANSFORM.shape
 _TILES_PER_TASK, _FEWEST_TILES_PER_TASK = 64, 18
-_CHANNELS_AT_ONCE = 32
+_CHANNELS_AT_ONCE, _LANES_AT_ONCE = 32, 128
 _MOST_DYNAMIC_PANELS = 4  # of a task, since an image of dynamic size may be a single one
 MOST_CHANNELS = 1280  # the transformed image of a task fits in scratch
 
@@ -196,17 +196,20 @@ class Convolution:
         converts = bool(self.direct.casts(self.image))
         pixels = pack(emitter, "pixels", f32, box, self.places, [self.channel], image, read, converts).access.view
         down, across = (pixels.strides[loop] for loop in self.places)
-        length, span = _pixels(emitter, points.columns, _IN - _OUT), Span(Index(), channels.extent, channels.most)
+        span = Span(Index(), channels.extent, channels.most)
         assert isinstance(down, int) and isinstance(across, int)
-        line = (length.most or 0) * _CHANNELS_AT_ONCE
-        half = emitter.scratch("half", _IN * line, f32)
-        with emitter.tiles([points.rows], {0: 1}) as (row,):
-            source = View(pixels.base, (), [across, 1, down], row.start * (_OUT * down))
+        tile = {0: 1, 1: _run(points.columns, _CHANNELS_AT_ONCE)}
+        with emitter.tiles([points.rows, points.columns], tile) as (row, run):
+            length = _pixels(emitter, run, _IN - _OUT)
+            line = (length.most or 0) * _CHANNELS_AT_ONCE
+            half = emitter.scratch("half", _IN * line, f32)
+            source = View(pixels.base, (), [across, 1, down], (row.start * down + run.start * across) * _OUT)
             _transform(emitter, IMAGE_TRANSFORM, [length, span], source, View(half, (), [_CHANNELS_AT_ONCE, 1, line]))
-            source = View(half, (), [line, _OUT * _CHANNELS_AT_ONCE, 1, _CHANNELS_AT_ONCE])
+            step = _OUT * _CHANNELS_AT_ONCE
+            source = View(half, (), [line, step, 1, _CHANNELS_AT_ONCE], run.start * -step)
             start = points.start_of(number, row) + channels.start
             target = View(points.buffer, (), [_IN * points.size, points.leading, 1, points.size], start)
-            _transform(emitter, IMAGE_TRANSFORM, [Span.whole(_IN), points.columns, span], source, target)
+            _transform(emitter, IMAGE_TRANSFORM, [Span.whole(_IN), run, span], source, target)
 
     def _multiply(self, bodies: Bodies, points: _Planes, feature: Index) -> _Planes:
         """The products for the panel that starts at a feature."""
@@ -251,9 +254,9 @@ class Convolution:
             (view.strides[loop] for loop in self.places),
         )
         assert isinstance(down, int) and isinstance(across, int)
-        line, loops = _IN * (columns.most or 0) * width, [columns, Span.whole(width)]
-        half = emitter.scratch("half", _OUT * line, f32)
-        with emitter.tiles([products.rows], {0: 1}) as (row,):
+        with emitter.tiles([products.rows, columns], {0: 1, 1: _run(columns, width)}) as (row, run):
+            line, loops = _IN * (run.most or 0) * width, [run, Span.whole(width)]
+            half, first = emitter.scratch("half", _OUT * line, f32), run.start * (-_IN * width)
             source = View(
                 products.buffer,
                 (),
@@ -265,14 +268,14 @@ class Convolution:
                 RESULT_TRANSFORM,
                 [Span.whole(_IN), *loops],
                 source,
-                View(half, (), [width, _IN * width, 1, line]),
+                View(half, (), [width, _IN * width, 1, line], first),
             )
             target = View(view.base, (), [down, _OUT * across, 1, across], corner + row.start * (_OUT * down))
             _transform(
                 emitter,
                 RESULT_TRANSFORM,
                 [Span.whole(_OUT), *loops],
-                View(half, (), [line, _IN * width, 1, width]),
+                View(half, (), [line, _IN * width, 1, width], first),
                 target,
             )
         if is_turned:
@@ -293,6 +296,11 @@ class Convolution:
 
         zeros = emitter.constant(0, VectorType([lanes], f32))
         return emitter.across_lanes("add", *emitter.fold(0, box[self.places[0]].extent, 1, [zeros], probe_row))
+
+
+def _run(columns: Span, width: int) -> int:
+    """How many tiles of a row go through both halves of a transform at once, and stay in the first-level cache."""
+    return choose_tile([columns.most], _LANES_AT_ONCE // width)[0]
 
 
 def _pixels(emitter: Emitter, tiles: Span, more: int = 0) -> Span:
