@@ -11,7 +11,7 @@ from typing import Any
 from irnb.dialects import cf, memref, sizes
 from irnb.dialects.directives import Size, split
 from irnb.dialects.func import STAGE, STREAMED
-from irnb.ir import UNIT, Attribute, Block, Builder, MemRefType, Number, Op, Type, Value, VectorType, byte_width
+from irnb.ir import UNIT, Attribute, Block, Builder, MemRefType, Number, Type, Value, VectorType, byte_width
 from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Box, Index, Span, View
 
@@ -57,7 +57,7 @@ class Emitter:
         self.guard: Value | None = None  # which lanes take the branch of a body that is being emitted
         self.scratch_bytes = 0
         self.tails: list[tuple[Value, Value, Size]] = []  # the arguments of each `peel` that may pay
-        self.staged_apart: Op | None = None  # the op whose stage is left empty: see `stages`
+        self.leaves_stage_empty = False  # for `stages` to fill
         self._known: dict[Hashable, Value] = {}  # what enclosing blocks have computed
         self._depth = 0
 
@@ -326,7 +326,7 @@ class Emitter:
     def stage(self, emit: Callable[[], None]) -> None:
         """The first part of a task. It leaves its result in the task's first scratch, and cannot fault."""
         with self._region("scf.execute_region", [], **{STAGE: UNIT}):
-            if self.staged_apart is None:
+            if not self.leaves_stage_empty:
                 emit()
 
     @contextmanager

@@ -24,6 +24,7 @@ from irnb.passes.loops.sort import emit_sort
 from irnb.passes.loops.stages import LoneStage
 from irnb.passes.loops.tiling import emit_tiled
 from irnb.passes.loops.topk import emit_topk
+from irnb.passes.loops.winograd import Convolution
 from irnb.passes.one_pass import computes, obstacle
 from irnb.rewrite import erase_unused, register_pass
 
@@ -42,8 +43,11 @@ def lower_to_loops(root: Op) -> Counter[str]:
     """Tiles each kernel into tasks for threads, and emits vectorised loops with their bounds checks."""
     kernels = [op for op in root.walk() if KERNEL in op.attributes and TASK_COST not in op.attributes]
     for function in kernels:
-        if lower_once(function, _lower):
-            verify(function)  # here, and not with the module, so that one that is remembered need not be
+        contractions = filter(structured.as_contraction, function.body.ops)
+        stages = [LoneStage(op) for op in contractions if Convolution.prepared(op)]
+        lower_once(function, _lower)
+        for stage in stages:
+            stage.fill(_lower)
     return +Counter(kernels=len(kernels))
 
 
@@ -61,7 +65,6 @@ def _lower(function: Op) -> None:
     function.attributes[TASK_COST] = emit(bodies, members[-1]) if emit else emit_tiled(bodies, members)
     if emitter.scratch_bytes > SCRATCH_BYTES:
         raise members[0].error("the ops of this dispatch share too few loops to run tile by tile")
-    stage = emitter.staged_apart and LoneStage(emitter.staged_apart)
     for op in reversed(old):
         op.erase()
     erase_unused(function.walk(), also=_LOADS)
@@ -70,8 +73,7 @@ def _lower(function: Op) -> None:
         peel(*tail)
     canonicalize.patterns.apply(function)
     cse(function)
-    if stage:
-        stage.fill(_lower)
+    verify(function)  # here, and not with the module, so that a kernel that is remembered need not be
 
 
 def _copy_unwritten_results(function: Op) -> None:

@@ -15,25 +15,24 @@ class _Given(str):
     """A name that the kernel came with, as opposed to an equal one that lowering chose."""
 
 
-def lower_once(function: Op, lower: Callable[[Op], None]) -> bool:
-    """Has the effect of `lower(function)`, which must go by its structure and the host alone. Says if that ran."""
+def lower_once(function: Op, lower: Callable[[Op], None]) -> None:
+    """Has the effect of `lower(function)`, which must go by the kernel's structure and the host alone."""
     ops = function.walk()
     if any(op.definition.constant and op.result.dense and not op.result.dense.is_splat for op in ops):
         lower(function)
-        return True
+        return
     labels = [*(op.location for op in ops), *(value.name for op in ops for value in _defined(op))]
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels), 1)}  # 0 would pass for no location
     structure = structure_of(function, ignored=("sym_name",))
     # Its names and locations are numbers.
     if known := remembered(repr(host()), structure, *map(numbers.get, labels)):
         _refill(function, known[0], dict(enumerate(numbers, 1)))
-        return False
+        return
     for value in (value for op in ops for value in _defined(op) if value.name):
         value.name = _Given(value.name)
     lower(function)
     _relabel(copy := function.clone(), numbers)
     known.append(copy)
-    return True
 
 
 def _defined(op: Op) -> Iterator[Value]:

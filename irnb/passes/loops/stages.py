@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from irnb.dialects.func import STAGE
-from irnb.ir import Block, Builder, Op, Region
+from irnb.ir import Block, Builder, FunctionType, Op, Region
 from irnb.passes.loops.memo import lower_once
 from irnb.rewrite import erase_unused
 
@@ -27,10 +27,13 @@ class LoneStage:
         for each in ops:
             body.insert(each.clone(copies))
         body.insert(Op("func.return", location=op.location))
-        self._function = Op("func.func", regions=[Region(body)], location=op.location)
+        attributes = {"sym_name": "stage", "function_type": FunctionType([value.type for value in self._arguments], [])}
+        self._function = Op("func.func", attributes=attributes, regions=[Region(body)], location=op.location)
 
     def fill(self, lower: Callable[[Op], None]) -> None:
-        """Writes the other kernel's stage, once that kernel has been lowered to the same tasks, with an empty one."""
+        """Writes the other kernel's stage, if lowering has left one empty, which says that their tasks are the same."""
+        if not any(STAGE in op.attributes and op.body.first is op.body.last for op in self._owner.walk()):
+            return
         lower_once(self._function, lower)
         (tasks, result, stage), (its_tasks, its_result, its_stage) = _parts(self._function), _parts(self._owner)
         own = [*self._function.body.arguments, *tasks.body.arguments, result.result]

@@ -50,8 +50,7 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
         return [(loop[ordered[0]], boxes[op][loop[op]].most) for loop in loops]
 
     if isinstance(first, Convolution) and len(members) > 1:
-        has_own_tasks = grid(members[-1], shared) == grid(first.op, loop_groups.shared_loops([first.op]))
-        emitter.staged_apart = first.op if has_own_tasks else None
+        emitter.leaves_stage_empty = grid(members[-1], shared) == grid(first.op, loop_groups.shared_loops([first.op]))
     with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as task:
         for ops, tile in zip(stages, tiles, strict=True):
             if ops[0] in packed:
