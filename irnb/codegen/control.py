@@ -12,7 +12,7 @@ from irnb.codegen.views import Term, View, row_major, spelled
 from irnb.dialects import cf, memref
 from irnb.dialects.directives import mixed
 from irnb.dialects.func import CALLS, KERNEL, POLLS, STAGE, TASK_COST
-from irnb.ir import Block, MemRefType, Op, Region, ScalarType, Type, Value, byte_width
+from irnb.ir import Block, MemRefType, Op, Region, ScalarType, Type, Value, static_bytes
 from irnb.ir.dominance import dominator_tree
 from irnb.ir.types import index
 
@@ -269,7 +269,7 @@ def _offsets(types: Sequence[Type]) -> list[int]:
 def _deepest(function: Op) -> int:
     """How many of its frames the stack holds for certain, even if every value were spilled."""
     types = [value.type for op in function.walk() for value in (*op.operands, *op.results)]
-    sizes = (8 * words_of(t) if isinstance(t, MemRefType | ScalarType) else t.size * byte_width(t) for t in types)
+    sizes = (8 * words_of(t) if isinstance(t, MemRefType | ScalarType) else static_bytes(t) for t in types)
     return min(_DEEPEST_CALL, _STACK_BYTES // (64 + sum(sizes) // 2))
 
 

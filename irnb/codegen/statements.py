@@ -12,7 +12,7 @@ from irnb.codegen.views import Term, View, spelled
 from irnb.dialects import arith, cf, memref
 from irnb.dialects.directives import Size
 from irnb.dialects.func import GUARDED, STREAMED, TASK_COST
-from irnb.ir import Block, MemRefType, Op, ScalarType, SymbolTable, Type, Value, VectorType, byte_width
+from irnb.ir import Block, MemRefType, Op, ScalarType, SymbolTable, Type, Value, VectorType, byte_width, static_bytes
 from irnb.ir.target import CACHE_LINE, SCRATCH_BYTES
 from irnb.ir.types import index
 
@@ -150,11 +150,11 @@ class Statements:
 
     def _memref_alloca(self, op: Op) -> None:
         unit, type = self.unit, op.type
-        if type.size is None or unit.scratch + type.size * byte_width(type) > SCRATCH_BYTES:
+        if type.size is None or unit.scratch + static_bytes(type) > SCRATCH_BYTES:
             raise op.error(f"a kernel's own buffers need static sizes, of at most {SCRATCH_BYTES:,} bytes in all")
         pointer = self._assign("block", call("local", "scratch", unit.scratch, type.element))
         self._views[op.result] = View(pointer, type.shape, views.row_major(type.shape))
-        unit.scratch += -(-type.size * byte_width(type) // CACHE_LINE) * CACHE_LINE
+        unit.scratch += -(-static_bytes(type) // CACHE_LINE) * CACHE_LINE
 
     def _view(self, op: Op) -> None:
         view = views.derived(op, self._views[op.source], self._term)

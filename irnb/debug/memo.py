@@ -12,6 +12,7 @@ from irnb.debug.jitter import Jittered
 from irnb.dialects import structured
 from irnb.ir import MemRefType, Module, Op, Value
 from irnb.ir.sharing import digest
+from irnb.ir.structure import structure_of
 
 _BUDGET = 1 << 29  # bytes of the results of one run
 _FEWEST_ELEMENTS = 1 << 10  # below this, an op is as quick to run as to look up
@@ -70,19 +71,9 @@ def _form(op: Op) -> tuple[Hashable, list[Value]] | None:
         return None
     if any(inner.successors for inner in ops):
         return None
-    blocks = [block for inner in ops for region in inner.regions for block in region.blocks]
-    local = [
-        *(value for block in blocks for value in block.arguments),
-        *(one for inner in ops for one in inner.results),
-    ]
-    used = dict.fromkeys(value for inner in ops[1:] for value in inner.operands)
-    numbers = {value: number for number, value in enumerate(dict.fromkeys([*local, *used]))}
-    form = (
-        tuple((inner.name, *inner.attributes.items(), *map(numbers.get, inner.operands)) for inner in ops),
-        tuple(len(block.ops) for block in blocks),
-        tuple(value.type for value in (*op.operands, *numbers)),
-    )
-    return form, list(numbers)[len(local) :]
+    used, in_body = op.used_values(), {value for inner in ops[1:] for value in inner.operands}
+    form = structure_of(op, {value: (number, value.type) for number, value in enumerate(used)})
+    return form, [value for value in used if value in in_body]
 
 
 def _digest(value: Any) -> Hashable:

@@ -46,7 +46,6 @@ class ModuleKernels:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._functions: dict[str, Op] = {}
-        self._written: dict[str, list[str]] = {}  # many dispatches share a kernel
         self._assembly: dict[str, str] = {}
 
     def _sources(self, name: str) -> list[str]:
@@ -58,11 +57,9 @@ class ModuleKernels:
             self._functions = {
                 n: op for n, op in symbols(lowered(self._module).op).items() if TASK_COST in op.attributes
             }
-        if name not in self._written:
-            parts = (each for each in self._functions if each.startswith(f"{name}_dispatch_"))
-            names = [name] if name in self._functions else parts
-            self._written[name] = [str(kernel_source(self._functions[each], each)) for each in names]
-        return self._written[name]
+        parts = (each for each in self._functions if each.startswith(f"{name}_dispatch_"))
+        names = [name] if name in self._functions else parts
+        return [str(kernel_source(self._functions[each], each)) for each in names]
 
     def numba_source(self, name: str) -> str | None:
         return "\n\n".join(self._sources(name)) or None

@@ -14,6 +14,7 @@ from irnb.ir.attributes import (
     SymbolRef,
     byte_width,
     make_constant,
+    static_bytes,
     type_of,
 )
 from irnb.ir.builder import Builder
@@ -40,5 +41,5 @@ __all__ = [
     "Error", "ErrorList", "FloatType", "FunctionType", "IntegerType", "Location", "MemRefType", "Module", "Number",
     "Op", "OpDefinition", "OpaqueAttribute", "OpaqueType", "Region", "Resource", "ScalarType", "ShapedType", "Source",
     "SymbolRef", "SymbolTable", "TensorType", "Type", "Value", "VectorType", "byte_width", "define", "is_public",
-    "make_constant", "plural", "require", "require_types", "symbols", "type_of", "verify",
+    "make_constant", "plural", "require", "require_types", "static_bytes", "symbols", "type_of", "verify",
 ]  # fmt: skip

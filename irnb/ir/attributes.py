@@ -235,3 +235,8 @@ def byte_width(type: Type) -> int:
     element = type.element if isinstance(type, ShapedType) else type
     assert isinstance(element, ScalarType), type
     return storage.spelled_width(element) if element.dtype is None else element.dtype.itemsize
+
+
+def static_bytes(type: Type) -> int:
+    """The bytes that a shaped type takes in memory. 0 if that is not static, and for any other type."""
+    return (type.size or 0) * byte_width(type) if isinstance(type, ShapedType) else 0

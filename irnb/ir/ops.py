@@ -338,7 +338,7 @@ class Op(Parts):
         mapping = {} if mapping is None else mapping
         operands, regions, successors = [], self.regions, self.successors
         for operand in self.operands:
-            operands.append(mapping[operand] if operand in mapping else operand)  # noqa: SIM401  (this is faster)
+            operands.append(mapping[operand] if operand in mapping else operand)  # faster than `get`
         copy = Op(
             self.name,
             operands,

@@ -10,7 +10,7 @@ import numpy as np
 
 from irnb.dialects import memref
 from irnb.dialects.func import FUNCTIONS, KERNEL
-from irnb.ir import Builder, Op, Value, byte_width, symbols
+from irnb.ir import Builder, Op, Value, static_bytes, symbols
 from irnb.ir.types import i8
 from irnb.rewrite import register_pass
 
@@ -59,7 +59,7 @@ def pack_arena(module: Op) -> Counter[str]:
             if op.name == "memref.alloc" and op.type.size and (users := _users(op.result, kernels)):
                 uses = [position[user.ancestor_in(function.body)] for user in users]  # type: ignore[index]
                 is_kept = any(user.name == "bufferization.to_tensor" for user in users)
-                life = Lifetime(min(uses), max(uses), op.type.size * byte_width(op.type))
+                life = Lifetime(min(uses), max(uses), static_bytes(op.type))
                 (results if is_kept else lifetimes)[op] = life
         for result, life in results.items():
             if function.name in FUNCTIONS and life.size >= _LEAST_LENT_BYTES:

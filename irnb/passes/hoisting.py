@@ -10,7 +10,7 @@ from itertools import count
 from irnb.dialects import structured
 from irnb.dialects.func import FUNCTIONS, callees
 from irnb.dialects.util import LOADS
-from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, TensorType, Value, byte_width, symbols
+from irnb.ir import Block, Builder, FunctionType, Op, SymbolRef, Value, static_bytes, symbols
 from irnb.passes import canonicalize
 from irnb.passes.fusion import only_counts, only_rearranges
 from irnb.passes.host import VIEWS, is_loose
@@ -18,10 +18,6 @@ from irnb.rewrite import erase_unused, register_pass
 
 # A broadcast or a count is cheaper to make again than to keep and read. Anything else may grow to this size.
 _MOST_GROWTH = 1 << 20
-
-
-def bytes_of(value: Value) -> int:
-    return (value.type.size or 0) * byte_width(value.type) if isinstance(value.type, TensorType) else 0
 
 
 @register_pass("iree-util-hoist-into-globals", whole_module=True)
@@ -111,13 +107,13 @@ def _constant_ops(block: Block, table: dict[str, Op]) -> dict[Op, int]:
         if op.definition.constant or (
             op.name in LOADS and "is_mutable" not in table[op.attributes["global"].path[0]].attributes
         ):
-            found[op] = 0 if op.result.dense and op.result.dense.is_splat else bytes_of(op.result)
+            found[op] = 0 if op.result.dense and op.result.dense.is_splat else static_bytes(op.type)
         elif is_loose(op) or op.name in (*VIEWS, "tensor.empty", "tensor.extract_slice", "tensor.pad"):
             producers = [value.op for value in op.used_values()]
             if all(producer in found for producer in producers) and all(v.type.size is not None for v in op.results):
                 stored, size = (
                     sum(found[producer] for producer in producers if producer),
-                    sum(map(bytes_of, op.results)),
+                    sum(static_bytes(value.type) for value in op.results),
                 )
                 if op.name in ("tensor.empty", "linalg.fill") or size <= stored or (is_loose(op) and only_counts(op)):
                     found[op] = min(stored, size)

@@ -17,10 +17,10 @@ import numpy as np
 from irnb.dialects import linalg, structured, tensor
 from irnb.dialects.func import CALLS, is_generated
 from irnb.dialects.util import LOADS, initial_value, parameter_key
-from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, SymbolRef, TensorType, Value
+from irnb.ir import UNIT, AffineExpr, AffineMap, Builder, FunctionType, Op, SymbolRef, TensorType, Value, static_bytes
 from irnb.ir.structure import structure_of
 from irnb.ir.types import f32, static_product
-from irnb.passes.hoisting import Hoister, bytes_of, hoisters
+from irnb.passes.hoisting import Hoister, hoisters
 from irnb.passes.host import PREPARED, VIEWS, is_loose
 from irnb.passes.loops.contraction import PANELS, PackedContraction
 from irnb.passes.loops.winograd import FILTER_TRANSFORM, MOST_CHANNELS, WINOGRAD, Convolution
@@ -197,7 +197,7 @@ def pack_weights(module: Op) -> Counter[str]:
             if form not in packers:
                 packed = PackedContraction.with_panels(op, operand)
                 packers[form] = hoister.define("pack", weights, partial(_in_panels, packed)) if packed else None
-            if (packer := packers[form]) and (size := bytes_of(packer.body.terminator.operands[0])) <= budget:
+            if (packer := packers[form]) and (size := static_bytes(packer.function_type.results[0])) <= budget:
                 _offer(op, operand, hoister.derive(weights, partial(_call, packer)), PANELS)
                 fired["packed"], budget = fired["packed"] + 1, budget - size
                 break

@@ -16,7 +16,7 @@ import numpy as np
 from irnb.abi import Parameters
 from irnb.dialects.func import TASK_COST
 from irnb.interp import Interpreter
-from irnb.ir import Error, Module, Op, ScalarType, SymbolTable, byte_width, sharing, symbols
+from irnb.ir import Error, Module, Op, ScalarType, SymbolTable, sharing, static_bytes, symbols
 from irnb.ir.memory import most_bytes, new_bytes
 from irnb.ir.types import dtype_of
 from irnb.runtime import loading
@@ -24,9 +24,8 @@ from irnb.runtime.executor import Address, Commands, Fault
 from irnb.runtime.kernels import CompiledKernel
 from irnb.runtime.recording import Recording
 
-_FEWEST_MAPPED_BYTES = (
-    2 << 20
-)  # NumPy would align them to neither huge pages nor cache lines, and might never unmap them
+# NumPy would align larger buffers to neither huge pages nor cache lines, and might never unmap them.
+_FEWEST_MAPPED_BYTES = 2 << 20
 
 
 class _Thread(threading.local):
@@ -68,7 +67,7 @@ class Host(Interpreter):
     def execute(self, op: Op, operands: Sequence[Any]) -> list[Any]:
         kernel = self.kernels.get(op.callee.path[0]) if op.name == "func.call" else None
         recording, results = self._calls.recording, list[Any]()
-        size = (op.type.size or 0) * byte_width(op.type) if op.name == "memref.alloc" else 0
+        size = static_bytes(op.type) if op.name == "memref.alloc" else 0
         # At load time it stays untouched if an equal one is found.
         if size and (self._is_loading or _FEWEST_MAPPED_BYTES <= size <= most_bytes()):
             results = [new_bytes(size).view(dtype_of(op.type)).reshape(op.type.shape)]

@@ -49,11 +49,14 @@ def _first(x: Tensor, count: Size, dim: int, largest: bool) -> Pair:
     """A few are passed down the row of the best so far. For more, all are sorted."""
     length = x.shape[dim]
     if isinstance(count, int) and 0 < count <= _MOST_INSERTED and not (isinstance(length, int) and length < 2 * count):
-        require(length, "ge", count, f"the piece must be within dim {dim}")
         require(length, "lt", 1 << 31, f"dim {dim} is too long")
         return x.sort(dim, largest, count)
     values, positions = (narrow(part, dim, 0, count) for part in x.sort(dim, largest))
     return values, positions
+
+
+def _pays_to_search_blocks(count: int, length: int) -> bool:
+    return length > 16 * count > 0 and (length > _MOST_SCANNED or count > _MOST_INSERTED)
 
 
 def _greatest(x: Tensor, count: int, length: int) -> Pair:
@@ -71,14 +74,12 @@ def top(x: Tensor, count: Size, dim: Axis, largest: bool = True, *_: object) -> 
     if not x.rank:
         return x.sort(dim)
     length, last = x.shape[dim], x.rank - 1
-    if not (largest and isinstance(length, int) and isinstance(count, int) and length > 16 * count > 0):
-        return _first(x, count, dim, largest)
-    if length <= _MOST_SCANNED and count <= _MOST_INSERTED:
-        return _first(x, count, dim, largest)
-    values, positions = (
-        move_dim(part, last, dim) for part in _greatest(move_dim(x.widened(), dim, last), count, length)
-    )
-    return values.to(x.dtype), positions
+    require(count, "le", length, f"k cannot exceed the size of dim {dim}")
+    if largest and isinstance(length, int) and isinstance(count, int) and _pays_to_search_blocks(count, length):
+        found = _greatest(move_dim(x.widened(), dim, last), count, length)
+        values, positions = (move_dim(part, last, dim) for part in found)
+        return values.to(x.dtype), positions
+    return _first(x, count, dim, largest)
 
 
 def _ranked(x: Tensor, dim: int, place: Tensor, keep: bool) -> Pair:

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from irnb.codegen.library.control import branch
 from irnb.codegen.library.functions import Function
-from irnb.codegen.library.machine import SCALAR_LOOPS
+from irnb.codegen.library.machine import SCALAR_LOOPS, mark
 from irnb.codegen.library.memory import pointer
 from irnb.codegen.library.system import address_of, call_address, stack_words
 from irnb.codegen.library.values import Pointer, Value, constant, i1, i8, index, where
@@ -45,8 +45,7 @@ def address(base: Pointer, offset: Value) -> Value:
 
 def own_fuel(builder: ir.IRBuilder) -> Pointer:
     """A count that stays in a register. A source that asks for it has loops that LLVM should vectorise."""
-    if SCALAR_LOOPS not in builder.module.namedmetadata:
-        builder.module.add_named_metadata(SCALAR_LOOPS, ["on"])
+    mark(builder.module, SCALAR_LOOPS)
     fuel = stack_words(constant(builder, 1, index))
     fuel.write(constant(builder, _FULL, index))
     return fuel

@@ -1,6 +1,7 @@
 """What works across the lanes of a vector: making them, reducing them, and finding the one that failed a check."""
 
 from irnb.codegen.library import arith, complexes
+from irnb.codegen.library.machine import CHECKS, mark
 from irnb.codegen.library.values import Pointer, Value, f64, i1, i32, index, lane_list, require
 
 _COMBINERS = {
@@ -53,6 +54,7 @@ def violated(ok: Value, fault: Pointer, *witnesses: Value) -> Value:
     Integers are sign-extended, and floats are written as the bits of an f64.
     """
     require(ok.element is i1 and len(witnesses) <= 2, "expected an i1, the fault record and up to two values")
+    mark(ok.builder.module, CHECKS)
     failed = ~ok.all()
     with ok.builder.if_then(failed.raw, likely=False):
         position = (~ok.packed()).intrinsic("cttz", flags=[False])

@@ -13,7 +13,8 @@ from irnb.codegen.store import ObjectCode
 from irnb.ir.target import host
 
 PREFIX = "irnb.function."
-SCALAR_LOOPS = "irnb.scalar_loops"  # named metadata of a module whose loops are not vectorised yet
+# Named metadata: of a module whose loops are not vectorised yet, and of one that may fault.
+SCALAR_LOOPS, CHECKS = "irnb.scalar_loops", "irnb.checks"
 
 
 class Listing(NamedTuple):
@@ -26,6 +27,11 @@ class Listing(NamedTuple):
     is_plain: bool  # a vectorised kernel with no masks or checks, in which LLVM would find nothing to hoist
 
 
+def mark(source: ir.Module, metadata: str) -> None:
+    if metadata not in source.namedmetadata:
+        source.add_named_metadata(metadata, ["on"])
+
+
 def listing(source: ir.Module) -> Listing:
     # The linker reserves memory up front but forgets its table of external calls. A writable byte reserves a page.
     ir.GlobalVariable(source, ir.IntType(8), "irnb.writable").initializer = ir.IntType(8)(1)
@@ -33,7 +39,7 @@ def listing(source: ir.Module) -> Listing:
     own = [each for each in source.functions if each.name.startswith("irnb.") and each.linkage != "internal"]
     defines, needs = ([each.name for each in own if each.is_declaration == is_needed] for is_needed in (False, True))
     has_scalar_loops = SCALAR_LOOPS in source.namedmetadata
-    is_intricate = any(each.name.startswith(("llvm.masked.", "llvm.cttz.")) for each in source.functions)
+    is_intricate = CHECKS in source.namedmetadata or any(f.name.startswith("llvm.masked.") for f in source.functions)
     is_kernel = len(defines) == 1 and defines[0].startswith(PREFIX)
     return Listing(str(source), defines, needs, has_scalar_loops, is_kernel and not (has_scalar_loops or is_intricate))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from irnb.dialects import memref
 from irnb.dialects.elementwise import is_elementwise
 from irnb.dialects.func import CALLS, FUNCTIONS, GUARDED, KERNEL, RETURNS, callees
-from irnb.ir import Block, MemRefType, Op, ScalarType, TensorType, Type, Value, VectorType, byte_width, symbols
+from irnb.ir import Block, MemRefType, Op, ScalarType, TensorType, Type, Value, VectorType, static_bytes, symbols
 from irnb.ir.target import SCRATCH_BYTES
 
 LOOPS = ("scf.for", "scf.parallel", "scf.while")
@@ -102,7 +102,7 @@ class Nests:
         handed_on = (value for op in everything if op.definition.terminator for value in op.operands)
         if allocations and any(isinstance(value.type, MemRefType) for value in handed_on):
             return False  # the next iteration's allocation would overwrite it
-        return sum(type.size * byte_width(type) + 64 for type in allocations) <= SCRATCH_BYTES
+        return sum(static_bytes(type) + 64 for type in allocations) <= SCRATCH_BYTES
 
     def _is_nest(self, op: Op) -> bool:
         if op.name not in (*LOOPS, *CALLS, "scf.execute_region") or not self.can_compile(op.walk()):

@@ -11,7 +11,7 @@ from irnb.dialects import structured
 from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import Size
 from irnb.dialects.elementwise import is_elementwise
-from irnb.ir import AffineExpr, Block, Op, ScalarType, Value, VectorType, byte_width
+from irnb.ir import AffineExpr, Block, Op, ScalarType, Value, VectorType, static_bytes
 from irnb.ir.target import NEAR_CACHE_BYTES
 from irnb.ir.types import element_of, i1, index
 from irnb.passes.loops.addressing import Access, Index, View
@@ -164,7 +164,7 @@ class _Evaluation:
         if last.split()[1] in (Index(), self.point[along].split()[1]):
             return
         visits = structured.loop_shape(self.owner)[along] if structured.is_structured(self.owner) else None
-        is_large = (op.source.type.size or 0) * byte_width(op.type) >= NEAR_CACHE_BYTES
+        is_large = static_bytes(op.source.type) >= NEAR_CACHE_BYTES
         if is_large and outer and visits and op.source.type.shape[-1] <= 2 * visits:
             self.emitter.prefetch(view, [*outer[:-1], outer[-1] + 1, self.point[along].split()[0]])
 

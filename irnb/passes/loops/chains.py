@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from irnb.dialects import flow, structured
-from irnb.ir import Block, Builder, Op, Value, byte_width
+from irnb.ir import Block, Builder, Op, Value, static_bytes
 from irnb.ir.target import NEAR_CACHE_BYTES, SCRATCH_BYTES, host
 from irnb.passes import loop_groups, one_pass
 from irnb.passes.host import host_ops
@@ -49,7 +49,7 @@ class Chain(NamedTuple):
             return None
         # A contraction's block may be transposed into another, and the last op writes straight to memory.
         held = [*ops, *(op for op in members if op in ops or op is not members[-1])]
-        total = sum((value.type.size or math.inf) * byte_width(value.type) for op in held for value in op.results)
+        total = sum(static_bytes(value.type) or math.inf for op in held for value in op.results)
         share = total / math.prod(structured.loop_shape(ops[0])[loop[ops[0]]] or 1 for loop in shared)
         return Chain(packed, int(share)) if share <= _MOST_BYTES_PER_ROW else None
 
@@ -63,7 +63,7 @@ class Chain(NamedTuple):
 
 
 def _is_large(value: Value) -> bool:
-    return (value.type.size or 0) * byte_width(value.type) >= 2 * NEAR_CACHE_BYTES
+    return static_bytes(value.type) >= 2 * NEAR_CACHE_BYTES
 
 
 def _shares_its_rows(packed: PackedContraction, shared: Sequence[SharedLoop]) -> bool:
