@@ -29,6 +29,7 @@ from irnb.passes import (  # noqa: F401  (each registers its passes)
     inline,
     loops,
     outline,
+    scattered_rows,
     shape_checks,
     splitting,
     torch_to_linalg,
@@ -59,6 +60,7 @@ PHASES = {
     """,
     "global-optimization": """
         irnb-split-complex-sums,
+        irnb-gather-scattered-rows,
         iree-global-opt-generalize-linalg-named-ops,
         irnb-select-concatenated-pieces,
         linalg-fold-unit-extent-dims,
