@@ -109,19 +109,22 @@ def _exp_terms(x: Value) -> Sequence[float]:
 
 @shared
 def exp(x: Value) -> Value:
-    r, power, n = _reduce_by_ln2(clamp(x, -104, 89) if x.element is f32 else clamp(x, -746, 710))
-    return _scale(horner(r, (1, 1, *_exp_terms(x))), power, n)
+    low, high = (-104, 89) if x.element is f32 else (-746, 710)
+    r, power, n = _reduce_by_ln2(clamp(x, low, high))
+    # An underflow takes Intel's CPUs over 100 cycles, and a masked softmax would have one in most vectors.
+    return _scale(where(x < low, 0, horner(r, (1, 1, *_exp_terms(x)))), power, n)
 
 
-def _exp2(x: Value) -> Value:
+def _exp2(x: Value, vanishes: Value | None = None) -> Value:
     power, n = _nearest(x)
     coefficients = [each * _LN2**degree for degree, each in enumerate((1, 1, *_EXP))]
-    return _scale(horner(x - power, coefficients), power, n)
+    fraction = horner(x - power, coefficients)
+    return _scale(fraction if vanishes is None else where(vanishes, 0, fraction), power, n)
 
 
 @shared
 def exp2(x: Value) -> Value:
-    return _exp2(clamp(x, -151, 129))
+    return _exp2(clamp(x, -151, 129), x < -151)
 
 
 def _half_expm1(x: Value) -> Value:
