@@ -158,7 +158,7 @@ def native_dropout(x: Tensor, probability: float, training: bool | None) -> tupl
 def softmax_of(x: Tensor, dim: int, masked_rows_are_zero: bool = False) -> Tensor:
     greatest = x.amax([dim], keep=True)
     powers = (x - greatest).exp()
-    result = powers / powers.sum([dim], keep=True)
+    result = powers * (1 / powers.sum([dim], keep=True))  # as PyTorch does, and the sum is at least 1
     return where(greatest.eq(-math.inf), 0, result) if masked_rows_are_zero else result
 
 

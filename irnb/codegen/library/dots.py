@@ -115,7 +115,8 @@ def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
         exact = define_matmul(module, f"{symbol}.exact", product._replace(step=_pairs_exactly), True, 2)
     c, ldc, a, lda, b, ldb, m, n, k, is_new = define(module, symbol, [None, index] * 3 + [index] * 3 + [i1], bits)
     builder, c = m.builder, c.view(product.total)
-    left, right, starts = (_aligned_words(m, count) for count in (_ROWS * _LEADING, _WORDS * _PANEL, _PANEL))
+    counts = _ROWS * _LEADING, _WORDS * _PANEL, _PANEL
+    left, right, starts = (stack_words(m.like(count // 2)).view(i32) for count in counts)
     nothing = constant(builder, -1, bits, group * _LANES)
 
     def block(depth: Value, row: Value) -> None:
@@ -138,9 +139,3 @@ def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
 
     loop(k.like(0), k, group * _WORDS, lambda depth: loop(m.like(0), m, _ROWS, partial(block, depth)) and None)
     builder.ret_void()
-
-
-def _aligned_words(like: Value, count: int) -> Pointer:
-    room = stack_words(like.like(count // 2))
-    room.raw.operands[0].align = 64
-    return room.view(i32)

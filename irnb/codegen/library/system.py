@@ -6,6 +6,7 @@ from llvmlite import ir
 
 from irnb.codegen.library.values import POINTER, VOID, Pointer, Value, call, constant, i32, index, llvm_type
 from irnb.ir.target import host
+from irnb.ir.target import CACHE_LINE
 
 _WORD = llvm_type(index)
 
@@ -46,10 +47,12 @@ def pause(builder: ir.IRBuilder) -> None:
 
 
 def stack_words(count: Value) -> Pointer:
-    """Room for a literal number of indices, in the frame of the calling function."""
+    """Room for a literal number of indices, in the frame of the calling function. It starts on a cache line."""
     builder = count.builder
     with builder.goto_entry_block():
-        return Pointer(builder, builder.bitcast(builder.alloca(ir.ArrayType(_WORD, count.known)), POINTER), index)
+        room = builder.alloca(ir.ArrayType(_WORD, count.known))
+        room.align = CACHE_LINE
+        return Pointer(builder, builder.bitcast(room, POINTER), index)
 
 
 def nanoseconds(builder: ir.IRBuilder) -> Value:
