@@ -44,7 +44,7 @@ def _pays(op: Op) -> bool:
         NEAR_CACHE_BYTES <= size <= _MOST_ROWS_PER_UPDATE * static_bytes(updates.type)
         and dims == tuple(range(len(dims)))
         and updates.type.shape[batch_rank:] == dest.type.shape[len(dims) :]
-        and size >= _SHORTEST_ROW * math.prod(dest.type.shape[: len(dims)])
+        and static_bytes(dest.type.with_shape(dest.type.shape[len(dims) :])) >= _SHORTEST_ROW
     )
 
 

@@ -5,8 +5,7 @@ import time
 from llvmlite import ir
 
 from irnb.codegen.library.values import POINTER, VOID, Pointer, Value, call, constant, i32, index, llvm_type
-from irnb.ir.target import host
-from irnb.ir.target import CACHE_LINE
+from irnb.ir.target import CACHE_LINE, host
 
 _WORD = llvm_type(index)
 

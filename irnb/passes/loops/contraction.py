@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from irnb.dialects import arith, sizes, structured
 from irnb.ir import FloatType, Op, TensorType, Type, Value, byte_width
-from irnb.ir.target import host
+from irnb.ir.target import NEAR_CACHE_BYTES, host
 from irnb.ir.types import element_of, static_product
 from irnb.passes.host import PREPARED
 from irnb.passes.loops.addressing import Access, Box, Span, View, choose_tile
@@ -138,12 +138,14 @@ class PackedContraction:
 
     @property
     def _reads_right_in_place(self) -> bool:
-        """Where it streams, or is one panel already. Dot products make a copy of their own."""
+        """Where it streams, or is one panel, or is small. `matmul` makes dense copies of its own where they pay."""
         if self.factor is not self.op.type.element:
             return True
         width = byte_width(self.op.type)
         is_whole = not (self._count(self.columns[-1:]) or 1) % host().lanes(width)  # `matmul` reads whole vectors
-        return is_whole and (self._streams or (self._count(self.columns) or math.inf) <= host().panel(width))
+        columns, depth = (self._count(loops) or math.inf for loops in (self.columns, self.depth))
+        is_small = columns <= host().panel(width) or columns * depth * width <= NEAR_CACHE_BYTES // 2
+        return is_whole and (self._streams or is_small)
 
     @property
     def _columns_per_step(self) -> int:
@@ -247,13 +249,17 @@ class PackedContraction:
         view, loops = total.access.view, structured.output_maps(self.op)[0].positions
         return view._replace(strides=[0 if loop is None else view.strides[loop] for loop in loops])
 
+    def starts_at_zero(self, bodies: Bodies) -> bool:
+        start = bodies.accesses(self.op)[2].view
+        return start.base is not None and not start.borders and arith.is_zero(start.base)
+
     def compute(self, bodies: Bodies, box: Box, total: Matrix) -> None:
         op, emitter, target = self.op, bodies.emitter, host()
-        parallel, start = [*self.rows, *self.columns], bodies.accesses(op)[2].view
+        parallel = [*self.rows, *self.columns]
         is_one_block = all(
             box[loop].fits(size) and isinstance(box[loop].extent, int) for loop, size in self.depth_tile.items()
         )
-        if is_one_block and start.base and not start.borders and arith.is_zero(start.base):
+        if is_one_block and self.starts_at_zero(bodies):
             self._accumulate(bodies, box, total, is_new=True)
             return
         with each_point(emitter, box, parallel, [total.access, bodies.accesses(op)[2]]) as point:

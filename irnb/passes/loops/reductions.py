@@ -18,7 +18,14 @@ from irnb.passes.loops.addressing import Access, Border, Box, Index, choose_tile
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.packing import Matrix
 from irnb.passes.loops.vectorization import choose_vector_loop, lanes_for, merge_loops, parallel_nest
-from irnb.passes.loops.walks import counted_loops, large_inputs, memory_accesses, parallel_loops, stream_large_inputs
+from irnb.passes.loops.walks import (
+    counted_loops,
+    large_inputs,
+    memory_accesses,
+    parallel_loops,
+    scratch_accesses,
+    stream_large_inputs,
+)
 
 # A float sum adds at most this many terms in a row. The sums of such blocks are added in a wider type.
 _BLOCK = 32
@@ -117,7 +124,7 @@ def goes_in_bands(bodies: Bodies, op: Op, box: Box, vector: int | None, lanes: i
 
 def tile_steps(bodies: Bodies, op: Op, box: Box) -> dict[int, int]:
     """The loops' steps, but for bands as long a row as leaves each thread some."""
-    vector, steps = _plan(op, box, memory_accesses(bodies, op))
+    vector, steps = _plan(op, box, [*memory_accesses(bodies, op), *scratch_accesses(bodies, op)])
     if vector is None or not goes_in_bands(bodies, op, box, vector, steps[vector]):
         return steps
     length = box[vector].most or _BAND_LENGTH

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 
 from irnb.dialects import structured
@@ -15,6 +16,7 @@ from irnb.passes.loops.addressing import Box, Span, choose_tile, dense_view
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.chains import Chain
 from irnb.passes.loops.contraction import PackedContraction
+from irnb.passes.loops.masks import Mask
 from irnb.passes.loops.nests import emit_nest, longest_steps, preferred_steps
 from irnb.passes.loops.vectorization import MOST_LANES
 from irnb.passes.loops.winograd import Convolution
@@ -52,6 +54,10 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
     if isinstance(first, Convolution) and len(members) > 1:
         emitter.leaves_stage_empty = grid(members[-1], shared) == grid(first.op, loop_groups.shared_loops([first.op]))
     with emitter.tasks([boxes[members[-1]][loop[members[-1]]] for loop in shared], task_tile) as task:
+        if mask := chain and Mask.of(bodies, members, chain.contractions, shared):
+            keys = mask.keys(bodies, partial(box_of, spans=task))
+            for op, loop in mask.key_loops.items():
+                boxes[op][loop] = keys
         for ops, tile in zip(stages, tiles, strict=True):
             if ops[0] in packed:
                 bodies.views[ops[0].result] = packed[ops[0]].emit(bodies, box_of(ops[0], task))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from irnb.dialects import structured
 from irnb.ir import Op, TensorType, byte_width
 from irnb.ir.target import NEAR_CACHE_BYTES, PAGE
 from irnb.passes.loops.addressing import Access
 from irnb.passes.loops.bodies import Bodies
+from irnb.passes.loops.vectorization import MOST_LANES
 
 
 def parallel_loops(op: Op) -> list[int]:
@@ -28,6 +31,16 @@ def memory_accesses(bodies: Bodies, op: Op) -> list[Access]:
         Access(bodies.views[value], map) for value, map in zip(op.results, structured.output_maps(op), strict=True)
     ]
     return [access for access in (*read, *written) if any(access.view.strides) or access.view.borders]
+
+
+def scratch_accesses(bodies: Bodies, op: Op) -> list[Access]:
+    """How it will read the inputs that have no memory yet, and will lie in scratch row by row."""
+    accesses = []
+    for value, (view, map) in zip(op.inputs, bodies.accesses(op), strict=False):
+        if view.base is None:
+            shape = [size or MOST_LANES for size in value.type.shape]
+            accesses.append(Access(view._replace(strides=[math.prod(shape[d + 1 :]) for d in range(len(shape))]), map))
+    return accesses
 
 
 def large_inputs(bodies: Bodies, op: Op) -> dict[int, Access]:
