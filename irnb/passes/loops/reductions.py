@@ -32,7 +32,8 @@ _BLOCK = 32
 _LONGEST_PLAIN_SUM = 64
 _LONGEST_PLAIN_DOT = 256
 _LARGEST_WINDOW, _MOST_ROWS = 49, 7
-_BAND, _BAND_LENGTH, _MOST_TOTALS = 12, 2048, 1 << 14
+_BAND = 8  # rows, which may all fall in one set of an 8-way cache
+_BAND_LENGTH, _MOST_TOTALS = 2048, 1 << 14
 
 
 def combiners_of(op: Op) -> list[str] | None:
