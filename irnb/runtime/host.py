@@ -25,7 +25,7 @@ from irnb.runtime.kernels import CompiledKernel
 from irnb.runtime.recording import Recording
 
 # NumPy would align larger buffers to neither huge pages nor cache lines, and might never unmap them.
-_FEWEST_MAPPED_BYTES = 2 << 20
+_FEWEST_MAPPED_BYTES = 1 << 20
 
 
 class _Thread(threading.local):

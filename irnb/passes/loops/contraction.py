@@ -210,6 +210,8 @@ class PackedContraction:
         target, shape = host(), structured.loop_shape(self.op)
         shrink = max(byte_width(self.op.type) // 4, 1)
         rows, columns = target.block_m // shrink, (_STREAM_LENGTH if self._streams else target.block_n) // shrink
+        if self.panels and structured.indexing_maps(self.op)[self.left].is_projection:
+            columns //= 2  # no packing needs to pay off, and a smaller block of the result stays in cache
         work = static_product(shape)
         least = 64 if work else 256
         while True:
