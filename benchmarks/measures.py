@@ -54,7 +54,7 @@ class Measures:
         with self._table(title, names, *columns, "Ratio", "Share of limit", "Noise") as table:
             for name in names:
                 case = workloads.load(name)
-                seconds = self._options.seconds or (0.3 if name in workloads.PROGRAMS else 0.05)
+                seconds = self._options.seconds or (0.15 if name in workloads.PROGRAMS else 0.02)
                 outcome = self._track.race(case, seconds)
                 best = {entry.contender: entry for entry in reversed(outcome.ranked(*only))}
                 words = {} if self._options.rounds else dict.fromkeys(outcome.right, "right")

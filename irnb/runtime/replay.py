@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 from itertools import starmap
@@ -13,7 +14,7 @@ from irnb.interp import Interpreter
 from irnb.ir.memory import new_bytes
 from irnb.passes.arena import ALIGNMENT, Lifetime, pack
 from irnb.runtime.executor import Address, Commands
-from irnb.runtime.recording import Buffer, Recording, address_of
+from irnb.runtime.recording import Buffer, Recording
 
 _NO_WORKSPACE = np.empty(0, np.uint8)
 _FEWEST_ALIGNED_BYTES = 256 << 10  # of a result. Aligning takes a microsecond
@@ -89,4 +90,5 @@ class Replay:
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """NumPy's own arrays start anywhere in a cache line, so that every whole vector of them straddles two."""
     memory = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # four times as quick as `memory.ctypes.data`
+    return np.ndarray(shape, dtype, memory, -address % ALIGNMENT)
