@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from irnb.dialects import sizes, structured
@@ -61,20 +62,20 @@ class Mask(NamedTuple):
     def keys(self, bodies: Bodies, box_of: Callable[[Op], Box]) -> Span:
         """Those that a task must go through, which are whole vectors."""
         emitter, count = bodies.emitter, box_of(self.op)[self.key_loops[self.op]].most or 0
+
+        def keys_in(steps: Value) -> Size:
+            return sizes.minimum(emitter.build, sizes.multiply(emitter.build, steps, MOST_LANES), count)
+
+        def check(op: Op, operand: int, point: Point, steps: Value) -> Value:
+            return _unless(emitter, _is_moderate(bodies, op, operand, point), steps, Index.of(count))
+
         steps = self._steps_to_hidden(bodies, box_of(self.op), count)
-        first = Index.of(sizes.minimum(emitter.build, sizes.multiply(emitter.build, steps, MOST_LANES), count))
-        rest = Span(first, emitter.size(Index.of(count) - first), count)
+        first = Index.of(keys_in(steps))
         for op, operand in (self.scores.op, 0), (self.scores.op, 1), (self.sums.op, self.sums.right):
-            box = box_of(op)
-            box[self.key_loops[op]] = rest
-
-            def check(point: Point, steps: Value, op: Op = op, operand: int = operand) -> Value:
-                return _unless(emitter, _is_moderate(bodies, op, operand, point), steps, Index.of(count))
-
-            steps = _sweep(emitter, box, structured.indexing_maps(op)[operand].positions, check, steps)
-        return Span(
-            Index(), sizes.minimum(emitter.build, sizes.multiply(emitter.build, steps, MOST_LANES), count), count
-        )
+            box, loops = box_of(op), structured.indexing_maps(op)[operand].positions
+            box[self.key_loops[op]] = Span(first, emitter.size(Index.of(count) - first), count)
+            steps = _sweep(emitter, box, loops, partial(check, op, operand), steps)
+        return Span(Index(), keys_in(steps), count)
 
     def _steps_to_hidden(self, bodies: Bodies, box: Box, count: int) -> Value:
         """How many vectors of keys it takes until the last of them, and all that follow, are hidden from every row."""
@@ -84,12 +85,11 @@ class Mask(NamedTuple):
 
         def check(point: Point, steps: Value) -> Value:
             is_hidden = emitter.compute("arith.cmpf", *probe.evaluate(self.op, point), low, predicate="oeq")
-            start = emitter.materialize(point[keys].split()[0] + 1)
-            return _unless(
-                emitter, is_hidden, steps, Index.of(sizes.floor_divide(emitter.build, start, MOST_LANES)) + 1
-            )
+            step = sizes.floor_divide(emitter.build, emitter.materialize(point[keys].split()[0] + 1), MOST_LANES)
+            return _unless(emitter, is_hidden, steps, Index.of(step) + 1)
 
         def check_row(point: Point, steps: Value) -> Value:
+            """Its vectors start one key early, at the one that would stand for the rest."""
             first, row = Index.of(steps) * MOST_LANES - 1, [Span(start, 1, 1) for start in point]
             row[keys] = Span(first, sizes.maximum(emitter.build, emitter.size(Index.of(count) - first), 0), count)
             return _sweep(emitter, row, [keys], check, steps)

@@ -1,8 +1,11 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
 from irnb.ir import target
 from tests.codegen.library.harness import DTYPES, assert_same, run
+from tests.codegen.library.test_memory import before_a_guard_page
 
 HOST = target.host()
 
@@ -30,6 +33,17 @@ def test_matmul_at_every_edge(name):
             outside = -(-n // lanes) * lanes
             assert_same(result[:, outside:], c[:, outside:].astype(dtype))
             assert_same(result[m], c[m].astype(dtype))
+
+
+@pytest.mark.parametrize("name", ["f32", "f64", "i16"])
+def test_matmul_copies_panels_without_reading_past_them(name):
+    dtype, random = np.dtype(DTYPES[name]), np.random.default_rng(0)
+    for vectors, k in product(range(1, 10), (48, HOST.block_k, HOST.block_k + 1)):
+        n = vectors * HOST.lanes(dtype.itemsize)
+        a, b, c = (random.integers(-9, 9, shape).astype(dtype) for shape in ((53, k), (k, n), (53, n)))
+        expected = c + a @ b
+        matmul(name, c, a, before_a_guard_page(b.ravel()).reshape(k, n), n)
+        assert_same(c, expected)
 
 
 def test_matmul_sums_a_block_before_adding_it():

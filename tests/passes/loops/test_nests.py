@@ -120,6 +120,15 @@ def test_a_strided_window_over_padding_reads_nothing_past_the_end():
     check(text, [x, w, z], np.correlate(np.pad(x, 1)[::2], w) + z, "load_every(")
 
 
+def test_a_softmax_takes_a_few_rows_at_a_time():
+    X = "tensor<64x256xf32>"
+    module = irnb.parse(f"""func.func @main(%x: {X}) -> {X} {{
+      %y = linalg.softmax dimension(1) ins(%x : {X}) outs(%x : {X}) -> {X}
+      return %y : {X} }}""")
+    (tasks,) = (op for op in lowered(module).walk() if op.name == "scf.forall")
+    assert list(tasks.static_upper) == [8]
+
+
 def test_threads_that_share_a_scatters_rows_keep_the_updates_in_order():
     updates, places, dest = numbers((40, 300)), RNG.integers(0, 7, (40, 1)).astype(np.int32), numbers((7, 300))
     text = """func.func @main(%u: tensor<40x300xf32>, %i: tensor<40x1xi32>, %d: tensor<?x300xf32>) -> tensor<?x300xf32> {
