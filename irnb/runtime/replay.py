@@ -90,5 +90,5 @@ class Replay:
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """NumPy's own arrays start anywhere in a cache line, so that every whole vector of them straddles two."""
     memory = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # four times as quick as `memory.ctypes.data`
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # far quicker than `memory.ctypes.data`
     return np.ndarray(shape, dtype, memory, -address % ALIGNMENT)
