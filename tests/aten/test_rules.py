@@ -49,7 +49,7 @@ def test_compiled_matches_pytorch(row, dynamic):
         (Row("roll", X, [1, 2], [0]), "cannot shift dims"),
         (Row("movedim.intlist", X, [0, 1], [1, 1]), "cannot move dims"),
         (Row("neg", T(2, of="i1")), "does not take elements of type i1"),
-        (Row("topk", X, 6, 1, True, True), "must be within dim 1"),
+        (Row("topk", X, 6, 1, True, True), "k cannot exceed the size of dim 1"),
         (Row("fft_irfft", T(1, of="complex<f32>"), None, -1, None), "the result cannot be empty"),
         (Row("fft_fftfreq", -1, 1.0), "size cannot be negative"),
         (Row("mse_loss", X, X, 3), "no reduction number 3"),
