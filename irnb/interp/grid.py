@@ -8,9 +8,9 @@ front, so that outer values broadcast as they are. Where control flow diverges, 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,27 @@ from irnb.ir import Block, Op, ScalarType, Type, Value, VectorType
 from irnb.ir.types import dtype_of
 
 BOX_ELEMENTS = 1 << 16
+_MOST_PRIVATE_ELEMENTS = 1 << 22  # of all the points in a box
 Box = tuple[slice, ...]
+
+
+class Private(NamedTuple):
+    """A buffer that a loop's body allocates. Each point has its own, at its number along the first axis."""
+
+    buffers: np.ndarray
+    owners: np.ndarray
+
+
+def takes_private(access: Callable[..., Any]) -> Callable[..., Any]:
+    """For a rule whose buffer is followed by its indices: a private one gets its owner as one more index."""
+
+    def spread(*operands: Any) -> Any:
+        if Private in (kinds := list(map(type, operands))):
+            at = kinds.index(Private)
+            operands = (*operands[:at], *operands[at], *operands[at + 1 :])
+        return access(*operands)
+
+    return spread
 
 
 def boxes(shape: Sequence[int], capacity: int) -> Iterator[Box]:
@@ -56,12 +76,14 @@ def counters(box: Box, outer_rank: int = 0) -> list[np.ndarray]:
 def capacity_of(block: Block) -> int:
     """How many points of a body can be evaluated at once: 1 if it has ops that take only true scalars."""
     varying: set[Value] = set(block.arguments)
-    lanes, is_loop = 1, block.op is not None and block.op.name in ("scf.forall", "scf.parallel")
+    private, lanes, is_loop = 1, 1, block.op is not None and block.op.name in ("scf.forall", "scf.parallel")
     for op in (inner for outer in block.ops for inner in outer.walk()):
         varies = not varying.isdisjoint(op.operands)
         if op.successors or (op.name == "scf.parallel" and (varies or not is_loop)):
             return 1
-        if op.name in GRID_OPS or is_elementwise(op):
+        if op.name == "memref.alloca" and is_loop and not op.operands:
+            private, varies = private + math.prod(op.type.shape), True
+        elif op.name in GRID_OPS or is_elementwise(op):
             if not all(isinstance(result.type, ScalarType | VectorType) for result in op.results):
                 return 1
         elif not op.definition.terminator and (varies or op.regions or not op.is_pure):
@@ -70,7 +92,8 @@ def capacity_of(block: Block) -> int:
             varying.update(op.results)
             varying.update(value for region in op.regions for inner in region.blocks for value in inner.arguments)
         lanes = max([lanes, *(value.type.size or 1 for value in op.operands if isinstance(value.type, VectorType))])
-    return max(2, BOX_ELEMENTS * min(lanes, 4) // lanes)  # the scalars beside vectors are small, so take more
+    points = max(2, BOX_ELEMENTS * min(lanes, 4) // lanes)  # the scalars beside vectors are small, so take more
+    return max(1, min(points, _MOST_PRIVATE_ELEMENTS // private))
 
 
 def run_on_box(interpreter: Interpreter, block: Block, arguments: Sequence[Any], plan: Plan | None = None) -> list[Any]:
@@ -150,7 +173,8 @@ def in_bounds(op: Op, subject: Value, shape: Sequence[int], indices: Sequence[An
         outside = (index < 0) | (index >= size)
         failing = outside if active is None else outside & active
         if np.any(failing):
-            raise out_of_bounds(op, first_where(failing, index)[0], dim, size, subject)
+            is_private = subject.defined_by("memref.alloca") is not None and len(shape) > subject.type.rank
+            raise out_of_bounds(op, first_where(failing, index)[0], dim - is_private, size, subject)
         checked[dim] = np.where(outside, 0, index)
     return tuple(checked)
 

@@ -32,10 +32,11 @@ from irnb.ir.types import dtype_of
 @rule("memref.alloc", "memref.alloca")
 def alloc(interpreter: Interpreter, op: Op, *sizes: Any) -> Any:
     type = op.results[0].type
-    array = allocate(op, shape_from(type, sizes), type)
+    points = interpreter.frame.grid
+    array = allocate(op, [math.prod(points)] * bool(points) + list(shape_from(type, sizes)), type)
     if op.name == "memref.alloca" and isinstance(type.element, FloatType):
         array[...] = np.nan  # zeros would hide a tile that is read before it is written
-    return array
+    return grid.Private(array, np.arange(len(array)).reshape(points)) if points else array
 
 
 @rule("memref.dealloc", "bufferization.dealloc_tensor", "memref.prefetch", "affine.prefetch")
@@ -107,6 +108,7 @@ def copy(interpreter: Interpreter, op: Op, source: np.ndarray, target: np.ndarra
 
 
 @rule("memref.store", on_grids=True)
+@grid.takes_private
 def store(interpreter: Interpreter, op: Op, value: Any, base: np.ndarray, *indices: Any) -> None:
     grid.store(op, op.operands[1], require_writable(op, base), indices, value, interpreter.frame.active)
 

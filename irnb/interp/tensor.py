@@ -60,6 +60,7 @@ def rank(interpreter: Interpreter, op: Op, source: np.ndarray) -> Any:
 
 
 @rule("tensor.extract", "memref.load", on_grids=True)
+@grid.takes_private
 def extract(interpreter: Interpreter, op: Op, source: np.ndarray, *indices: Any) -> Any:
     return grid.load(op, op.operands[0], source, indices, interpreter.frame.active)
 

@@ -87,16 +87,19 @@ def _store(op: Op, base: np.ndarray, indices: Sequence[Any], value: np.ndarray, 
 
 
 @rule("vector.load", on_grids=True)
+@grid.takes_private
 def load(interpreter: Interpreter, op: Op, base: np.ndarray, *indices: Any) -> Any:
     return _load(op, base, indices, _active_lanes(interpreter))
 
 
 @rule("vector.store", on_grids=True)
+@grid.takes_private
 def store(interpreter: Interpreter, op: Op, value: np.ndarray, base: np.ndarray, *indices: Any) -> None:
     _store(op, base, indices, value, _active_lanes(interpreter))
 
 
 @rule("vector.maskedload", on_grids=True)
+@grid.takes_private
 def masked_load(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) -> Any:
     *indices, mask, pass_through = operands
     active = _active_lanes(interpreter, mask)
@@ -105,12 +108,14 @@ def masked_load(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: A
 
 
 @rule("vector.maskedstore", on_grids=True)
+@grid.takes_private
 def masked_store(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) -> None:
     *indices, mask, value = operands
     _store(op, base, indices, value, _active_lanes(interpreter, mask))
 
 
 @rule("vector.gather", on_grids=True)
+@grid.takes_private
 def gather(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) -> Any:
     *indices, offsets, mask, pass_through = operands
     active = _active_lanes(interpreter, mask)
@@ -119,6 +124,7 @@ def gather(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) -
 
 
 @rule("vector.scatter", on_grids=True)
+@grid.takes_private
 def scatter(interpreter: Interpreter, op: Op, base: np.ndarray, *operands: Any) -> None:
     *indices, offsets, mask, value = operands
     active = _active_lanes(interpreter, mask)

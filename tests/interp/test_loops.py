@@ -106,6 +106,16 @@ def test_error(each, body, message):
         each(body, 7)
 
 
+def test_each_iteration_has_its_own_buffers(each):
+    tile = "memref<4xf32>"
+    filled = f"""%tile = memref.alloca() : {tile}  %v = vector.load %x[%i] : {M}, {V}
+      vector.store %v, %tile[%c0] : {tile}, {V}"""
+    last = f"%e = memref.load %tile[%n] : {tile}  memref.store %e, %y[%i] : {M}"
+    assert_same(each(f"{filled} {last}", 3), X[3:13])
+    with pytest.raises(Error, match="index 4 is out of bounds for dim 0 of %tile, whose size is 4"):
+        each(f"{filled} {last}", 4)
+
+
 def test_tiles_and_strided_views():
     tile, strided = "memref<2x2xf32>", "memref<2x2xf32, strided<[1, 4], offset: ?>>"
     body = f"""{PRELUDE} scf.forall (%t) in (2) {{
