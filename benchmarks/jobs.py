@@ -79,6 +79,7 @@ def peak_memory(make, case):
 def start_irnb():
     """Seconds for the imports, and for what `%load_ext irnb` does in the background."""
     start = perf_counter()
+    import irnb.api  # noqa: F401
     from irnb.runtime.executor import warm_up
 
     warm_up()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,11 @@ def load(path: FilePath, *, tool: FilePath | None = None) -> Module:
 
 
 @collector_paused()
+def save_html(shown: Module | Trace | Graph, path: FilePath) -> None:
+    """Writes the view of a module, trace or graph as one interactive file, which needs no kernel and no network."""
+    import_module("irnb.widgets.saving").save_html(shown, path)
+
+
 def _module(source: Source, weights: Mapping[str, Any] | None = None) -> Module:
     module = parse_module(source, weights)
     verify(module.op)
@@ -225,3 +231,15 @@ def _require_text(function: str, **options: object) -> None:
 
 def _describe(value: object) -> str:
     return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def _display_hook(name: str) -> Callable[..., Any]:
+    """A method that imports the views only when something is first shown."""
+    return lambda value, **options: getattr(import_module("irnb.widgets.display"), name)(value, **options)
+
+
+_HOOKS = {"_repr_mimebundle_": "static_bundle", "_ipython_display_": "show", "_display_": "live_view"}
+for _shown in (Module, Trace, Step, Graph):
+    for _method, _function in _HOOKS.items():
+        setattr(_shown, _method, _display_hook(_function))
+Trace.save_html = Graph.save_html = save_html  # type: ignore[attr-defined]

@@ -9,26 +9,25 @@ import keyword
 import shlex
 import threading
 from collections.abc import Callable
+from importlib import import_module
 from itertools import compress, takewhile
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 from IPython.display import display
 
-from irnb import api
-from irnb.abi import Signature, entry_point
-from irnb.abi.parameters import split_scope
-from irnb.dataflow import Graph
+import irnb
 from irnb.ir import Error, Module, progress
-from irnb.syntax import clean
-from irnb.trace import Trace
-from irnb.trace.dumps import LogFile, looks_like_log
-from irnb.trace.logs import trace_of
 from irnb.widgets.cell_progress import CellProgress
 from irnb.widgets.completion import OptionMatcher
-from irnb.widgets.running import timed_run
+
+# The rest of irnb is imported in the background, or where it is used.
+if TYPE_CHECKING:
+    from irnb.api import Parameters
+    from irnb.dataflow import Graph
+    from irnb.trace import Trace
 
 
 class _Parser(argparse.ArgumentParser):
@@ -134,29 +133,29 @@ class MlirMagics(Magics):
         arguments = [self._variable(variable) for variable in options.run or ()]
         parameters = self._parameters(options.parameters)
         if cell is None:
-            module = api.load(path, tool=options.read_with)
+            module = irnb.load(path, tool=options.read_with)
         else:
             _refuse(options, "MLIR in a cell", "read_with")
-            module = api.parse(cell, name="cell", first_line=self._first_line())
+            module = irnb.parse(cell, name="cell", first_line=self._first_line())
 
         program = module
         if options.replay:
             _refuse(options, "--replay", "pipeline", "to")
-            display(trace := api.replay(module))
+            display(trace := irnb.replay(module))
             program = trace[-1].module
         elif options.step or options.pipeline is not None or options.to is not None:
-            trace = api.lower(module, options.pipeline, options.to)
+            trace = irnb.lower(module, options.pipeline, options.to)
             display(trace if options.step else trace[-1].module)
             if options.pipeline is not None:
                 program = trace[-1].module
         elif not options.graph and options.run is None:
             display(module)
-        graph = api.graph(program, options.entry) if options.graph and options.inspect is None else None
+        graph = irnb.graph(program, options.entry) if options.graph and options.inspect is None else None
         result = None
         seed = options.seed or 0
         settings = {"entry": options.entry, "parameters": parameters, "random_weights": options.random_weights and seed}
         if options.inspect is not None:  # a run shows its own graph
-            result = api.inspect(program, *(arguments or _random_arguments(program, options.entry, seed)), **settings)
+            result = irnb.inspect(program, *(arguments or _random_arguments(program, options.entry, seed)), **settings)
         elif options.run is not None:
             result = self._run(program, arguments, graph, seed=seed, **settings)
         elif graph:
@@ -166,6 +165,8 @@ class MlirMagics(Magics):
         return result
 
     def _run(self, module: Module, arguments: list[Any], graph: Graph | None, **options: Any) -> Any:
+        from irnb.widgets.running import timed_run
+
         try:
             result, summary = timed_run(module, arguments, graph, **options)
         finally:
@@ -191,6 +192,11 @@ class MlirMagics(Magics):
 
     def _open_foreign(self, options: argparse.Namespace, path: str, cell: str | None) -> Trace | Graph | None:
         """What another compiler made or makes. irnb does not parse its input, which may be anything."""
+        from irnb.api import is_dot
+        from irnb.syntax import clean
+        from irnb.trace.dumps import LogFile, looks_like_log
+        from irnb.trace.logs import trace_of
+
         for_modules = ("inspect", "run", "entry", "replay", "read_with")
         if options.tool is not None:
             from irnb.external import run_tool
@@ -198,12 +204,12 @@ class MlirMagics(Magics):
             _refuse(options, "--tool", "graph", "to", "pipeline", *for_modules)
             source = Path(path) if cell is None else "\n" * (self._first_line() - 1) + clean(cell)
             return run_tool(options.tool, source, options.flags)
-        if cell is None and api.is_dot(path):
+        if cell is None and is_dot(path):
             _refuse(options, "a .dot file", "step", "to", "pipeline", *for_modules)
-            return api.graph(path)
+            return irnb.graph(path)
         if cell is None and looks_like_log(Path(path)):
             _refuse(options, "a log (pick a step, and use its .module)", "graph", "to", "pipeline", *for_modules)
-            return api.load_log(path)
+            return irnb.load_log(path)
         if (
             cell is not None
             and len((pasted := LogFile("cell", io.BytesIO(clean(cell).encode(errors="replace")))).heads) > 1
@@ -224,7 +230,9 @@ class MlirMagics(Magics):
         close = difflib.get_close_matches(name, self.shell.user_ns.keys() - self.shell.user_ns_hidden.keys(), 1)
         raise Error(f"there is no variable '{name}'" + (f"; did you mean '{close[0]}'?" if close else ""))
 
-    def _parameters(self, words: list[str] | None) -> api.Parameters:
+    def _parameters(self, words: list[str] | None) -> Parameters:
+        from irnb.abi.parameters import split_scope
+
         sources: list[Any] = []
         for word in words or ():
             scope, name = split_scope(word)
@@ -293,15 +301,16 @@ def _name_and_path(words: list[str], wants_path: bool) -> tuple[str | None, str]
 
 
 def _random_arguments(module: Module, entry: str | None, seed: int) -> list[Any]:
+    from irnb.abi import Signature, entry_point
+
     if arguments := Signature.of(entry_point(module, entry)).random_arguments(seed):
         print(f"On random inputs (seed {seed}). To use your own, name their variables after --inspect.")
     return arguments
 
 
 def _warm_up() -> None:
-    from irnb.runtime.executor import warm_up
-
-    warm_up()
+    import_module("irnb.api")  # first, as a cell does, so that the two threads never hold halves of it
+    import_module("irnb.runtime.executor").warm_up()
 
 
 def register(shell: InteractiveShell) -> None:

@@ -107,6 +107,12 @@ def test_the_widgets_need_no_import_of_their_own():
     subprocess.run([sys.executable, "-c", "import irnb; irnb.widgets.Stepper"], check=True)
 
 
+def test_the_magics_do_not_wait_for_ipywidgets():
+    subprocess.run(
+        [sys.executable, "-c", "import irnb.magics, sys; assert 'ipywidgets' not in sys.modules"], check=True
+    )
+
+
 def test_marimo_gets_live_views():
     module = irnb.parse("func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }")
     assert isinstance(irnb.lower(module)._display_(), irnb.widgets.Stepper)
