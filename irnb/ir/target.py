@@ -26,9 +26,9 @@ class Target:
     threads: int
     # One block each of A, B and C fits in scratch, also in f64. Packing costs 1/block_m + 1/block_n of the products,
     # so these are large; `matmul` keeps its panel of B in the nearest caches whatever their size.
-    block_m: int = 320
+    block_m: int = 512
     block_n: int = 768
-    block_k: int = 192
+    block_k: int = 384
 
     @property
     def is_arm(self) -> bool:

@@ -9,8 +9,8 @@ from irnb.codegen.library.control import branch, define, loop
 from irnb.codegen.library.dots import define_dot_matmul
 from irnb.codegen.library.lanes import first_lanes
 from irnb.codegen.library.memory import load, store
+from irnb.codegen.library.panels import define_matmul
 from irnb.codegen.library.system import stack_words
-from irnb.codegen.library.tiles import Product, define_matmul
 from irnb.codegen.library.values import (
     ELEMENTS,
     VOID,
@@ -41,7 +41,7 @@ def matmul(
     k: Value,
     is_new: Value | None = None,
 ) -> None:
-    """`C[m, n] += A[m, k] @ B[k, n]`, row-major. Reads B and updates C up to `n` rounded up to a whole vector.
+    """`C[m, n] += A[m, k] @ B[k, n]`, row-major. Updates C up to `n` rounded up to a whole vector.
 
     If `is_new`, C is taken for zeros, and `k` must be positive.
     """
@@ -126,7 +126,7 @@ def _turned(vectors: list[Value]) -> list[Value]:
 
 
 _ROUTINES: dict[str, Callable[[ir.Module, str, Element], object]] = {
-    "matmul": lambda module, symbol, element: define_matmul(module, symbol, Product(element, element)),
+    "matmul": define_matmul,
     "dot": define_dot_matmul,
     "transpose": _transpose,
 }

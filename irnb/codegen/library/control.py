@@ -117,7 +117,7 @@ def repeat(
 
 
 def loop(
-    start: Value, stop: Value, step: int, body: Callable[..., Sequence[Value] | None], *carried: Value
+    start: Value, stop: Value, step: Value | int, body: Callable[..., Sequence[Value] | None], *carried: Value
 ) -> list[Value]:
     """`for i in range(start, stop, step): carried = body(i, *carried)`; gives the last `i` and values."""
     assert start.element is index

@@ -11,7 +11,7 @@ from irnb.codegen.library.control import define, loop
 from irnb.codegen.library.lanes import first_lanes
 from irnb.codegen.library.memory import load
 from irnb.codegen.library.system import stack_words
-from irnb.codegen.library.tiles import Product, define_matmul
+from irnb.codegen.library.tiles import MATMUL_PARAMETERS, Product, define_tiles
 from irnb.codegen.library.values import (
     INTEGERS,
     Element,
@@ -21,10 +21,8 @@ from irnb.codegen.library.values import (
     call,
     constant,
     f32,
-    i1,
     i16,
     i32,
-    index,
     llvm_type,
     multiply_add,
 )
@@ -110,10 +108,10 @@ def define_dot_matmul(module: ir.Module, symbol: str, element: Element) -> None:
     has_quads = host().has("avx512vnni" if _LANES == 16 else "avxvnni")
     product = _PAIRS if element is bf16 else _QUADS if has_quads else _HALVES
     group, bits = 4 if product is _QUADS else 2, INTEGERS[element.bits]
-    quick = exact = define_matmul(module, f"{symbol}.words", product, is_internal=True)
+    quick = exact = define_tiles(module, f"{symbol}.words", product, has_starts=True)
     if product is _PAIRS:
-        exact = define_matmul(module, f"{symbol}.exact", product._replace(step=_pairs_exactly), True, 2)
-    c, ldc, a, lda, b, ldb, m, n, k, is_new = define(module, symbol, [None, index] * 3 + [index] * 3 + [i1], bits)
+        exact = define_tiles(module, f"{symbol}.exact", product._replace(step=_pairs_exactly), True, 2)
+    c, ldc, a, lda, b, ldb, m, n, k, is_new = define(module, symbol, MATMUL_PARAMETERS, bits)
     builder, c = m.builder, c.view(product.total)
     counts = _ROWS * _LEADING, _WORDS * _PANEL, _PANEL
     left, right, starts = (stack_words(m.like(count // 2)).view(i32) for count in counts)

@@ -249,7 +249,7 @@ class _Guard:
             )
 
     def block_routine(self) -> None:
-        """A matmul works on whole vectors, so it reaches past the last columns of B and C."""
+        """A matmul works on whole vectors, so it reaches past the last column of C."""
         op, build = self.op, self.build
         views = [value.op for value in op.operands if value.op]
         shapes = [mixed(view, "sizes") for view in views]
@@ -262,7 +262,7 @@ class _Guard:
         for number, (view, shape, needed) in enumerate(zip(views, shapes, wanted, strict=True)):
             for size, other in zip(shape, needed, strict=True):
                 self.require(size, "eq", other, "the operands' sizes disagree")
-            is_padded = op.name == "linalg.matmul" and number > 0
+            is_padded = op.name == "linalg.matmul" and number == 2
             counts = (
                 [shape[0], sizes.multiply(build, sizes.ceil_divide(build, shape[1], lanes), lanes)]
                 if is_padded

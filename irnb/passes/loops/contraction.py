@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from irnb.dialects import arith, sizes, structured
 from irnb.ir import FloatType, Op, TensorType, Type, Value, byte_width
-from irnb.ir.target import NEAR_CACHE_BYTES, host
+from irnb.ir.target import host
 from irnb.ir.types import element_of, static_product
 from irnb.passes.host import PREPARED
 from irnb.passes.loops.addressing import Access, Box, Span, View, choose_tile
@@ -137,17 +137,6 @@ class PackedContraction:
         )
 
     @property
-    def _reads_right_in_place(self) -> bool:
-        """Where it streams, or is one panel, or is small. `matmul` makes dense copies of its own where they pay."""
-        if self.factor is not self.op.type.element:
-            return True
-        width = byte_width(self.op.type)
-        is_whole = not (self._count(self.columns[-1:]) or 1) % host().lanes(width)  # `matmul` reads whole vectors
-        columns, depth = (self._count(loops) or math.inf for loops in (self.columns, self.depth))
-        is_small = columns <= host().panel(width) or columns * depth * width <= NEAR_CACHE_BYTES // 2
-        return is_whole and (self._streams or is_small)
-
-    @property
     def _columns_per_step(self) -> int:
         """The fewest columns that are whole panels, and whole steps of the outermost column loop too."""
         return math.lcm(self._count(self.columns[1:]) or 0, host().panel(byte_width(self.op.type)))
@@ -240,12 +229,26 @@ class PackedContraction:
         bodies.emitter.build.location = self.op.location
         is_long = math.prod(box[loop].most or 1 for loop in self.columns) > _STREAM_LENGTH  # only in a chain
         # A later block may start inside a vector, and its last vector must not reach into the next row.
-        total = Matrix(bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns, spare=int(is_long))
+        total = Matrix.in_scratch(
+            bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns, spare=int(is_long)
+        )
         with bodies.emitter.tiles(box, self._column_tile(host().block_n) if is_long else {}) as block:
             self.compute(bodies, block, total.within(block))
         if self.columns[-1] != (loops := structured.output_maps(self.op)[0].positions)[-1] and loops[-1] in self.rows:
             total = transposed(bodies.emitter, "c_turned", total)
         return self.result_view(total)
+
+    def emit_into(self, bodies: Bodies, box: Box, target: View) -> bool:
+        """Computes one task's block straight into its place, if `matmul` can write there, and says whether it did."""
+        access, whole = Access(target, structured.output_maps(self.op)[0]), structured.loop_shape(self.op)
+        lanes, last = host().lanes(byte_width(self.op.type)), self.columns[-1]
+        is_whole = not (whole[last] or 1) % lanes and not (box[last].most or 1) % lanes
+        if is_direct := is_whole and access.map.is_projection and is_matrix(access, box, self.rows, self.columns):
+            bodies.emitter.build.location = self.op.location
+            self.compute(
+                bodies, box, Matrix.in_place(bodies.emitter, self.op.type.element, access, box, self.rows, self.columns)
+            )
+        return is_direct
 
     def result_view(self, total: Matrix) -> View:
         view, loops = total.access.view, structured.output_maps(self.op)[0].positions
@@ -272,7 +275,7 @@ class PackedContraction:
         ):
             self._accumulate(bodies, box, total)
             return
-        part = Matrix(emitter, "partial", op.type.element, box, self.rows, self.columns)
+        part = Matrix.in_scratch(emitter, "partial", op.type.element, box, self.rows, self.columns)
         with emitter.tiles(box, self._tile(self.depth, target.block_k * _BLOCKS_PER_SUM)) as stretch:
             with each_point(emitter, box, parallel, [part.access]) as point:
                 part.store(point, emitter.constant(0, op.type.element))
@@ -288,8 +291,8 @@ class PackedContraction:
             if self.panels:
                 self._multiply_panels(bodies.emitter, bodies.views[self.panels], box, left, result, is_new)
             else:
-                lying = self._reads_right_in_place and self._in_place(bodies, box, self.right, self.depth, self.columns)
-                right = lying or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
+                right = self._in_place(bodies, box, self.right, self.depth, self.columns)
+                right = right or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
                 matmul(bodies.emitter, left, right, result.as_memref(), is_new)
 
     def _multiply_panels(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from irnb.dialects import memref, sizes
@@ -20,11 +20,19 @@ _POINTS_AHEAD = 1024
 _SHORTEST_RUN = 8  # a shorter contiguous run is not worth a transpose
 
 
+@dataclass
 class Matrix:
     """It is addressed by the loops of the box. Only the outermost row and column loop may fall short of its tile."""
 
-    def __init__(
-        self,
+    _emitter: Emitter
+    element: Type
+    box: Box
+    loops: tuple[Sequence[int], Sequence[int]]  # of its rows, and of its columns
+    access: Access
+    leading: Size
+
+    @staticmethod
+    def in_scratch(
         emitter: Emitter,
         name: str,
         element: Type,
@@ -32,21 +40,29 @@ class Matrix:
         rows: Sequence[int],
         columns: Sequence[int],
         spare: int = 0,
-    ) -> None:
+    ) -> Matrix:
         """Each row has room for whole vectors, and for `spare` more."""
         target, strides = host(), [0] * len(box)
         lanes = target.lanes(byte_width(element))
         height, width = (
             -(-math.prod(box[loop].most or 1 for loop in loops) // lanes) * lanes for loops in (rows, columns)
         )
-        self.leading = target.padded(width + spare * lanes, byte_width(element))
-        for loops, stride in ((rows, self.leading), (columns, 1)):
+        leading = target.padded(width + spare * lanes, byte_width(element))
+        for loops, stride in ((rows, leading), (columns, 1)):
             for loop in reversed(loops):
                 strides[loop], stride = stride, stride * (box[loop].most or 1)
-        self._emitter = emitter
-        self._buffer = emitter.scratch(name, height * self.leading, element)
-        self.element, self.box, self.loops = element, box, (rows, columns)
-        self.access = Access(dense_view(self._buffer, box, strides), AffineMap.identity(len(box)))
+        view = dense_view(emitter.scratch(name, height * leading, element), box, strides)
+        return Matrix(emitter, element, box, (rows, columns), Access(view, AffineMap.identity(len(box))), leading)
+
+    @staticmethod
+    def in_place(
+        emitter: Emitter, element: Type, access: Access, box: Box, rows: Sequence[int], columns: Sequence[int]
+    ) -> Matrix:
+        """Over a box that `is_matrix`, of an access whose dims are each one loop."""
+        strides = dict(zip(access.map.positions, access.view.strides, strict=True))
+        view = access.view._replace(strides=[strides.get(loop, 0) for loop in range(len(box))])
+        leading = _even_stride(access, box, rows) or 0
+        return Matrix(emitter, element, box, (rows, columns), Access(view, AffineMap.identity(len(box))), leading)
 
     def load(self, point: Sequence[Index]) -> Value:
         return self._emitter.load(self.access.view, point, self.element)
@@ -56,9 +72,7 @@ class Matrix:
 
     def within(self, box: Box) -> Matrix:
         """The part of it that a smaller box covers."""
-        part = copy.copy(self)
-        part.box = box
-        return part
+        return replace(self, box=box)
 
     def as_memref(self) -> Value:
         return as_matrix(self._emitter, self.access, self.box, *self.loops, self.leading)
@@ -131,11 +145,11 @@ def pack(
     """`read` gives the element of an access at a point: as it lies in memory, unless it `converts`."""
     is_across = contiguous_loop(source, box, [*columns, *rows]) in rows
     if is_across and not converts and is_matrix(source, box, columns, rows):
-        block = Matrix(emitter, name, element, box, rows, columns)
+        block = Matrix.in_scratch(emitter, name, element, box, rows, columns)
         transpose(emitter, as_matrix(emitter, source, box, columns, rows), block.as_memref())
         return block
     layout = (columns, rows) if is_across else (rows, columns)
-    block = Matrix(emitter, f"{name}_across" if is_across else name, element, box, *layout)
+    block = Matrix.in_scratch(emitter, f"{name}_across" if is_across else name, element, box, *layout)
     loops = [loop for loop in (*layout[0], *layout[1]) if box[loop].extent != 1]
     size = static_product(sizes.as_shape(source.view.sizes))
     if len(loops) > 1 and (size is None or size * byte_width(element) >= NEAR_CACHE_BYTES):
@@ -148,7 +162,7 @@ def pack(
 
 
 def transposed(emitter: Emitter, name: str, matrix: Matrix) -> Matrix:
-    turned = Matrix(emitter, name, matrix.element, matrix.box, *matrix.loops[::-1])
+    turned = Matrix.in_scratch(emitter, name, matrix.element, matrix.box, *matrix.loops[::-1])
     transpose(emitter, matrix.as_memref(), turned.as_memref())
     return turned
 

@@ -195,7 +195,7 @@ class Reduction:
         is_narrow = any(element.width < 32 for element in elements)
         wide = _total_types(combiners, elements) if self._is_blocked(1 if is_narrow else _BAND) else elements
         *others, vector = sorted(parallel, key=lambda loop: loop == self.vector)
-        totals = [Matrix(emitter, "totals", element, box, others, [vector]) for element in wide]
+        totals = [Matrix.in_scratch(emitter, "totals", element, box, others, [vector]) for element in wide]
         with parallel_nest(emitter, box, parallel, vector, {vector: self.lanes}) as (point,):
             for total, identity in zip(totals, self._identities(combiners, wide), strict=True):
                 total.store(point, identity)

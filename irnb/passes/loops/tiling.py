@@ -58,7 +58,8 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
             keys = mask.keys(bodies, partial(box_of, spans=task))
             for op, loop in mask.key_loops.items():
                 boxes[op][loop] = keys
-        for ops, tile in zip(stages, tiles, strict=True):
+        is_done = _writes_in_place(bodies, first, members, box_of(ordered[0], task))
+        for ops, tile in () if is_done else zip(stages, tiles, strict=True):
             if ops[0] in packed:
                 bodies.views[ops[0].result] = packed[ops[0]].emit(bodies, box_of(ops[0], task))
                 continue
@@ -70,6 +71,15 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
                     _give_scratch(bodies, op, box_of(op, spans))
                     emit_nest(bodies, op, box_of(op, spans))
     return sum(_own_points(op, shared) * len(structured.body(op).ops) for op in members) * math.prod(task_tile)
+
+
+def _writes_in_place(bodies: Bodies, first: object, members: list[Op], box: Box) -> bool:
+    """Emits a contraction whose result is only copied, if it needs no scratch in between. Says whether it did."""
+    copy = members[-1]
+    if not isinstance(first, PackedContraction) or members != [first.op, copy] or copy.name != "linalg.copy":
+        return False
+    is_plain = copy.inputs[0] is first.op.result and copy.type is first.op.type
+    return is_plain and first.emit_into(bodies, box, bodies.views[copy.result])
 
 
 def _own_points(op: Op, shared: Sequence[SharedLoop]) -> int:

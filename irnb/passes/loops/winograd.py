@@ -133,7 +133,7 @@ class Convolution:
             )
         room = list(whole)
         room[self.feature] = Span(box[self.feature].start, tile[self.feature], tile[self.feature])
-        total = Matrix(emitter, "c", f32, room, direct.rows, direct.columns)
+        total = Matrix.in_scratch(emitter, "c", f32, room, direct.rows, direct.columns)
         # A block's rows must stay whole, but there may be fewer of them.
         whole[self.places[0]] = _pixels(emitter, counts[0])._replace(start=box[self.places[0]].start)
         emitter.stage(lambda: self._compute(bodies, whole, counts, total))  # it is long, and the same whatever follows
@@ -247,7 +247,7 @@ class Convolution:
         width, columns, box = self.filter_shape[-1], products.columns, self._of_image(total.box, number)
         box[self.feature] = Span(feature, width, width)
         is_turned = self.feature in self.direct.rows
-        pixels = Matrix(emitter, "result", f32, box, self.places, [self.feature]) if is_turned else total
+        pixels = Matrix.in_scratch(emitter, "result", f32, box, self.places, [self.feature]) if is_turned else total
         view = pixels.access.view
         corner, (down, across) = (
             emitter.address(view, [span.start for span in box]),

@@ -38,12 +38,14 @@ def test_matmul_at_every_edge(name):
 @pytest.mark.parametrize("name", ["f32", "f64", "i16"])
 def test_matmul_copies_panels_without_reading_past_them(name):
     dtype, random = np.dtype(DTYPES[name]), np.random.default_rng(0)
-    for vectors, k in product(range(1, 10), (48, HOST.block_k, HOST.block_k + 1)):
-        n = vectors * HOST.lanes(dtype.itemsize)
-        a, b, c = (random.integers(-9, 9, shape).astype(dtype) for shape in ((53, k), (k, n), (53, n)))
-        expected = c + a @ b
+    lanes = HOST.lanes(dtype.itemsize)
+    sizes = [(53, vectors * lanes, k) for vectors, k in product(range(1, 10), (48, HOST.block_k, HOST.block_k + 1))]
+    sizes += product((3, 53, 401), (1, lanes + 1, 26 * lanes - 1, 26 * lanes), (5, 2 * HOST.block_k - 1))
+    for m, n, k in sizes:
+        a, b, c = (random.integers(-9, 9, shape).astype(dtype) for shape in ((m, k), (k, n), (m, n + lanes)))
+        expected = c[:, :n] + a @ b
         matmul(name, c, a, before_a_guard_page(b.ravel()).reshape(k, n), n)
-        assert_same(c, expected)
+        assert_same(c[:, :n], expected)
 
 
 def test_matmul_sums_a_block_before_adding_it():
