@@ -200,6 +200,16 @@ def _iterator_types(count: int, *written: AffineMap) -> tuple[str, ...]:
     return tuple("reduction" if d in structured.omitted_loops(count, *written) else "parallel" for d in range(count))
 
 
+def generate(build: Builder, output: Value, compute: Callable[[Builder, list[Value], Value], Value]) -> Value:
+    """A `linalg.generic` without inputs. `compute` takes the position and the output's element."""
+    rank = output.type.rank
+
+    def body(inner: Builder, arguments: list[Value]) -> list[Value]:
+        return [compute(inner, [loop_index(inner, loop) for loop in range(rank)], arguments[0])]
+
+    return generic(build, [], [output], [AffineMap.identity(rank)], body).result
+
+
 def fill(build: Builder, value: Value, shape: Sequence[Size]) -> Value:
     return build.value("linalg.fill", [value], [tensor.empty(build, shape, value.type)])
 

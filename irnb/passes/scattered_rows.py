@@ -51,12 +51,9 @@ def _pays(op: Op) -> bool:
 def _sources(build: Builder, op: Op, scatter: Scatter) -> Value:
     """For each row of the destination, the number of the last update that lands on it, or -1."""
     batch = scatter.updates.type.shape[: scatter.batch_rank]
-
-    def count(inner: Builder, _: list[Value]) -> list[Value]:
-        return [arith.convert(inner, linalg.loop_index(inner, 0), i64)]
-
-    numbers = linalg.generic(build, [], [tensor.empty(build, [math.prod(batch)], i64)], [AffineMap.identity(1)], count)
-    inputs = [reshapes.reshape(build, numbers.result, batch), scatter.indices]
+    empty = tensor.empty(build, [math.prod(batch)], i64)
+    numbers = linalg.generate(build, empty, lambda inner, position, _: arith.convert(inner, position[0], i64))
+    inputs = [reshapes.reshape(build, numbers, batch), scatter.indices]
     body = Block([i64, i64])
     build.inside(body).op("iree_linalg_ext.yield", [body.arguments[:1]], [])
     start = linalg.fill(build, build.constant(-1, i64), scatter.dest.type.shape[: len(scatter.dimension_map)])

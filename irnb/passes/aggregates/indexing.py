@@ -18,16 +18,6 @@ patterns = Patterns()
 _Place = Callable[[Builder, list[Value]], tuple[list[Value], Value | None]]
 
 
-def _generate(build: Builder, output: Value, compute: Callable[[Builder, list[Value], Value], Value]) -> Value:
-    """`compute` takes the position and the output's element."""
-    rank = output.type.rank
-
-    def body(inner: Builder, arguments: list[Value]) -> list[Value]:
-        return [compute(inner, [linalg.loop_index(inner, loop) for loop in range(rank)], arguments[0])]
-
-    return linalg.generic(build, [], [output], [AffineMap.identity(rank)], body).result
-
-
 def _looked_up(op: Op, build: Builder) -> _Place:
     lookup = Lookup.of(op)
     rank = lookup.batch_rank
@@ -69,7 +59,7 @@ def gather_to_generic(op: Op, build: Builder) -> Value:
         found, counts = place(inner, position)
         return _where(inner, counts, lambda taken: taken.value("tensor.extract", lookup.whole, found), old)
 
-    return _generate(build, lookup.part if lookup.mask else tensor.empty_like(build, lookup.part), compute)
+    return linalg.generate(build, lookup.part if lookup.mask else tensor.empty_like(build, lookup.part), compute)
 
 
 @patterns.on(MAP_LOAD)
@@ -82,7 +72,7 @@ def map_load_to_generic(op: Op, build: Builder) -> Value:
         inside = reduce(partial(inner.value, "arith.andi"), tests, inner.constant(True, i1))
         return _where(inner, inside, lambda taken: taken.value("tensor.extract", op.source, found), padding)
 
-    return _generate(build, op.dest, compute)
+    return linalg.generate(build, op.dest, compute)
 
 
 def _scatter_elements(op: Op, build: Builder, updates: Value, dest: Value, place: _Place, is_masked: bool) -> Value:
@@ -101,7 +91,7 @@ def _scatter_elements(op: Op, build: Builder, updates: Value, dest: Value, place
         return arith.convert(inner, _where(inner, counts, partial(flattened, found), sizes.as_value(inner, total)), i64)
 
     count = sizes.product(build, sizes.sizes_of(build, updates))
-    indices = _generate(build, tensor.empty_like(build, updates, i64), flat_index)
+    indices = linalg.generate(build, tensor.empty_like(build, updates, i64), flat_index)
     target = reshapes.reshape(build, dest, [total])
     if is_masked:
         target = tensor.concat(build, [target, linalg.fill(build, build.constant(0, element), [1])], 0)

@@ -43,7 +43,7 @@ def emit_scatter(bodies: Bodies, op: Op) -> int:
                 scatter.dimension_map, _indices(bodies, scatter, [span.start for span in box]), strict=True
             ):
                 corner[dim] = Index.of(arith.convert(emitter.build, value, index))
-                message = f"{op.name}: the index is out of bounds in dim {dim} of {scatter.dest.type}"
+                message = f"{op.name}: the index is out of bounds in dim {dim} of the destination"
                 extent = updates.sizes[dim - shift] if dim - shift in slices else 1
                 emitter.check(corner[dim], "ult", Index.of(dest.sizes[dim]) - extent + 1, message)
             strides = [dest.strides[loop + shift] if loop in slices else 0 for loop in range(rank)]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
-
-from irnb.dialects import structured
+from irnb.dialects import sizes, structured
 from irnb.ir import Op, TensorType, byte_width
 from irnb.ir.target import NEAR_CACHE_BYTES, PAGE
 from irnb.passes.loops.addressing import Access
@@ -39,7 +37,7 @@ def scratch_accesses(bodies: Bodies, op: Op) -> list[Access]:
     for value, (view, map) in zip(op.inputs, bodies.accesses(op), strict=False):
         if view.base is None:
             shape = [size or MOST_LANES for size in value.type.shape]
-            accesses.append(Access(view._replace(strides=[math.prod(shape[d + 1 :]) for d in range(len(shape))]), map))
+            accesses.append(Access(view._replace(strides=sizes.row_major_strides(bodies.emitter.build, shape)), map))
     return accesses
 
 
