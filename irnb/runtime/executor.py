@@ -3,6 +3,7 @@
 import ctypes
 from array import array
 from collections.abc import Callable, Sequence
+from functools import cache as cached
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,7 @@ from irnb.runtime import scheduler, threads
 
 _COPY_TASK_BYTES = 64 << 10
 _LONG = 1 << 30  # in nanoseconds
-
-# Called with the GIL held, and checked for an exception afterwards: that is how Ctrl-C gets out.
-_Run = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+_METH_FASTCALL = 0x80
 
 _idle_workspaces: list[threads.Workspace] = []
 
@@ -46,16 +45,27 @@ def enter_python() -> None:
     """Only Python code receives an exception that another thread raises in this one, so a long run calls this."""
 
 
+@cached
+def _native_run() -> Callable[[int, tuple, int], int]:
+    """`scheduler.run`, made from a `PyMethodDef`. Neither that nor the code is ever freed."""
+    code, name = threads.native()["run_from_python"], ctypes.create_string_buffer(b"run")
+    definition = (ctypes.c_int64 * 4)(ctypes.addressof(name), code.address, _METH_FASTCALL, 0)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((code, name, definition)))
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
+    return new(definition, None, None)
+
+
 class Commands:
     """A list of commands that run in order. Once recorded, any number of threads may run it at once."""
 
     def __init__(self) -> None:
         self._pool = threads.pool()
-        self._run: Callable[..., int] = _Run(threads.native()["run"].address)
+        self._run = _native_run()
         self._words = array(
             "q", [self._pool.address, id(np.ndarray), threads.native()["poll"].address, id(enter_python)]
         )
-        self._program: ctypes.Array[ctypes.c_int64] | None = None  # each run notes its times in it
+        self._program = 0  # the address of a finished copy of the words, in which each run notes its times
+        self._copies: list[array[int]] = []
         self._kernels: list[Kernel] = []  # keeps their code loaded
         self._slots = 0
         self._parallel = False
@@ -91,7 +101,7 @@ class Commands:
         self._words += words
         self._kernels.append(kernel)
         self._parallel |= parallel
-        self._program = None
+        self._program = 0
 
     def copy(self, target: Address, source: Address, nbytes: int) -> None:
         """Copies bytes. The two ranges may overlap only if they are in the same slot."""
@@ -103,8 +113,9 @@ class Commands:
         """Runs the commands on contiguous `arrays`, up to the first that faults; gives its lowest task's fault."""
         if len(arrays) < self._slots:
             raise ValueError(f"the commands use {self._slots} arrays, but got {len(arrays)}")
-        if self._program is None:
-            self._program = (ctypes.c_int64 * (len(self._words) + 1)).from_buffer_copy(self._words.tobytes() + bytes(8))
+        if not self._program:
+            self._copies.append(words := self._words + array("q", [0]))
+            self._program = words.buffer_info()[0]
         if self._parallel and not self._pool.started:
             self._pool.start()
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from irnb.dialects.func import CALLS
 from irnb.dialects.util import LOADS
 from irnb.ir import Op, SymbolTable, Value
 from irnb.runtime.kernels import CompiledKernel
+from irnb.runtime.scheduler import ARRAY_DATA
 
 # Their result is in the memory of their first operand.
 _VIEWS = {*memref.VIEWS, "memref.reshape", "bufferization.to_buffer", "bufferization.to_tensor"}
@@ -22,7 +24,8 @@ _SIZE_QUERIES = {"tensor.dim", "memref.dim", "hal.buffer_view.dim"}
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """`array.ctypes.data`, in a fraction of its time."""
+    return ctypes.c_size_t.from_address(id(array) + ARRAY_DATA).value
 
 
 @dataclass(eq=False)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
-import math
 from collections.abc import Callable, Sequence
-from itertools import starmap
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,10 @@ from irnb.interp import Interpreter
 from irnb.ir.memory import new_bytes
 from irnb.passes.arena import ALIGNMENT, Lifetime, pack
 from irnb.runtime.executor import Address, Commands
-from irnb.runtime.recording import Buffer, Recording
+from irnb.runtime.recording import Buffer, Recording, address_of
 
-_NO_WORKSPACE = np.empty(0, np.uint8)
+_BYTE = np.dtype(np.uint8)
+_NO_WORKSPACE = np.empty(0, _BYTE)
 _FEWEST_ALIGNED_BYTES = 256 << 10  # of a result. Aligning takes a microsecond
 
 
@@ -52,9 +52,7 @@ class Replay:
                 values = [operand.outline if isinstance(operand, Buffer) else operand for operand in operands]
                 kernel.record(self._commands, host, values, addresses)
         self._kernels = {i: kernel for i, (kernel, _) in enumerate(recording.commands) if kernel}
-        self._outputs = [(buffer.shape, buffer.dtype) for buffer in outputs.values()]
-        is_large = any(storage.size >= _FEWEST_ALIGNED_BYTES for storage in outputs)
-        self._allocate: Callable[..., np.ndarray] = _aligned if is_large else np.empty
+        self._allocators = [_allocator(buffer) for buffer in outputs.values()]
         self._constants = list(constants.values())
         self._workspaces = workspaces
         self.results = [(locate(r).slot, None) if isinstance(r, Buffer) else (None, r) for r in recording.results]
@@ -69,7 +67,7 @@ class Replay:
     def run(self, arguments: Sequence[Any]) -> tuple[np.ndarray, ...]:
         """All the arrays of a call, after it. `results` has the slot of each result among them, or else its value."""
         workspace = self._take_workspace() if self._workspace_size else _NO_WORKSPACE
-        arrays = (*arguments, *starmap(self._allocate, self._outputs), workspace, *self._constants)
+        arrays = (*arguments, *map(call, self._allocators), workspace, *self._constants)
         fault = self._commands.run(arrays)
         if self._workspace_size:
             self._workspaces.append(workspace)
@@ -87,8 +85,12 @@ class Replay:
         return workspace
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def _allocator(result: Buffer) -> Callable[[], np.ndarray]:
     """NumPy's own arrays start anywhere in a cache line, so that every whole vector of them straddles two."""
-    memory = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # far quicker than `memory.ctypes.data`
-    return np.ndarray(shape, dtype, memory, -address % ALIGNMENT)
+    shape, dtype, new_memory = result.shape, result.dtype, partial(np.empty, result.storage.size + ALIGNMENT, _BYTE)
+
+    def aligned() -> np.ndarray:
+        memory = new_memory()
+        return np.ndarray(shape, dtype, memory, -address_of(memory) % ALIGNMENT)
+
+    return aligned if result.storage.size >= _FEWEST_ALIGNED_BYTES else partial(np.empty, shape, dtype)
