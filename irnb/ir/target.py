@@ -12,6 +12,7 @@ SCRATCH_BYTES = 32 << 20
 CACHE_LINE = 64
 PAGE = 4096
 NEAR_CACHE_BYTES = 1 << 20  # what the cores keep to themselves, roughly
+_GROUP_BYTES = 768
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class Target:
     def panel(self, itemsize: int) -> int:
         """The columns of `matmul`'s widest register tile."""
         return self.lanes(itemsize) * self.vector_registers // 8
+
+    def panel_group(self, itemsize: int) -> int:
+        """The columns that `matmul` keeps in the second-level cache, while rows of a large A go by."""
+        return _GROUP_BYTES // max(itemsize, 4) // self.panel(itemsize) * self.panel(itemsize)
 
     def padded(self, columns: int, itemsize: int) -> int:
         """The leading dimension for a packed block: an odd number of cache lines, so rows spread over all sets."""

@@ -41,7 +41,7 @@ def matmul(
     k: Value,
     is_new: Value | None = None,
 ) -> None:
-    """`C[m, n] += A[m, k] @ B[k, n]`, row-major. Updates C up to `n` rounded up to a whole vector.
+    """`C[m, n] += A[m, k] @ B[k, n]`, row-major. It touches no other element.
 
     If `is_new`, C is taken for zeros, and `k` must be positive.
     """

@@ -15,7 +15,7 @@ from irnb.ir.target import NEAR_CACHE_BYTES, host
 _FEWEST_ROWS_TO_COPY, _SHALLOWEST_COPY = 48, 48
 _ROWS_AHEAD = 12
 # If A is too large to stay in the near caches, a few of its rows at a time meet a group of panels.
-_FEW_ROWS, _GROUP_BYTES = 24, 768  # the bytes are those of one row of the group
+_FEW_ROWS = 24
 
 
 def _copy_panel(copy: Pointer, b: Pointer, ldb: Value, n: Value, k: Value) -> None:
@@ -36,19 +36,26 @@ def define_matmul(module: ir.Module, symbol: str, element: Element) -> None:
     tiles = define_tiles(module, f"{symbol}.tiles", Product(element, element))
     c, ldc, a, lda, b, ldb, m, n, k, is_new = define(module, symbol, MATMUL_PARAMETERS, element)
     lanes, width, deepest = host().lanes(element.itemsize), host().panel(element.itemsize), host().block_k
-    widest = _GROUP_BYTES // max(element.itemsize, 4) // width * width
+    widest = host().panel_group(element.itemsize)
     copies = stack_words(k.like(deepest * widest * element.itemsize // 8)).view(element)
 
     def multiply(*operands: Pointer | Value) -> None:
         m.builder.call(tiles, [each.raw for each in operands])
 
-    pays = (ldb > width) & (m >= _FEWEST_ROWS_TO_COPY) & (k >= _SHALLOWEST_COPY)
+    is_spread = k * ldb * element.itemsize > NEAR_CACHE_BYTES // 4
+    pays = (ldb > width + lanes) & (k >= _SHALLOWEST_COPY) & ((m >= _FEWEST_ROWS_TO_COPY) | is_spread)
     # A last panel that ends inside a vector is always copied, so that nothing past it is read.
     whole = where((n & (lanes - 1)) == 0, n, n & -width)
     in_place = where(pays, 0, whole)
-    # Weights that were packed at load time lie panel after panel.
-    multiply(c, ldc, a, lda, b, ldb, m, in_place, k, is_new, (b + k * ldb).where(ldb == width, b))
+    following = (b + k * ldb).where(ldb == width, b)  # weights that were packed at load time lie panel after panel
+    # If the depth is short, what counts is that C is written row by row.
+    height = where((k < _SHALLOWEST_COPY) & (n > width), _FEW_ROWS, m)
 
+    def strip_in_place(row: Value) -> None:
+        rows = (m - row).intrinsic("smin", height)
+        multiply(c + row * ldc, ldc, a + row * lda, lda, b, ldb, rows, in_place, k, is_new, following)
+
+    loop(m.like(0), m, height, strip_in_place)
     is_far = m * k * element.itemsize > NEAR_CACHE_BYTES // 4
     most_rows, most_columns = where(is_far, _FEW_ROWS, m), where(is_far, widest, n.like(width))
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from irnb.codegen.library.control import branch, define, loop, repeat
+from irnb.codegen.library.lanes import first_lanes
+from irnb.codegen.library.memory import load, store
 from irnb.codegen.library.narrow import round_to, widen
 from irnb.codegen.library.system import address_of
 from irnb.codegen.library.values import Element, Pointer, Value, constant, i1, index, multiply_add, where
@@ -55,7 +57,7 @@ def define_tiles(
 
     def tile(column: Value, rows: int, vectors: int, row: Value) -> None:
         a_rows = [_opaque(a + (row + i) * lda) for i in range(rows)]
-        places = [c + ((row + i) * ldc + column + j * lanes) for i in range(rows) for j in range(vectors)]
+        places = [(row + i) * ldc + column + j * lanes for i in range(rows) for j in range(vectors)]
         ahead = following + row.binary("udiv", heights[vectors]) * (k * pace)
 
         def step(depth: Value, *sums: Value) -> list[Value]:
@@ -75,11 +77,16 @@ def define_tiles(
         ]
         _, *sums = loop(k.like(0), k, 1, step, *starts * rows)
 
-        def finish(previous: Callable[[Pointer], Value]) -> None:
-            for place, total in zip(places, sums, strict=True):
-                place.write(_accumulate(previous(place), widen(total)))
+        def finish(is_added: bool) -> None:
+            masks = [*[None] * (vectors - 1), first_lanes(n - (column + (vectors - 1) * lanes), n.like(lanes))]
+            # Short rows share vectors, and a load would wait for a masked store before it.
+            cells = list(zip(places, masks * rows, strict=True))
+            previous = [load(c, place, n.like(lanes), mask) if is_added else zero for place, mask in cells]
+            totals = [_accumulate(old, widen(total)) for old, total in zip(previous, sums, strict=True)]
+            for (place, mask), total in zip(cells, totals, strict=True):
+                store(c, place, total, mask)
 
-        branch(is_new, partial(finish, lambda _: zero), partial(finish, lambda place: place.read(lanes)))
+        branch(is_new, partial(finish, False), partial(finish, True))
 
     def panel(column: Value) -> list[Value]:
         left = (n - column + (lanes - 1)).binary("udiv", lanes)

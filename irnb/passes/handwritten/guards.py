@@ -10,8 +10,7 @@ from irnb.dialects import cf, memref, scf, sizes, tensor
 from irnb.dialects.arith import DIVISIONS
 from irnb.dialects.directives import Size, mixed
 from irnb.dialects.func import GUARDED, TASK_COST, callees
-from irnb.ir import Block, Builder, MemRefType, Op, Value, VectorType, byte_width, symbols
-from irnb.ir.target import host
+from irnb.ir import Block, Builder, MemRefType, Op, Value, VectorType, symbols
 from irnb.ir.types import i1, index, like
 from irnb.passes.cse import cse
 from irnb.passes.handwritten.invariants import hoist_invariants, is_inside
@@ -249,28 +248,20 @@ class _Guard:
             )
 
     def block_routine(self) -> None:
-        """A matmul works on whole vectors, so it reaches past the last column of C."""
         op, build = self.op, self.build
         views = [value.op for value in op.operands if value.op]
         shapes = [mixed(view, "sizes") for view in views]
-        lanes = host().lanes(byte_width(op.outputs[0].type))
         if op.name == "linalg.matmul":
             (_, k), _, (m, n) = shapes
             wanted = [[m, k], [k, n], [m, n]]
         else:
             wanted = [shapes[0], shapes[0][::-1]]
-        for number, (view, shape, needed) in enumerate(zip(views, shapes, wanted, strict=True)):
+        for view, shape, needed in zip(views, shapes, wanted, strict=True):
             for size, other in zip(shape, needed, strict=True):
                 self.require(size, "eq", other, "the operands' sizes disagree")
-            is_padded = op.name == "linalg.matmul" and number == 2
-            counts = (
-                [shape[0], sizes.multiply(build, sizes.ceil_divide(build, shape[1], lanes), lanes)]
-                if is_padded
-                else shape
-            )
             (offset,), _, strides = tensor.slice_of(view)
             room = sizes.product(build, sizes.sizes_of(build, view.source))
-            self._reach(offset, counts, strides, room, f"{view.result} is not padded to whole vectors")
+            self._reach(offset, shape, strides, room, f"{view.result} reaches outside {view.source}")
 
     def run(self, function: Op) -> None:
         for op in function.walk():

@@ -16,13 +16,16 @@ from irnb.passes.loops.pairs import split_pair
 
 
 def is_block_routine(op: Op) -> bool:
-    """Whether it is a matmul or transpose into scratch, in the form that irnb's own kernels have."""
+    """Whether it is a matmul or transpose in the form that irnb's own kernels have."""
     if op.name not in ("linalg.matmul", "linalg.transpose") or op.attributes.keys() & {"indexing_maps", "cast"}:
         return False
     views = [value.defined_by("memref.reinterpret_cast") for value in op.operands]
     if not all(view and mixed(view, "strides")[1:] == [1] for view in views):
         return False
-    if not (views[-1] and views[-1].source.defined_by("memref.alloca")):  # the padding is overwritten
+    # The routines read ahead of what they write. Elsewhere, a person's views of two arguments may be the same memory.
+    *sources, target = (view.source for view in views if view)
+    is_apart = target.defined_by("memref.alloca") or any(TASK_COST in outer.attributes for outer in op.ancestors())
+    if target in sources or not is_apart:
         return False
     is_copy = op.attributes.get("permutation") == (0, 1)
     return not is_copy and len({element_of(value.type) for value in op.operands}) == 1

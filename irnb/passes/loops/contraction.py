@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from irnb.dialects import arith, sizes, structured
 from irnb.ir import FloatType, Op, TensorType, Type, Value, byte_width
-from irnb.ir.target import host
+from irnb.ir.target import NEAR_CACHE_BYTES, host
 from irnb.ir.types import element_of, static_product
 from irnb.passes.host import PREPARED
 from irnb.passes.loops.addressing import Access, Box, Span, View, choose_tile
@@ -31,6 +31,7 @@ _LEAST_DEPTH_TO_TURN, _MOST_TURNED_ROWS = 128, 128
 _FAR_AWAY = 1 << 21  # elements, which are beyond the near caches
 _MOST_STREAMING_ROWS, _STREAMS, _STREAM_LENGTH = 24, 16, 2048
 _BLOCKS_PER_SUM = 64  # a longer float sum is added up in two levels
+_MOST_BLOCKS_IN_PLACE = 4
 _WORTH_A_THREAD = 1 << 20  # in multiply-adds
 
 
@@ -228,10 +229,7 @@ class PackedContraction:
         """Computes one task's block of the result, and gives the scratch tile that holds it."""
         bodies.emitter.build.location = self.op.location
         is_long = math.prod(box[loop].most or 1 for loop in self.columns) > _STREAM_LENGTH  # only in a chain
-        # A later block may start inside a vector, and its last vector must not reach into the next row.
-        total = Matrix.in_scratch(
-            bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns, spare=int(is_long)
-        )
+        total = Matrix.in_scratch(bodies.emitter, "c", self.op.type.element, box, self.rows, self.columns)
         with bodies.emitter.tiles(box, self._column_tile(host().block_n) if is_long else {}) as block:
             self.compute(bodies, block, total.within(block))
         if self.columns[-1] != (loops := structured.output_maps(self.op)[0].positions)[-1] and loops[-1] in self.rows:
@@ -240,10 +238,12 @@ class PackedContraction:
 
     def emit_into(self, bodies: Bodies, box: Box, target: View) -> bool:
         """Computes one task's block straight into its place, if `matmul` can write there, and says whether it did."""
-        access, whole = Access(target, structured.output_maps(self.op)[0]), structured.loop_shape(self.op)
-        lanes, last = host().lanes(byte_width(self.op.type)), self.columns[-1]
-        is_whole = not (whole[last] or 1) % lanes and not (box[last].most or 1) % lanes
-        if is_direct := is_whole and access.map.is_projection and is_matrix(access, box, self.rows, self.columns):
+        access = Access(target, structured.output_maps(self.op)[0])
+        # Rows of the target may evict each other, which matters if many blocks of the depth add to them.
+        is_shallow = (self._count(self.depth) or math.inf) <= _MOST_BLOCKS_IN_PLACE * math.prod(
+            self.depth_tile.values()
+        )
+        if is_direct := is_shallow and access.map.is_projection and is_matrix(access, box, self.rows, self.columns):
             bodies.emitter.build.location = self.op.location
             self.compute(
                 bodies, box, Matrix.in_place(bodies.emitter, self.op.type.element, access, box, self.rows, self.columns)
@@ -292,8 +292,20 @@ class PackedContraction:
                 self._multiply_panels(bodies.emitter, bodies.views[self.panels], box, left, result, is_new)
             else:
                 right = self._in_place(bodies, box, self.right, self.depth, self.columns)
-                right = right or self._pack(bodies, "b", box, self.right, self.depth, self.columns)
-                matmul(bodies.emitter, left, right, result.as_memref(), is_new)
+                with bodies.emitter.tiles(box, {} if right else self._packed_at_once(box)) as part:
+                    right = right or self._pack(bodies, "b", part, self.right, self.depth, self.columns)
+                    matmul(bodies.emitter, left, right, result.within(part).as_memref(), is_new)
+
+    def _packed_at_once(self, box: Box) -> dict[int, int]:
+        """As many of the right operand's columns as `matmul` takes at a time, so that they are still in the cache.
+
+        One panel needs no second copy there. That suits columns that lie across, and a left block that stays near.
+        """
+        target, width = host(), byte_width(self.op.type)
+        if len(self.columns) > 1 or self._streams or self.factor is not self.op.type.element:
+            return {}
+        is_near = math.prod(box[loop].most or 1 for loop in (*self.rows, *self.depth)) * width <= NEAR_CACHE_BYTES // 2
+        return {self.columns[0]: target.panel(width) if is_near and not self._lies_along else target.panel_group(width)}
 
     def _multiply_panels(
         self, emitter: Emitter, panels: View, box: Box, left: Value, result: Matrix, is_new: bool

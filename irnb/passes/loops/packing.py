@@ -39,15 +39,14 @@ class Matrix:
         box: Box,
         rows: Sequence[int],
         columns: Sequence[int],
-        spare: int = 0,
     ) -> Matrix:
-        """Each row has room for whole vectors, and for `spare` more."""
+        """Each row has room for whole vectors."""
         target, strides = host(), [0] * len(box)
         lanes = target.lanes(byte_width(element))
         height, width = (
             -(-math.prod(box[loop].most or 1 for loop in loops) // lanes) * lanes for loops in (rows, columns)
         )
-        leading = target.padded(width + spare * lanes, byte_width(element))
+        leading = target.padded(width, byte_width(element))
         for loops, stride in ((rows, leading), (columns, 1)):
             for loop in reversed(loops):
                 strides[loop], stride = stride, stride * (box[loop].most or 1)

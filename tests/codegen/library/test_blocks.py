@@ -30,22 +30,21 @@ def test_matmul_at_every_edge(name):
             result = c.astype(dtype)
             matmul(name, result, a.astype(dtype), b.astype(dtype), n)
             assert_same(result[:m, :n], expected[:m, :n].astype(dtype))
-            outside = -(-n // lanes) * lanes
-            assert_same(result[:, outside:], c[:, outside:].astype(dtype))
+            assert_same(result[:, n:], c[:, n:].astype(dtype))
             assert_same(result[m], c[m].astype(dtype))
 
 
 @pytest.mark.parametrize("name", ["f32", "f64", "i16"])
-def test_matmul_copies_panels_without_reading_past_them(name):
+def test_matmul_touches_nothing_past_its_operands(name):
     dtype, random = np.dtype(DTYPES[name]), np.random.default_rng(0)
     lanes = HOST.lanes(dtype.itemsize)
     sizes = [(53, vectors * lanes, k) for vectors, k in product(range(1, 10), (48, HOST.block_k, HOST.block_k + 1))]
     sizes += product((3, 53, 401), (1, lanes + 1, 26 * lanes - 1, 26 * lanes), (5, 2 * HOST.block_k - 1))
     for m, n, k in sizes:
-        a, b, c = (random.integers(-9, 9, shape).astype(dtype) for shape in ((m, k), (k, n), (m, n + lanes)))
-        expected = c[:, :n] + a @ b
+        a, b, c = (random.integers(-9, 9, shape).astype(dtype) for shape in ((m, k), (k, n), (m, n)))
+        expected, c = c + a @ b, before_a_guard_page(c.ravel()).reshape(m, n)
         matmul(name, c, a, before_a_guard_page(b.ravel()).reshape(k, n), n)
-        assert_same(c[:, :n], expected)
+        assert_same(c, expected)
 
 
 def test_matmul_sums_a_block_before_adding_it():

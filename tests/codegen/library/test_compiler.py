@@ -132,7 +132,7 @@ def test_intel_gets_whole_512_bit_vectors():
                 ULP,
                 "test_memory.py::test_masked_lanes_read_zero_and_touch_nothing[f16-16]",
                 "test_blocks.py::test_matmul_at_every_edge[f32]",
-                "test_blocks.py::test_matmul_copies_panels_without_reading_past_them[f32]",
+                "test_blocks.py::test_matmul_touches_nothing_past_its_operands[f32]",
                 "../../passes/loops/test_masks.py::test_hidden_keys_change_nothing[added]",
                 "../../passes/loops/test_contraction.py::test_products_are_exact[201-777-81-False-i8]",
                 "../../passes/loops/test_nests.py::test_a_strided_window_over_padding_reads_nothing_past_the_end",

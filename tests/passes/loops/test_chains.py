@@ -40,7 +40,7 @@ def test_large_scores_are_never_stored(sizes):
 
 
 @pytest.mark.parametrize(
-    "case", [(2, 64, 64, 8), (3, 501, 403, 21, True), (1, 40, 16384, 64)], ids=["small", "returned", "few rows"]
+    "case", [(2, 64, 64, 8), (3, 501, 403, 21, True), (1, 40, 16384, 80)], ids=["small", "returned", "few rows"]
 )
 def test_other_scores_are(case):
     assert len(irnb.graph(attention(*case)[0]).dispatches) == 3

@@ -108,3 +108,52 @@ def test_factors_that_lie_across_are_converted_even_if_back_to_their_own_type(ma
     module = irnb.parse(f"func.func @main(%f: {T}, %g: {T}, %z: {T}) -> {T} {{ {op} return %c : {T} }}")
     expected = np.einsum(maps, *(x.astype(ml_dtypes.bfloat16).astype(np.float32) for x in (a, b)))
     np.testing.assert_array_equal(irnb.compile(module)(a, b, np.zeros_like(a)), expected)
+
+
+def contraction(maps, shapes, element="f32", dynamic=""):
+    """`main` adds the product of its first two arguments to its third."""
+    terms = maps.replace("->", ",").split(",")
+    A, B, C = (
+        tensor_type(["?" if loop in dynamic else size for loop, size in zip(term, shape, strict=True)], each)
+        for term, shape, each in zip(terms, shapes, (element, element, "f32"), strict=True)
+    )
+    widen = "" if element == "f32" else f"%u = arith.extf %a : {element} to f32  %v = arith.extf %b : {element} to f32"
+    body = f"{widen} %p = arith.mulf {'%u, %v' if widen else '%a, %b'} : f32  %r = arith.addf %p, %out : f32"
+    op = generic("%c", [f"%f: {A}", f"%g: {B}"], f"%z: {C}", maps, body)
+    return irnb.parse(f"func.func @main(%f: {A}, %g: {B}, %z: {C}) -> {C} {{ {op} return %c : {C} }}")
+
+
+def check_contraction(maps, sizes, element="f32", dynamic=""):
+    shapes = [[sizes[loop] for loop in term] for term in maps.replace("->", ",").split(",")]
+    a, b, c = (RNG.integers(-9, 10, shape).astype(np.float32) for shape in shapes)
+    module, dtype = contraction(maps, shapes, element, dynamic), np.float32 if element == "f32" else np.float16
+    result = irnb.compile(module)(a.astype(dtype), b.astype(dtype), c)
+    np.testing.assert_array_equal(result, np.einsum(maps, a, b, optimize=True) + c)
+    return module
+
+
+@pytest.mark.parametrize("maps", ["ik,kj->ij", "ik,jk->ij", "ki,jk->ji"])
+@pytest.mark.parametrize(("element", "dynamic"), [("f32", ""), ("f16", ""), ("f32", "ijk")])
+@pytest.mark.parametrize(("i", "k", "j"), [(1030, 401, 477), (31, 801, 1100), (530, 9, 211)])
+def test_blocks_of_any_shape_are_exact(i, k, j, element, dynamic, maps):
+    check_contraction(maps, {"i": i, "j": j, "k": k}, element, dynamic)
+
+
+def test_a_lone_product_needs_no_scratch():
+    module = check_contraction("bik,bkj->bij", {"b": 3, "i": 70, "k": 90, "j": 101})
+    assert not any(op.name == "memref.alloca" for op in irnb.compile(module).module.walk())
+
+
+@pytest.mark.parametrize("maps", ["ik,kj->ij", "ki,kj->ij"])
+@pytest.mark.parametrize("depth", [8192, 10007])
+def test_a_deep_product_with_a_small_result_is_split_for_threads(depth, maps):
+    assert len(irnb.graph(check_contraction(maps, {"i": 40, "k": depth, "j": 57})).dispatches) > 1
+
+
+def test_a_product_may_be_added_to_its_own_factor():
+    T, x = tensor_type((400, 400)), RNG.integers(-9, 10, (400, 400)).astype(np.float32)
+    module = irnb.parse(f"""func.func @main(%x: {T}) -> {T} {{
+      %y = arith.negf %x : {T}
+      %r = linalg.matmul ins(%y, %y : {T}, {T}) outs(%y : {T}) -> {T}
+      return %r : {T} }}""")
+    np.testing.assert_array_equal(irnb.compile(module)(x), x @ x - x)
