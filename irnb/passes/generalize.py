@@ -36,12 +36,7 @@ def elementwise_to_generic(op: Op, build: Builder) -> Op | None:
 
 def generate(build: Builder, body: Block, output: Value) -> Value:
     """Fills `output` from a body that takes an element's indices."""
-    rank = output.type.rank
-
-    def compute(inner: Builder, arguments: list[Value]) -> list[Value]:
-        return inner.inline(body, [linalg.loop_index(inner, loop) for loop in range(rank)])
-
-    return linalg.generic(build, [], [output], [AffineMap.identity(rank)], compute).result
+    return linalg.generate(build, output, lambda inner, position, _: inner.inline(body, position)[0])
 
 
 @_to_linalg.on("tensor.generate")

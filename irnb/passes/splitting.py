@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,18 +19,14 @@ from irnb.passes.loops.vectorization import MOST_LANES
 from irnb.rewrite import register_pass
 
 _LEAST_WORK, _FEWEST_RESULTS = 1 << 18, 4
-_BLOCK, _LEAST_DEPTH, _LEAST_PRODUCTS = 64, 4096, 1 << 24
+_BLOCK, _LEAST_PRODUCTS = 64, 1 << 24  # no smaller block of a product is a task of its own
 _USUAL_PARTS, _MOST_PARTS, _WORK_OF_A_DYNAMIC_PART = 32, 1024, 1 << 15
 
 
 @register_pass("iree-dispatch-creation-split-reduction-ops")
 def split_reductions(root: Op) -> Counter[str]:
     """Turns a long reduction with few results into partial ones, which threads can share, and a short one of those."""
-    found = [
-        op
-        for op in root.walk()
-        if (op.name == "linalg.generic" or _is_one_block(op)) and is_loose(op) and _is_one_task(op)
-    ]
+    found = [op for op in root.walk() if is_loose(op) and _is_one_task(op)]
     for op in found:
         _split(Builder.before(op), op)
     return +Counter(split=len(found))
@@ -37,33 +34,27 @@ def split_reductions(root: Op) -> Counter[str]:
 
 def _is_one_task(op: Op) -> bool:
     loops, work = structured.reduction_loops(op), static_product(structured.loop_shape(op))
-    if not loops or len(op.results) > 1 or not op.type.size or (work is not None and work < _LEAST_WORK):
+    if not loops or len(op.results) != 1 or not op.type.size or (work is not None and work < _LEAST_WORK):
         return False
-    *reads, written = structured.indexing_maps(op)
+    *reads, written = maps = structured.indexing_maps(op)
     # Results that lie side by side in the terms share one vector.
     are_lanes = not structured.as_contraction(op) and all(written.dims >= {*map.positions[-1:]} for map in reads)
+    has_few_results = op.type.size < _FEWEST_RESULTS or (are_lanes and op.type.size <= MOST_LANES)
     return (
-        (op.type.size < _FEWEST_RESULTS or (are_lanes and op.type.size <= MOST_LANES) or _is_one_block(op))
+        ((has_few_results and op.name == "linalg.generic") or _is_one_block(op))
         and op.type.element.width >= 32
-        and all(map.is_projection for map in structured.indexing_maps(op))
+        and all(map.is_projection for map in maps)
         and combiners_of(op) is not None
     )
 
 
 def _is_one_block(op: Op) -> bool:
     """Whether it is a deep matrix product with a small result, as the gradient of a narrow layer's weights is."""
-    if not (packed := len(op.results) == 1 and structured.is_structured(op) and PackedContraction.of(op)):
-        return False
     shape = structured.loop_shape(op)
-    rows, columns, depth = (
-        static_product([shape[i] for i in x]) or 0 for x in (packed.rows, packed.columns, packed.depth)
-    )
-    return (
-        rows * columns == op.type.size
-        and max(rows, columns) <= _BLOCK
-        and depth >= _LEAST_DEPTH
-        and op.type.size * depth >= _LEAST_PRODUCTS
-    )
+    if (static_product(shape) or 0) < _LEAST_PRODUCTS or not (packed := PackedContraction.of(op)):
+        return False
+    rows, columns = (math.prod(shape[loop] or 0 for loop in loops) for loops in (packed.rows, packed.columns))
+    return rows * columns == op.type.size and max(rows, columns) <= _BLOCK
 
 
 def _steps_in_a_part(op: Op, outer: int) -> int:
@@ -83,9 +74,8 @@ def _split(build: Builder, op: Op) -> None:
     size, steps = structured.loop_sizes(build, op)[outer], _steps_in_a_part(op, outer)
     parts = sizes.floor_divide(build, size, steps)
     end = sizes.multiply(build, parts, steps)
-    operand, dim = next(
-        (i, m.positions.index(outer)) for i, m in enumerate(structured.indexing_maps(op)) if outer in m.positions
-    )
+    maps = structured.indexing_maps(op)
+    operand, dim = next((i, map.positions.index(outer)) for i, map in enumerate(maps) if outer in map.positions)
     even = _stretch(build, op, outer, 0, end, op.outputs) if end != size else op
     source = even
     if steps > 1:
@@ -113,10 +103,9 @@ def _stretch(build: Builder, op: Op, loop: int, start: Size, length: Size, outpu
     def counter(inner: Builder, own: int) -> Size:
         return sizes.add(inner, linalg.loop_index(inner, own), start if own == loop else 0)
 
-    inputs = list(map(cut, op.inputs, structured.indexing_maps(op)))
-    return linalg.generic(
-        build, inputs, outputs, structured.indexing_maps(op), lambda inner, x: copy_body(inner, op, x, counter)
-    )
+    maps = structured.indexing_maps(op)
+    inputs = list(map(cut, op.inputs, maps))
+    return linalg.generic(build, inputs, outputs, maps, lambda inner, x: copy_body(inner, op, x, counter))
 
 
 def _in_two_levels(build: Builder, op: Op, loop: int, size: Size) -> Op:

@@ -65,7 +65,7 @@ class Commands:
             "q", [self._pool.address, id(np.ndarray), threads.native()["poll"].address, id(enter_python)]
         )
         self._program = 0  # the address of a finished copy of the words, in which each run notes its times
-        self._copies: list[array[int]] = []
+        self._copies: list[array[int]] = []  # threads that race to make one may each use their own
         self._kernels: list[Kernel] = []  # keeps their code loaded
         self._slots = 0
         self._parallel = False

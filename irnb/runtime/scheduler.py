@@ -282,7 +282,7 @@ def run(program_address: int, arrays: int, workspace: int) -> int:
 
 @routine
 def run_from_python(module: int, objects: int, count: int) -> int:
-    """`run` as a built-in function, which Python calls in a tenth of the time that ctypes takes."""
+    """`run` as a built-in function, which Python calls in a fraction of the time that ctypes takes."""
     given = pointer(objects, index)
     status = run(call_c("PyLong_AsVoidPtr", given[0]), given[1], call_c("PyLong_AsVoidPtr", given[2]))
     return 0 if status == INTERRUPTED else call_c("PyLong_FromLong", status)  # null passes the exception on

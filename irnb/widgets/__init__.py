@@ -5,7 +5,7 @@ from typing import Any
 
 __all__ = ["GraphView", "ModuleView", "Stepper"]
 
-# Importing ipywidgets would double the time that `%load_ext irnb` takes, so each is imported on first use.
+# Importing ipywidgets would hold up `%load_ext irnb`, so each is imported on first use.
 _MODULES = {"GraphView": "graph_view", "ModuleView": "module_view", "Stepper": "stepper"}
 
 

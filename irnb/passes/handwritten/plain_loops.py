@@ -22,7 +22,7 @@ def is_block_routine(op: Op) -> bool:
     views = [value.defined_by("memref.reinterpret_cast") for value in op.operands]
     if not all(view and mixed(view, "strides")[1:] == [1] for view in views):
         return False
-    # The routines read ahead of what they write. Elsewhere, a person's views of two arguments may be the same memory.
+    # The target must overlap no source. Of two arguments, only a kernel's are known to be apart.
     *sources, target = (view.source for view in views if view)
     is_apart = target.defined_by("memref.alloca") or any(TASK_COST in outer.attributes for outer in op.ancestors())
     if target in sources or not is_apart:

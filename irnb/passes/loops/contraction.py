@@ -238,17 +238,15 @@ class PackedContraction:
 
     def emit_into(self, bodies: Bodies, box: Box, target: View) -> bool:
         """Computes one task's block straight into its place, if `matmul` can write there, and says whether it did."""
-        access = Access(target, structured.output_maps(self.op)[0])
+        emitter, access = bodies.emitter, Access(target, structured.output_maps(self.op)[0])
         # Rows of the target may evict each other, which matters if many blocks of the depth add to them.
-        is_shallow = (self._count(self.depth) or math.inf) <= _MOST_BLOCKS_IN_PLACE * math.prod(
-            self.depth_tile.values()
-        )
-        if is_direct := is_shallow and access.map.is_projection and is_matrix(access, box, self.rows, self.columns):
-            bodies.emitter.build.location = self.op.location
-            self.compute(
-                bodies, box, Matrix.in_place(bodies.emitter, self.op.type.element, access, box, self.rows, self.columns)
-            )
-        return is_direct
+        blocks = (self._count(self.depth) or math.inf) / math.prod(self.depth_tile.values())
+        is_usable = access.map.is_projection and is_matrix(access, box, self.rows, self.columns)
+        if blocks > _MOST_BLOCKS_IN_PLACE or not is_usable:
+            return False
+        emitter.build.location = self.op.location
+        self.compute(bodies, box, Matrix.in_place(emitter, self.op.type.element, access, box, self.rows, self.columns))
+        return True
 
     def result_view(self, total: Matrix) -> View:
         view, loops = total.access.view, structured.output_maps(self.op)[0].positions

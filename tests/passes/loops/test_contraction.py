@@ -30,7 +30,15 @@ def matmul(a, b, element, is_constant=False):
 @pytest.mark.parametrize("element", NARROW)
 @pytest.mark.parametrize(
     ("m", "k", "n", "is_constant"),
-    [(7, 5, 9, False), (201, 777, 81, False), (8, 601, 1100, False), (8, 150, 4112, False), (13, 1555, 70, True)],
+    [
+        (7, 5, 9, False),
+        (201, 777, 81, False),
+        (8, 601, 1100, False),
+        (8, 150, 4112, False),
+        (13, 1555, 70, True),
+        (40, 8200, 57, False),
+        (57, 8192, 40, True),
+    ],
 )
 def test_products_are_exact(m, k, n, is_constant, element):
     low, high = (-128, 128) if element == "i8" else (-9, 10)
