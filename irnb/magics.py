@@ -308,9 +308,31 @@ def _random_arguments(module: Module, entry: str | None, seed: int) -> list[Any]
     return arguments
 
 
-def _warm_up() -> None:
-    import_module("irnb.api")  # first, as a cell does, so that the two threads never hold halves of it
-    import_module("irnb.runtime.executor").warm_up()
+class _WarmUp:
+    """Imports irnb, and starts numba and LLVM, in the background once the cell that loaded the extension has ended.
+
+    Two threads that import one package can each see the other's part half done, so a cell waits for the imports.
+    """
+
+    def __init__(self) -> None:
+        self._thread = threading.Thread(target=self._run, name="irnb-warm-up", daemon=True)
+        self._imported = threading.Event()
+
+    def start(self, result: Any = None) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def wait(self, info: Any = None) -> None:
+        if self._thread.is_alive():
+            self._imported.wait()
+
+    def _run(self) -> None:
+        try:
+            import_module("irnb.api")
+            executor = import_module("irnb.runtime.executor")
+        finally:
+            self._imported.set()
+        executor.warm_up()
 
 
 def register(shell: InteractiveShell) -> None:
@@ -319,4 +341,6 @@ def register(shell: InteractiveShell) -> None:
     shell.events.register("pre_run_cell", magics.begin_cell)
     shell.events.register("post_run_cell", magics.end_cell)
     shell.Completer.custom_matchers.append(OptionMatcher(_OPTIONS))
-    threading.Thread(target=_warm_up, name="irnb-warm-up", daemon=True).start()
+    warm_up = _WarmUp()
+    shell.events.register("pre_run_cell", warm_up.wait)
+    shell.events.register("post_run_cell", warm_up.start)

@@ -113,6 +113,18 @@ def test_the_magics_do_not_wait_for_ipywidgets():
     )
 
 
+def test_a_cell_never_imports_beside_the_warm_up():
+    script = """
+import sys, threading
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+shell.user_ns.update(sys=sys, threading=threading)
+shell.run_cell("%load_ext irnb\\nassert all(t.name != 'irnb-warm-up' for t in threading.enumerate())").raise_error()
+shell.run_cell("sys.modules['irnb.api'].parse, sys.modules['irnb.runtime.executor'].warm_up").raise_error()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_marimo_gets_live_views():
     module = irnb.parse("func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }")
     assert isinstance(irnb.lower(module)._display_(), irnb.widgets.Stepper)
