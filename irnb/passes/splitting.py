@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -19,7 +18,7 @@ from irnb.passes.loops.vectorization import MOST_LANES
 from irnb.rewrite import register_pass
 
 _LEAST_WORK, _FEWEST_RESULTS = 1 << 18, 4
-_BLOCK, _LEAST_PRODUCTS = 64, 1 << 24  # no smaller block of a product is a task of its own
+_LEAST_PRODUCTS = 1 << 24
 _USUAL_PARTS, _MOST_PARTS, _WORK_OF_A_DYNAMIC_PART = 32, 1024, 1 << 15
 
 
@@ -40,21 +39,14 @@ def _is_one_task(op: Op) -> bool:
     # Results that lie side by side in the terms share one vector.
     are_lanes = not structured.as_contraction(op) and all(written.dims >= {*map.positions[-1:]} for map in reads)
     has_few_results = op.type.size < _FEWEST_RESULTS or (are_lanes and op.type.size <= MOST_LANES)
+    # A deep product with a small result, as the gradient of a narrow layer's weights is.
+    product = PackedContraction.of(op) if (work or 0) >= _LEAST_PRODUCTS else None
     return (
-        ((has_few_results and op.name == "linalg.generic") or _is_one_block(op))
+        ((has_few_results and op.name == "linalg.generic") or (product is not None and product.is_one_block))
         and op.type.element.width >= 32
         and all(map.is_projection for map in maps)
         and combiners_of(op) is not None
     )
-
-
-def _is_one_block(op: Op) -> bool:
-    """Whether it is a deep matrix product with a small result, as the gradient of a narrow layer's weights is."""
-    shape = structured.loop_shape(op)
-    if (static_product(shape) or 0) < _LEAST_PRODUCTS or not (packed := PackedContraction.of(op)):
-        return False
-    rows, columns = (math.prod(shape[loop] or 0 for loop in loops) for loops in (packed.rows, packed.columns))
-    return rows * columns == op.type.size and max(rows, columns) <= _BLOCK
 
 
 def _steps_in_a_part(op: Op, outer: int) -> int:

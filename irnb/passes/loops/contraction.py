@@ -32,6 +32,7 @@ _FAR_AWAY = 1 << 21  # elements, which are beyond the near caches
 _MOST_STREAMING_ROWS, _STREAMS, _STREAM_LENGTH = 24, 16, 2048
 _BLOCKS_PER_SUM = 64  # a longer float sum is added up in two levels
 _MOST_BLOCKS_IN_PLACE = 4
+_SMALLEST_BLOCK = 64  # in rows and in columns: a smaller one is not worth a task of its own
 _WORTH_A_THREAD = 1 << 20  # in multiply-adds
 
 
@@ -195,6 +196,12 @@ class PackedContraction:
         outer = self._tile(self.columns[:1], budget // inner, self._columns_per_step // inner)
         return outer | self._tile(self.columns[1:], inner) if self.columns[1:] else outer
 
+    @property
+    def is_one_block(self) -> bool:
+        """Whether the whole result is too small to cut into tasks, however many threads there are."""
+        rows, columns = (self._count(loops) or 0 for loops in (self.rows, self.columns))
+        return rows * columns == self.op.type.size and max(rows, columns) <= _SMALLEST_BLOCK
+
     def task_tile(self) -> dict[int, int]:
         """The largest blocks that give each thread as many tasks, or so many that it hardly matters."""
         target, shape = host(), structured.loop_shape(self.op)
@@ -203,7 +210,7 @@ class PackedContraction:
         if self.panels and structured.indexing_maps(self.op)[self.left].is_projection:
             columns //= 2  # no packing needs to pay off, and a smaller block of the result stays in cache
         work = static_product(shape)
-        least = 64 if work else 256
+        least = _SMALLEST_BLOCK if work else 256
         while True:
             tile = self.row_tile(rows) | self._column_tile(columns)
             tasks = math.prod(

@@ -58,8 +58,9 @@ def emit_tiled(bodies: Bodies, members: list[Op]) -> int:
             keys = mask.keys(bodies, partial(box_of, spans=task))
             for op, loop in mask.key_loops.items():
                 boxes[op][loop] = keys
-        is_done = _writes_in_place(bodies, first, members, box_of(ordered[0], task))
-        for ops, tile in () if is_done else zip(stages, tiles, strict=True):
+        for ops, tile in zip(stages, tiles, strict=True):
+            if _writes_in_place(bodies, packed.get(ops[0]), members, box_of(ops[0], task)):
+                break
             if ops[0] in packed:
                 bodies.views[ops[0].result] = packed[ops[0]].emit(bodies, box_of(ops[0], task))
                 continue
