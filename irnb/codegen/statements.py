@@ -14,7 +14,7 @@ from irnb.dialects.directives import Size
 from irnb.dialects.func import GUARDED, STREAMED, TASK_COST
 from irnb.ir import Block, MemRefType, Op, ScalarType, SymbolTable, Type, Value, VectorType, byte_width, static_bytes
 from irnb.ir.target import CACHE_LINE, SCRATCH_BYTES
-from irnb.ir.types import index
+from irnb.ir.types import i32, index
 
 _LOAD = "vector.maskedload"
 _LONGEST_INLINE = 48  # characters of a subexpression; a longer one gets a name
@@ -175,14 +175,14 @@ class Statements:
     def _memref_prefetch(self, op: Op) -> None:
         self._line(call("prefetch", *self._place(op)))
 
-    def _access(self, function: str, op: Op, *arguments: object) -> Expression:
+    def _access(self, function: str, op: Op, *arguments: object, place: Sequence[Term] = ()) -> Expression:
         if self._views[op.base].strides[-1] != 1:
             raise op.error(f"irnb can compile it only where the last stride of {op.base} is known to be 1")
         mask = op.mask if "mask" in op.definition.groups and not _is_all(op.mask, True) else None
         masks = []
         if mask:
             masks = list(map(self._get, _factors(mask))) if op.name == _LOAD else [self._whole(mask)]
-        access = call(function, *self._place(op), *arguments, *masks)
+        access = call(function, *(place or self._place(op)), *arguments, *masks)
         if mask and op.results and not _is_all(op.pass_through, 0):
             return call("select", self._whole(mask), access, self._whole(op.pass_through))
         return access
@@ -199,9 +199,20 @@ class Statements:
     def _vector_gather(self, op: Op) -> None:
         if stride := self._short_stride(op.offsets):
             access = self._access("load_every", op, stride, op.type.shape[0])
+        elif _wanders(op.offsets):
+            access = self._access("gather_near", op, self._whole(op.offsets))
+        elif self._has_short_positions(op):  # which take one instruction, where long ones take two
+            pointer, start = self._place(op)
+            positions = call("index_cast", views.plus(self._whole(op.offsets), start), i32)
+            access = self._access("gather", op, positions, place=(pointer, 0))
         else:
-            access = self._access("gather_near" if _wanders(op.offsets) else "gather", op, self._whole(op.offsets))
+            access = self._access("gather", op, self._whole(op.offsets))
         self._values[op.result] = self._assign("v", access)
+
+    def _has_short_positions(self, gather: Op) -> bool:
+        size, is_word = gather.base.type.size, byte_width(gather.type) == 4
+        is_flat = self._views[gather.base].offset == 0 and len(gather.indices) == 1
+        return is_word and is_flat and gather.offsets.type.element is index and size is not None and size < 1 << 31
 
     def _vector_scatter(self, op: Op) -> None:
         stride = self._short_stride(op.offsets)

@@ -72,9 +72,9 @@ def _zeros(builder: ir.IRBuilder) -> Pointer:
     return Pointer(builder, builder.bitcast(zeros, POINTER), i8)
 
 
-def _hidden(mask: Value) -> Value:
-    """The same, but LLVM cannot tell which lanes are off."""
-    return mask | (_zeros(mask.builder).read() != 0)
+def _hidden(x: Value) -> Value:
+    """The same integers, but LLVM cannot tell which lanes of a mask are off, or where the bits came from."""
+    return x | _zeros(x.builder).view(x.element).read()
 
 
 def stream(
@@ -99,6 +99,8 @@ def gather(base: Pointer, i: Value, offsets: Value, mask: Value | None = None) -
     """`base[i + offsets]`."""
     if base.element.part:
         return from_parts(*(gather(part, i * 2, offsets * 2, mask) for part in _parts(base)))
+    if offsets.element is i32:  # or LLVM may widen them again, and x86 then takes two gathers for one
+        offsets = _hidden(offsets)
     return _masked("gather", base, _addresses(base + i, offsets), _lanes_of(mask, offsets.lanes, base.builder), None)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -12,9 +13,11 @@ from irnb.codegen.library.memory import load, store
 from irnb.codegen.library.narrow import round_to, widen
 from irnb.codegen.library.system import address_of
 from irnb.codegen.library.values import Element, Pointer, Value, constant, i1, index, multiply_add, where
-from irnb.ir.target import host
+from irnb.ir.target import CACHE_LINE, host
 
 MATMUL_PARAMETERS = [None, index] * 3 + [index] * 3 + [i1]
+SHALLOW = 48  # the rows of B that are few enough to be read where they lie
+_LINES_AHEAD = 4
 
 
 def _accumulate(total: Value, a: Value, b: Value | None = None) -> Value:
@@ -27,6 +30,10 @@ def _opaque(place: Pointer) -> Pointer:
     """The same address. LLVM would otherwise derive each row's from the last, with an addition in every step."""
     same = place.builder.asm(ir.FunctionType(place.raw.type, [place.raw.type]), "", "=r,0", [place.raw], False)
     return Pointer(place.builder, same, place.element)
+
+
+def _rows(first: Pointer, leading: Value, count: int) -> list[Pointer]:
+    return list(accumulate([leading] * (count - 1), lambda row, step: _opaque(row + step), initial=_opaque(first)))
 
 
 class Product(NamedTuple):
@@ -54,37 +61,51 @@ def define_tiles(
     # that was never touched would walk the page tables.
     share = (m + (heights[widest] - 1)).binary("udiv", heights[widest]).intrinsic("smax", 1)
     pace = where(address_of(following) != address_of(b), (share + (widest * lanes - 1)).binary("udiv", share), 0)
+    streams = (k < SHALLOW) & (ldb > 2 * widest * lanes)
 
     def tile(column: Value, rows: int, vectors: int, row: Value) -> None:
-        a_rows = [_opaque(a + (row + i) * lda) for i in range(rows)]
-        places = [(row + i) * ldc + column + j * lanes for i in range(rows) for j in range(vectors)]
-        ahead = following + row.binary("udiv", heights[vectors]) * (k * pace)
+        is_main = (vectors, rows) == (widest, heights[widest])
+        # The counter rises to zero, so that the addition which steps it also ends the loop.
+        a_rows, b_end = _rows(a + (row * lda + k), lda, rows), b + (column + k * ldb)
+        ahead = following + (row.binary("udiv", heights[vectors]) + 1) * (k * pace)
 
-        def step(depth: Value, *sums: Value) -> list[Value]:
-            rights = [widen((b + (column + depth * ldb + j * lanes)).read(lanes)) for j in range(vectors)]
-            (ahead + depth * pace).prefetch()
-            updated: list[Value] = []
-            for a_row in a_rows:
-                left = widen((a_row + depth).read().splat(lanes))
-                updated += [
-                    product.step(total, left, right) for total, right in zip(sums[len(updated) :], rights, strict=False)
-                ]
-            return updated
+        def steps(count: int, first: Value, *sums: Value) -> list[Value]:
+            (ahead + first * pace).prefetch()
+            totals = list(sums)
+            for depth in (first + i for i in range(count)):
+                b_row = [b_end + (depth * ldb + j * lanes) for j in range(vectors)]
+                rights = [widen(place.read(lanes)) for place in b_row]
+                if is_main and count == 1:
+                    for place in b_row[:: max(CACHE_LINE // (lanes * b.element.itemsize), 1)]:
+                        (place + _LINES_AHEAD * CACHE_LINE // b.element.itemsize).prefetch()
+                for i, a_row in enumerate(a_rows):
+                    left = widen((a_row + depth).read().splat(lanes))
+                    for j, right in enumerate(rights, i * vectors):
+                        totals[j] = product.step(totals[j], left, right)
+            return [first + count, *totals]
 
         zero = constant(builder, 0, product.total, lanes)
-        starts = [
+        sums = [
             (given[0].view(zero.element) + (column + j * lanes)).read(lanes) if given else zero for j in range(vectors)
-        ]
-        _, *sums = loop(k.like(0), k, 1, step, *starts * rows)
+        ] * rows
+        # The main tile takes two steps a turn; with more, LLVM runs out of registers. Where it is the first to read
+        # rows that stream by, it takes single steps, which fetch further along each.
+        pairs = where(streams & (row == 0), 0, -(k & -2)) if is_main else k.like(0)
+        _, *sums = repeat([-k, *sums], lambda depth, *_: depth != pairs, partial(steps, 1))
+        if is_main:
+            _, *sums = repeat([pairs, *sums], lambda depth, *_: depth != 0, partial(steps, 2))
+        places = [each + j * lanes for each in _rows(c + (row * ldc + column), ldc, rows) for j in range(vectors)]
+        last = first_lanes(n - (column + (vectors - 1) * lanes), n.like(lanes))
+        cells = list(zip(places, [*[None] * (vectors - 1), last] * rows, strict=True))
 
         def finish(is_added: bool) -> None:
-            masks = [*[None] * (vectors - 1), first_lanes(n - (column + (vectors - 1) * lanes), n.like(lanes))]
-            # Short rows share vectors, and a load would wait for a masked store before it.
-            cells = list(zip(places, masks * rows, strict=True))
-            previous = [load(c, place, n.like(lanes), mask) if is_added else zero for place, mask in cells]
-            totals = [_accumulate(old, widen(total)) for old, total in zip(previous, sums, strict=True)]
+            totals = sums
+            if is_added:
+                # Short rows share vectors, and a load would wait for a masked store before it.
+                previous = [load(place, n.like(0), n.like(lanes), mask) for place, mask in cells]
+                totals = [_accumulate(old, widen(total)) for old, total in zip(previous, sums, strict=True)]
             for (place, mask), total in zip(cells, totals, strict=True):
-                store(c, place, total, mask)
+                store(place, n.like(0), total, mask)
 
         branch(is_new, partial(finish, False), partial(finish, True))
 
