@@ -135,9 +135,10 @@ for _name, _pick in {"max": _extreme(np.maximum, operator.and_), "min": _extreme
 uniform("arith.negf", 1, FloatType, lambda op, x: np.negative(x))
 uniform("arith.flush_denormals", 1, FloatType, lambda op, x: floats.flush_denormals(x))
 
-_integer_binary("addi", np.add, **_laws(0, commutative=True))
-_integer_binary("subi", np.subtract, **_laws(0, same=0))
-_integer_binary("muli", np.multiply, **_laws(1, zero=0, commutative=True))
+# On the scalars that host code computes with, an operator takes a fraction of the time of its ufunc.
+_integer_binary("addi", operator.add, **_laws(0, commutative=True))
+_integer_binary("subi", operator.sub, **_laws(0, same=0))
+_integer_binary("muli", operator.mul, **_laws(1, zero=0, commutative=True))
 _integer_binary("andi", np.bitwise_and, **_laws(-1, zero=0, same="x", commutative=True))
 _integer_binary("ori", np.bitwise_or, **_laws(0, zero=-1, same="x", commutative=True))
 _integer_binary("xori", np.bitwise_xor, **_laws(0, same=0, commutative=True))

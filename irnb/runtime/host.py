@@ -47,7 +47,8 @@ class Host(Interpreter):
         declared = symbols(module.op)
         self.globals = {name: value for name, value in self.globals.items() if name in declared}
         self.symbols, self._prepared, self._is_loading = SymbolTable(), {}, False  # they hold what was folded
-        # Weights are decoded as part of loading, so that the first call takes no more time or memory than the rest.
+        # Loading includes the scheduler and weights, so that the first call takes no more time or memory than the rest.
+        Commands().run(())
         weights = list(self.globals.values())
         for op in loading.tensor_constants(module):
             with suppress(Error):  # the call that needs it will say so

@@ -28,6 +28,9 @@ _OVERLAP = _FEWEST_DIGITS + len('dense<"0x')
 _PIECES_PER_TASK = 32
 _FEWEST_HALVED_BYTES = 16 * PIECE
 _THREADS = 2  # decoding holds the GIL, but reading and waiting for new pages do not
+_MOST_REMEMBERED_PIECES = 1 << 15
+
+_unquoted: set[bytes] = set()  # the digests of pieces that hold no quote
 
 
 class _Literal(NamedTuple):
@@ -105,11 +108,22 @@ def _scan(read: Read, span: range) -> Iterator[_Literal | None]:
         while length == PIECE:
             if not (piece := read(position, PIECE)):
                 return
-            length = quote if (quote := piece.find(b'"')) >= 0 else len(piece)
-            digests += [sharing.digest(memoryview(piece)[:length])] if length else []
+            length, digest = _before_quote(piece, is_first=not digests)
+            digests += [digest] if length else []
             position += length
-        if quote >= 0:
+        if length < len(piece):
             yield _Literal(start, data_start, position, tuple(digests))
+
+
+def _before_quote(piece: bytes, is_first: bool) -> tuple[int, bytes]:
+    """The length and digest of that part. A search stalls the other thread, so a piece that was seen before has none."""
+    whole = None if is_first else sharing.digest(piece)  # most strings end in their first piece
+    if whole not in _unquoted and (quote := piece.find(b'"')) >= 0:
+        return quote, sharing.digest(memoryview(piece)[:quote])
+    if len(_unquoted) >= _MOST_REMEMBERED_PIECES:
+        _unquoted.clear()
+    _unquoted.add(whole := whole or sharing.digest(piece))
+    return len(piece), whole
 
 
 def _decode(read: Read, literal: _Literal, data: np.ndarray, first: int) -> bool:
