@@ -12,6 +12,7 @@ SCRATCH_BYTES = 32 << 20
 CACHE_LINE = 64
 PAGE = 4096
 NEAR_CACHE_BYTES = 1 << 20  # what the cores keep to themselves, roughly
+STREAMS = 16  # the rows of a large matrix that are read side by side
 _GROUP_BYTES = 768
 
 

@@ -123,11 +123,18 @@ def propagate_transposes(root: Op) -> Counter[str]:
     return _transposes.apply(root)
 
 
-def only_counts(op: Op) -> bool:
-    """Whether it is a little integer arithmetic on its own indices, such as an arange or a causal mask."""
-    if len(op.operands) != 1 or len(op.results) != 1 or not isinstance(op.type.element, IntegerType):
+def only_counts(op: Op, choosing: bool = False) -> bool:
+    """Whether it is a little integer arithmetic on its own indices, such as an arange or a causal mask.
+
+    If `choosing`, that may end in a choice between two numbers of any type, as in a mask that is added.
+    """
+    if len(op.operands) != 1 or len(op.results) != 1:
         return False
     ops = structured.body(op).ops[:-1]
+    if choosing and ops and ops[-1].name == "arith.select":
+        ops.pop()
+    elif not isinstance(op.type.element, IntegerType):
+        return False
     return len(ops) <= 8 and all(inner.name in _INDEXING for inner in ops)
 
 
@@ -153,7 +160,8 @@ def _is_computed_once(producer: Op, consumer: Op, map: AffineMap) -> bool:
     is_only_reader = producer.result.uses == {consumer: 1}
     if structured.as_contraction(consumer):
         return is_only_reader and _is_cheap_to_dequantize(producer, consumer, map)
-    return only_counts(producer) or (is_only_reader and map.is_permutation and _is_small(producer, consumer))
+    is_once = is_only_reader and map.is_permutation and _is_small(producer, consumer)
+    return is_once or only_counts(producer, choosing=True)
 
 
 @register_pass("iree-dispatch-creation-elementwise-op-fusion")

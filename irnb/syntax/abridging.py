@@ -116,7 +116,7 @@ def _scan(read: Read, span: range) -> Iterator[_Literal | None]:
 
 
 def _before_quote(piece: bytes, is_first: bool) -> tuple[int, bytes]:
-    """The length and digest of that part. A search stalls the other thread, so a piece that was seen before has none."""
+    """The length and digest of that part. A search stalls the other thread, so known pieces are spared it."""
     whole = None if is_first else sharing.digest(piece)  # most strings end in their first piece
     if whole not in _unquoted and (quote := piece.find(b'"')) >= 0:
         return quote, sharing.digest(memoryview(piece)[:quote])

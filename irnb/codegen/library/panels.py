@@ -8,11 +8,11 @@ from irnb.codegen.library.control import define, loop
 from irnb.codegen.library.lanes import first_lanes
 from irnb.codegen.library.memory import load
 from irnb.codegen.library.system import stack_words
-from irnb.codegen.library.tiles import MATMUL_PARAMETERS, SHALLOW, Product, define_tiles
+from irnb.codegen.library.tiles import MATMUL_PARAMETERS, Product, define_tiles
 from irnb.codegen.library.values import Element, Pointer, Value, where
 from irnb.ir.target import NEAR_CACHE_BYTES, host
 
-_FEWEST_ROWS_TO_COPY = 48
+_FEWEST_ROWS_TO_COPY, _SHALLOWEST_COPY = 48, 48
 _ROWS_AHEAD = 12
 # If A is too large to stay in the near caches, a few of its rows at a time meet a group of panels.
 _FEW_ROWS = 24
@@ -43,13 +43,13 @@ def define_matmul(module: ir.Module, symbol: str, element: Element) -> None:
         m.builder.call(tiles, [each.raw for each in operands])
 
     is_spread = k * ldb * element.itemsize > NEAR_CACHE_BYTES // 4
-    pays = (ldb > width + lanes) & (k >= SHALLOW) & ((m >= _FEWEST_ROWS_TO_COPY) | is_spread)
+    pays = (ldb > width + lanes) & (k >= _SHALLOWEST_COPY) & ((m >= _FEWEST_ROWS_TO_COPY) | is_spread)
     # A last panel that ends inside a vector is always copied, so that nothing past it is read.
     whole = where((n & (lanes - 1)) == 0, n, n & -width)
     in_place = where(pays, 0, whole)
     following = (b + k * ldb).where(ldb == width, b)  # weights that were packed at load time lie panel after panel
     # If the depth is short, what counts is that C is written row by row.
-    height = where((k < SHALLOW) & (n > width), _FEW_ROWS, m)
+    height = where((k < _SHALLOWEST_COPY) & (n > width), _FEW_ROWS, m)
 
     def strip_in_place(row: Value) -> None:
         rows = (m - row).intrinsic("smin", height)

@@ -13,10 +13,9 @@ from irnb.codegen.library.memory import load, store
 from irnb.codegen.library.narrow import round_to, widen
 from irnb.codegen.library.system import address_of
 from irnb.codegen.library.values import Element, Pointer, Value, constant, i1, index, multiply_add, where
-from irnb.ir.target import CACHE_LINE, host
+from irnb.ir.target import CACHE_LINE, STREAMS, host
 
 MATMUL_PARAMETERS = [None, index] * 3 + [index] * 3 + [i1]
-SHALLOW = 48  # the rows of B that are few enough to be read where they lie
 _LINES_AHEAD = 4
 
 
@@ -61,7 +60,7 @@ def define_tiles(
     # that was never touched would walk the page tables.
     share = (m + (heights[widest] - 1)).binary("udiv", heights[widest]).intrinsic("smax", 1)
     pace = where(address_of(following) != address_of(b), (share + (widest * lanes - 1)).binary("udiv", share), 0)
-    streams = (k < SHALLOW) & (ldb > 2 * widest * lanes)
+    streams = (k <= STREAMS) & (ldb > 2 * widest * lanes)
 
     def tile(column: Value, rows: int, vectors: int, row: Value) -> None:
         is_main = (vectors, rows) == (widest, heights[widest])

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from irnb.dialects import arith, sizes, structured
 from irnb.ir import FloatType, Op, TensorType, Type, Value, byte_width
-from irnb.ir.target import NEAR_CACHE_BYTES, host
+from irnb.ir.target import NEAR_CACHE_BYTES, STREAMS, host
 from irnb.ir.types import element_of, static_product
 from irnb.passes.host import PREPARED
 from irnb.passes.loops.addressing import Access, Box, Span, View, choose_tile
@@ -29,7 +29,7 @@ _ELEMENTS = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")
 _FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_DEPTH = 6, 8, 4
 _LEAST_DEPTH_TO_TURN, _MOST_TURNED_ROWS = 128, 128
 _FAR_AWAY = 1 << 21  # elements, which are beyond the near caches
-_MOST_STREAMING_ROWS, _STREAMS, _STREAM_LENGTH = 24, 16, 2048
+_MOST_STREAMING_ROWS, _STREAM_LENGTH = 24, 2048
 _BLOCKS_PER_SUM = 64  # a longer float sum is added up in two levels
 _MOST_BLOCKS_IN_PLACE = 4
 _SMALLEST_BLOCK = 64  # in rows and in columns: a smaller one is not worth a task of its own
@@ -122,7 +122,7 @@ class PackedContraction:
     @property
     def depth_tile(self) -> dict[int, int]:
         group = byte_width(self.op.type) // byte_width(self.factor)
-        return self._tile(self.depth, (_STREAMS if self._streams else host().block_k) * group, group)
+        return self._tile(self.depth, (STREAMS if self._streams else host().block_k) * group, group)
 
     @property
     def _lies_along(self) -> bool:
