@@ -7,6 +7,7 @@ import math
 from irnb.dialects import sizes
 from irnb.dialects.directives import Size
 from irnb.ir import AffineMap, Op, Value
+from irnb.ir.types import bf16, f16
 from irnb.passes.loops.addressing import Access, Index, Span, choose_tile
 from irnb.passes.loops.bodies import Bodies
 from irnb.passes.loops.vectorization import each_point
@@ -29,7 +30,13 @@ def emit_scan(bodies: Bodies, op: Op) -> int:
     if 0 in source.sizes:  # then strides are 0, and say nothing about lanes
         running = running._replace(base=None)
         last = last._replace(base=None) if 0 in last.sizes else last
-    with emitter.tasks(box, tile) as box, each_point(emitter, box, others, accesses) as point:
+    # Lanes across rows would gather and scatter each element, which costs more than a scalar step that is not rounded.
+    is_scalar = source.strides[dim] == 1 and element not in (f16, bf16)
+    with (
+        emitter.tasks(box, tile) as box,
+        emitter.tiles(box, dict.fromkeys(others, 1) if is_scalar else {}) as box,
+        each_point(emitter, box, others, accesses) as point,
+    ):
         across = [position for loop, position in enumerate(point) if loop != dim]
 
         def at(step: Index) -> list[Index]:
