@@ -44,18 +44,16 @@ def define_matmul(module: ir.Module, symbol: str, element: Element) -> None:
 
     is_spread = k * ldb * element.itemsize > NEAR_CACHE_BYTES // 4
     pays = (ldb > width + lanes) & (k >= _SHALLOWEST_COPY) & ((m >= _FEWEST_ROWS_TO_COPY) | is_spread)
-    # A last panel that ends inside a vector is always copied, so that nothing past it is read.
-    whole = where((n & (lanes - 1)) == 0, n, n & -width)
-    in_place = where(pays, 0, whole)
+    # A lone panel that ends inside a vector is always copied, so that nothing past it is read.
+    is_copied = pays | ((n < width) & ((n & (lanes - 1)) != 0))
     following = (b + k * ldb).where(ldb == width, b)  # weights that were packed at load time lie panel after panel
     # If the depth is short, what counts is that C is written row by row.
     height = where((k < _SHALLOWEST_COPY) & (n > width), _FEW_ROWS, m)
 
     def strip_in_place(row: Value) -> None:
         rows = (m - row).intrinsic("smin", height)
-        multiply(c + row * ldc, ldc, a + row * lda, lda, b, ldb, rows, in_place, k, is_new, following)
+        multiply(c + row * ldc, ldc, a + row * lda, lda, b, ldb, rows, n, k, is_new, following)
 
-    loop(m.like(0), m, height, strip_in_place)
     is_far = m * k * element.itemsize > NEAR_CACHE_BYTES // 4
     most_rows, most_columns = where(is_far, _FEW_ROWS, m), where(is_far, widest, n.like(width))
 
@@ -80,5 +78,9 @@ def define_matmul(module: ir.Module, symbol: str, element: Element) -> None:
     def columns(start: Value) -> None:
         loop(k.like(0), k, deepest, partial(group, start))
 
-    loop(in_place, n, most_columns, columns)
+    with m.builder.if_else(is_copied.raw) as (copied, in_place):
+        with copied:
+            loop(n.like(0), n, most_columns, columns)
+        with in_place:
+            loop(m.like(0), m, height, strip_in_place)
     m.builder.ret_void()

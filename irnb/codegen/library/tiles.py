@@ -16,7 +16,7 @@ from irnb.codegen.library.values import Element, Pointer, Value, constant, i1, i
 from irnb.ir.target import CACHE_LINE, STREAMS, host
 
 MATMUL_PARAMETERS = [None, index] * 3 + [index] * 3 + [i1]
-_LINES_AHEAD = 4
+_TALLEST = 8  # a tile of so many rows also serves for one fewer
 
 
 def _accumulate(total: Value, a: Value, b: Value | None = None) -> Value:
@@ -31,8 +31,12 @@ def _opaque(place: Pointer) -> Pointer:
     return Pointer(place.builder, same, place.element)
 
 
-def _rows(first: Pointer, leading: Value, count: int) -> list[Pointer]:
-    return list(accumulate([leading] * (count - 1), lambda row, step: _opaque(row + step), initial=_opaque(first)))
+def _rows(first: Pointer, leading: Value, count: int, has_last: Value | None) -> list[Pointer]:
+    """If there is no last row, the one before stands in for it."""
+    steps = [leading] * (count - 1)
+    if has_last is not None:
+        steps[-1] = where(has_last, leading, 0)
+    return list(accumulate(steps, lambda row, step: _opaque(row + step), initial=_opaque(first)))
 
 
 class Product(NamedTuple):
@@ -49,7 +53,7 @@ def _tile_heights() -> dict[int, int]:
 
 
 def define_tiles(
-    module: ir.Module, symbol: str, product: Product, has_starts: bool = False, most_rows: int = 8
+    module: ir.Module, symbol: str, product: Product, has_starts: bool = False, most_rows: int = _TALLEST
 ) -> ir.Function:
     """It takes `matmul`'s arguments, then a panel to fetch ahead, or B for none, and any row that sums start from."""
     parameters = [*MATMUL_PARAMETERS, None] + [None] * has_starts
@@ -61,62 +65,80 @@ def define_tiles(
     share = (m + (heights[widest] - 1)).binary("udiv", heights[widest]).intrinsic("smax", 1)
     pace = where(address_of(following) != address_of(b), (share + (widest * lanes - 1)).binary("udiv", share), 0)
     streams = (k <= STREAMS) & (ldb > 2 * widest * lanes)
+    # Where B streams by, a narrower tile that holds all of A's rows reads it just once.
+    most = where(streams & (m > heights[widest]) & (m <= _TALLEST), 3, m.like(widest)) if 3 in heights else widest
 
-    def tile(column: Value, rows: int, vectors: int, row: Value) -> None:
-        is_main = (vectors, rows) == (widest, heights[widest])
-        # The counter rises to zero, so that the addition which steps it also ends the loop.
-        a_rows, b_end = _rows(a + (row * lda + k), lda, rows), b + (column + k * ldb)
+    def tile(column: Value, overlap: Value, rows: int, vectors: int, row: Value) -> None:
+        """The first `overlap` columns belong to the tile before."""
+        is_main = rows * vectors == widest * heights[widest]
+        has_last = row + rows <= m if rows == _TALLEST else None
         ahead = following + (row.binary("udiv", heights[vectors]) + 1) * (k * pace)
+        # Of each vector of the next tile, the end lies in a line that no earlier vector has touched.
+        to_next_tile = where(column + vectors * lanes < n, vectors * lanes, k * ldb - column) + (lanes - 1)
 
-        def steps(count: int, first: Value, *sums: Value) -> list[Value]:
-            (ahead + first * pace).prefetch()
-            totals = list(sums)
-            for depth in (first + i for i in range(count)):
-                b_row = [b_end + (depth * ldb + j * lanes) for j in range(vectors)]
-                rights = [widen(place.read(lanes)) for place in b_row]
-                if is_main and count == 1:
-                    for place in b_row[:: max(CACHE_LINE // (lanes * b.element.itemsize), 1)]:
-                        (place + _LINES_AHEAD * CACHE_LINE // b.element.itemsize).prefetch()
-                for i, a_row in enumerate(a_rows):
-                    left = widen((a_row + depth).read().splat(lanes))
-                    for j, right in enumerate(rights, i * vectors):
-                        totals[j] = product.step(totals[j], left, right)
-            return [first + count, *totals]
+        def sweep(first: Value, last: Value, unrolled: int, sums: list[Value], fetch_tile: bool) -> list[Value]:
+            """The counter rises to zero, so that the addition which steps it also ends the loop."""
+            a_rows, b_end = _rows(a + (row * lda + last), lda, rows, has_last), _opaque(b + (column + last * ldb))
+
+            def turn(counter: Value, *sums: Value) -> list[Value]:
+                totals = list(sums)
+                for depth in (counter + i for i in range(unrolled)):
+                    places = [b_end + (depth * ldb + j * lanes) for j in range(vectors)]
+                    rights = [widen(place.read(lanes)) for place in places]
+                    for i, a_row in enumerate(a_rows):
+                        left = widen((a_row + depth).read().splat(lanes))
+                        for j, right in enumerate(rights, i * vectors):
+                            totals[j] = product.step(totals[j], left, right)
+                lines = places[:: CACHE_LINE // (lanes * b.element.itemsize)]
+                for place in [line + to_next_tile for line in lines] if fetch_tile else [ahead + counter * pace]:
+                    place.prefetch()
+                return [counter + unrolled, *totals]
+
+            return repeat([first - last, *sums], lambda counter, *_: counter != 0, turn)[1:]
 
         zero = constant(builder, 0, product.total, lanes)
         sums = [
             (given[0].view(zero.element) + (column + j * lanes)).read(lanes) if given else zero for j in range(vectors)
         ] * rows
-        # The main tile takes two steps a turn; with more, LLVM runs out of registers. Where it is the first to read
-        # rows that stream by, it takes single steps, which fetch further along each.
-        pairs = where(streams & (row == 0), 0, -(k & -2)) if is_main else k.like(0)
-        _, *sums = repeat([-k, *sums], lambda depth, *_: depth != pairs, partial(steps, 1))
+        # A main tile takes two steps a turn; with more, LLVM runs out of registers. Where it is the first to read
+        # rows that stream by, it takes single steps, which fetch the next tile's part of B.
+        done = k.like(0)
         if is_main:
-            _, *sums = repeat([pairs, *sums], lambda depth, *_: depth != 0, partial(steps, 2))
-        places = [each + j * lanes for each in _rows(c + (row * ldc + column), ldc, rows) for j in range(vectors)]
-        last = first_lanes(n - (column + (vectors - 1) * lanes), n.like(lanes))
-        cells = list(zip(places, [*[None] * (vectors - 1), last] * rows, strict=True))
+            done = where(streams & (row == 0), 0, k & -2)
+            sums = sweep(k.like(0), done, 2, sums, fetch_tile=False)
+        sums = sweep(done, k, 1, sums, fetch_tile=is_main)
+        write(_rows(c + (row * ldc + column), ldc, rows, has_last), column, overlap, sums)
 
-        def finish(is_added: bool) -> None:
-            totals = sums
-            if is_added:
-                # Short rows share vectors, and a load would wait for a masked store before it.
-                previous = [load(place, n.like(0), n.like(lanes), mask) for place, mask in cells]
-                totals = [_accumulate(old, widen(total)) for old, total in zip(previous, sums, strict=True)]
+    def write(c_rows: list[Pointer], column: Value, overlap: Value, sums: list[Value]) -> None:
+        vectors, zero, count = len(sums) // len(c_rows), n.like(0), n.like(lanes)
+        masks: list[Value | None] = [None] * vectors
+        masks[-1] = last = first_lanes(n - (column + (vectors - 1) * lanes), count)
+        masks[0] = ~first_lanes(overlap, count) & (last if vectors == 1 else True)
+        cells = [(c_row + j * lanes, mask) for c_row in c_rows for j, mask in enumerate(masks)]
+
+        def put(totals: list[Value]) -> None:
             for (place, mask), total in zip(cells, totals, strict=True):
-                store(place, n.like(0), total, mask)
+                store(place, zero, total, mask)
 
-        branch(is_new, partial(finish, False), partial(finish, True))
+        def add() -> None:
+            # All loads come first: short rows share vectors, and a load would wait for a masked store before it.
+            previous = [load(place, zero, count, mask) for place, mask in cells]
+            put([_accumulate(old, widen(total)) for old, total in zip(previous, sums, strict=True)])
+
+        branch(is_new, partial(put, sums), add)
 
     def panel(column: Value) -> list[Value]:
         left = (n - column + (lanes - 1)).binary("udiv", lanes)
-        # Narrow tiles load more for each product, so the last two panels share their vectors evenly.
-        width = where(left <= widest, left, where(left < 2 * widest, (left + 1) >> 1, widest))
+        # Narrow tiles load more for each product, so the last two panels share their vectors, unless B streams by.
+        width = where(left <= most, left, where((left < 2 * widest) & ~streams, (left + 1) >> 1, most))
+        # The last of several panels steps back to end with B's rows, so that nothing past them is read.
+        overlap = where(column > 0, (column + width * lanes - n).intrinsic("smax", 0), 0)
         for vectors, height in heights.items():
             with builder.if_then((width == vectors).raw):
                 row = m.like(0)
                 for rows in (rows for rows in (height, 4, 2, 1) if rows <= most_rows):
-                    (row,) = loop(row, m - (rows - 1), rows, partial(tile, column, rows, vectors))
+                    end = m - (rows - 1 - (rows == _TALLEST))
+                    (row,) = loop(row, end, rows, partial(tile, column - overlap, overlap, rows, vectors))
         return [column + width * lanes]
 
     with builder.if_then((k > 0).raw):

@@ -191,7 +191,7 @@ class PackedContraction:
 
     def _column_tile(self, budget: int) -> dict[int, int]:
         if not self.panels:
-            return self._tile(self.columns, budget, host().lanes(4))
+            return self._tile(self.columns, budget, host().panel(4) if self._streams else host().lanes(4))
         inner = self._count(self.columns[1:]) or 1
         outer = self._tile(self.columns[:1], budget // inner, self._columns_per_step // inner)
         return outer | self._tile(self.columns[1:], inner) if self.columns[1:] else outer

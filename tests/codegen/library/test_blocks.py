@@ -39,11 +39,11 @@ def test_matmul_touches_nothing_past_its_operands(name):
     dtype, random = np.dtype(DTYPES[name]), np.random.default_rng(0)
     lanes = HOST.lanes(dtype.itemsize)
     sizes = [(53, vectors * lanes, k) for vectors, k in product(range(1, 10), (48, HOST.block_k, HOST.block_k + 1))]
-    sizes += product((3, 53, 401), (1, lanes + 1, 26 * lanes - 1, 26 * lanes), (5, 2 * HOST.block_k - 1))
+    sizes += product((3, 7, 53, 401), (1, lanes + 1, 26 * lanes - 1, 26 * lanes), (5, 2 * HOST.block_k - 1))
     for m, n, k in sizes:
         a, b, c = (random.integers(-9, 9, shape).astype(dtype) for shape in ((m, k), (k, n), (m, n)))
         expected, c = c + a @ b, before_a_guard_page(c.ravel()).reshape(m, n)
-        matmul(name, c, a, before_a_guard_page(b.ravel()).reshape(k, n), n)
+        matmul(name, c, *(before_a_guard_page(x.ravel()).reshape(x.shape) for x in (a, b)), n)
         assert_same(c, expected)
 
 
