@@ -104,7 +104,7 @@ def _scan(read: Read, span: range) -> Iterator[_Literal | None]:
         if start not in span:
             continue
         data_start = position = start + 2 * ALIGNMENT_BYTES * (found[1] is not None)
-        digests, length = [], PIECE
+        digests, length = list[bytes](), PIECE
         while length == PIECE:
             if not (piece := read(position, PIECE)):
                 return

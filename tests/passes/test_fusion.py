@@ -97,6 +97,30 @@ def test_a_producer_is_not_computed_again_for_each_broadcast_element():
     )
 
 
+def test_a_mask_from_indices_is_computed_where_it_is_added():
+    stack = "tensor<3x4x6xf32>"
+    causal = """%i = linalg.index 0 : index
+      %j = linalg.index 1 : index
+      %seen = arith.cmpi sle, %j, %i : index
+      %r = arith.select %seen, %zero, %low : f32"""
+    check_pass(
+        FUSE,
+        f"""
+        // CHECK: linalg.generic
+        // CHECK: arith.select
+        // CHECK-NOT: linalg.generic
+        // CHECK: arith.addf
+        func.func @main(%x: {stack}) -> {stack} {{
+          %zero = arith.constant 0.0 : f32
+          %low = arith.constant 0xFF800000 : f32
+          %empty = tensor.empty() : {T}
+          {generic("%0", [], f"%empty: {T}", "->ij", causal)}
+          {generic("%1", [f"%x: {stack}", f"%0: {T}"], f"%x: {stack}", "hij,ij->hij", ADD)}
+          return %1 : {stack}
+        }}""",
+    )
+
+
 def test_stacked_indices_fuse_into_their_scatter():
     check_pass(
         f"iree-dispatch-creation-bubble-up-expand-shapes,{FUSE},{REGIONS}",

@@ -170,6 +170,14 @@ def test_equal_weights_are_held_once_and_others_apart(saved):
     np.testing.assert_array_equal(first_array(irnb.load(saved(inline(changed)))), changed)
 
 
+@pytest.mark.parametrize("count", [PIECE, PIECE + 5, 3 * PIECE // 2, 3 * PIECE])
+def test_a_string_that_starts_like_a_known_one_ends_where_it_does(saved, count):
+    array = weights(3 * PIECE)
+    known = irnb.load(saved(inline(array[: 2 * PIECE]), "known"))
+    np.testing.assert_array_equal(first_array(irnb.load(saved(inline(array[:count])))), array[:count])
+    np.testing.assert_array_equal(first_array(known), array[: 2 * PIECE])
+
+
 def test_digits_are_never_in_memory_all_at_once(saved):
     path = saved(resource(weights(1 << 23, seed=9)))
     tracemalloc.start()

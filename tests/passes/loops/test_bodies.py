@@ -52,6 +52,22 @@ def test_a_guarded_gather():
     check(ways(guarded_read("%p = arith.index_cast %a : i32 to index")), x, [7, 8, 9], [9, *x[1:3], 7, 3] * 5)
 
 
+def test_a_gather_whose_position_is_small_though_its_terms_are_not():
+    places, table, far = "tensor<37xi64>", "tensor<5xi32>", (1 << 40) + (1 << 31) - 2
+    body = f"""%i = arith.index_cast %a : i64 to index
+      %far = arith.constant {far} : index
+      %p = arith.subi %i, %far : index
+      %r = tensor.extract %t[%p] : {table}"""
+    op = generic("%y", [f"%x: {places}"], "%z: tensor<37xi32>", "i->i", body)
+    program = irnb.compile(irnb.parse(f"""
+      func.func @main(%x: {places}, %t: {table}, %z: tensor<37xi32>) -> tensor<37xi32> {{
+        {op}
+        return %y : tensor<37xi32>
+      }}"""))  # fmt: skip
+    picks, values = np.arange(37) % 5, np.int32([7, 8, 9, 10, 11])
+    np.testing.assert_array_equal(program(picks + far, values, np.zeros(37, np.int32)), values[picks])
+
+
 def test_a_guarded_read_that_all_lanes_share():
     runs = ways(guarded_read("%i = linalg.index 0 : index %p = arith.muli %i, %c3 : index"), M, "ij->ij")
     x = np.arange(60).reshape(3, 20)
