@@ -42,7 +42,7 @@ def _parser():
     add("--list", action="store_true", help="print the chosen workloads' names")
     add("--only", **_some_of(list(TITLES)), default=list(TITLES)[:4], help="contenders (default: all but frozen)")
     add("--tables", **_some_of(TABLES), help="default: all, or just run if workloads are named")
-    add("--seed", type=int, default=8, help="of the fresh shapes")
+    add("--seed", type=int, default=9, help="of the fresh shapes")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every contender")
     add("--rounds", type=int, default=24, help="0 only fills the caches and checks the results")
     add("--seconds", type=float, help="of each turn (default: 0.15, or 0.02 for a single op)")
