@@ -104,8 +104,12 @@ def _transpose(module: ir.Module, symbol: str, element: Element) -> None:
         branch(is_whole, lambda: None, partial(copy, room, width, first, ld_source, height, length))
         reader, writer = (place.where(is_whole, room) for place in (first, last))
         down, across = (where(is_whole, leading, lanes) for leading in (ld_source, ld_target))
+        # Rows this short defeat the CPU's prefetcher. What follows a row of the target may be another thread's.
+        further = where(row + 2 * lanes <= rows, 2 * lanes - 1, rows.like(0))
         for j, vector in enumerate(_turned([(reader + down * i).read(lanes) for i in range(lanes)])):
             (writer + across * j).write(vector)
+            (reader + (down * j + (2 * lanes - 1))).prefetch()
+            (writer + (across * j + further)).prefetch()
         branch(is_whole, lambda: None, partial(copy, last, ld_target, room, width, length, height))
 
     def strip(column: Value) -> None:

@@ -15,7 +15,7 @@ from irnb.passes.loops.vectorization import each_point, lanes_for, merge_loops
 from irnb.passes.loops.walks import counted_loops, memory_accesses, parallel_loops, stream_large_inputs
 
 _SHORTEST_TO_TURN, _TURNED_AT_ONCE = 16, 256
-_MOST_PAGES_APART = 128
+_MOST_PAGES_APART = 64
 
 
 def emit_nest(bodies: Bodies, op: Op, box: Box) -> None:
