@@ -35,14 +35,10 @@ def on_host(op: Op) -> bool:
 
 
 def host_blocks(root: Op) -> list[Block]:
-    blocks = [] if _is_device_code(root) else [block for region in root.regions for block in region.blocks]
-    for block in list(blocks):
-        op = block.first
-        while op is not None:
-            if op.regions and op.name not in STRUCTURES:  # which most are
-                blocks += host_blocks(op)
-            op = op.next
-    return blocks
+    if _is_device_code(root):
+        return []
+    own = [block for region in root.regions for block in region.blocks]
+    return own + [inner for block in own for op in block.ops if op.regions for inner in host_blocks(op)]
 
 
 def host_ops(root: Op) -> list[Op]:
